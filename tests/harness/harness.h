@@ -1,0 +1,91 @@
+/* What a suite in tests/suites uses: tests that register themselves, skips, and programs run as users do. */
+#ifndef TESTS_HARNESS_HARNESS_H
+#define TESTS_HARNESS_HARNESS_H
+
+#include <check.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+/* Where a test runs. It runs, and counts, once in each place. */
+enum place {
+    HOST = 1,   /* with the system's libfabric */
+    HOST_2 = 2, /* with libfabric 2.x */
+    RDMA = 4,   /* in the emulated soft-RoCE machine */
+    RDMA_2 = 8, /* there, with libfabric 2.x */
+    ANY_HOST = HOST | HOST_2,
+    ANY_RDMA = RDMA | RDMA_2,
+};
+
+struct test {
+    TTest check;
+    unsigned places;
+    const void *rows; /* each begins with its name, a string */
+    size_t row_size, row_count;
+    struct test *next;
+};
+
+void add_test(struct test *test);
+
+#define DEFINE_TEST(name, places, rows, row_size, row_count)                                                 \
+    static void test_##name(int row);                                                                        \
+    __attribute__((constructor)) static void add_##name(void)                                                \
+    {                                                                                                        \
+        static struct test test = {                                                                          \
+            {#name, test_##name, __FILE__, __LINE__}, places, rows, row_size, row_count, NULL};              \
+        add_test(&test);                                                                                     \
+    }                                                                                                        \
+    static void test_##name(int row)
+
+#define TEST(name, places) DEFINE_TEST(name, places, NULL, 0, 1)
+/* One test for each row of an array of strings, or of structs that begin with one. The body gets `row`. */
+#define TEST_EACH(name, places, rows)                                                                        \
+    DEFINE_TEST(name, places, rows, sizeof(rows)[0], sizeof(rows) / sizeof(rows)[0])
+
+#define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
+
+extern enum place place; /* of the running test */
+
+PRINTF_LIKE _Noreturn void skip(const char *format, ...);
+/* Skips unless the command is on PATH, or the absolute path exists. */
+void need(const char *command_or_path);
+
+/* Each test is a process of its own, so nothing that these functions return has to be freed. */
+struct run {
+    const char *command;
+    int status;     /* the exit status, or 128 plus the signal */
+    bool timed_out; /* and was killed */
+    char *out, *err;
+    json_t *report; /* fimrc's report, or NULL if it wrote none */
+};
+
+/*
+ * Runs "NAME=value ... program argument ...", split and expanded as by a shell but with no shell in between,
+ * in the test's own empty directory. TIMEOUT=seconds replaces the limit of 60, which emulation multiplies
+ * by 5. PATH begins with the test programs and the build directory. The environment also has ROOT, BUILD,
+ * PLUGINS, LIBFIMRC, SCRATCH and FI_PROVIDER_PATH, and LIBFABRIC2 (a prefix) when there is one. A program
+ * that exits 77 skips the test, with what it printed on stderr as the reason.
+ */
+PRINTF_LIKE struct run run_plain(const char *format, ...);
+/* The same, after LD_PRELOAD=$LIBFIMRC and FIMRC_STATS=(a new .json file); the command may set either again.
+ */
+PRINTF_LIKE struct run run_preloaded(const char *format, ...);
+/* Runs a bash script, with no preload. */
+PRINTF_LIKE struct run run_shell(const char *format, ...);
+
+/* Fails the test, showing the command and its output, unless it exited 0. Returns the run. */
+#define passes(run) passes_at(run, __FILE__, __LINE__)
+struct run passes_at(struct run run, const char *file, int line);
+
+/* An integer in a report: counter(run.report, "totals.hits"), "misses.freed", "bypasses.stack". */
+long long counter(const json_t *report, const char *path);
+#define assert_counter(run, path, relation, value)                                                           \
+    _ck_assert_int(counter((run).report, path), relation, value)
+
+#define assert_contains(text, part)                                                                          \
+    ck_assert_msg(strstr(text, part), "no \"%s\" in:\n%.3000s", (const char *)(part), (const char *)(text))
+
+PRINTF_LIKE char *text_of(const char *format, ...);
+/* A whole file, or NULL if it cannot be opened. */
+char *read_file(const char *path);
+
+#endif

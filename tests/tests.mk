@@ -1,0 +1,58 @@
+# Builds the tests from whatever the wildcards find. docs/testing.md says how to add to them.
+TEST_BUILD := $(BUILD)/tests
+TEST_CACHE ?= $(abspath $(BUILD))/cache
+export TEST_CACHE
+
+# Tests allocate, touch and free memory for its side effects, which the optimiser must not remove.
+TEST_FLAGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(WERROR) -fPIC \
+	-fno-builtin $(CPPFLAGS) $(CFLAGS) -U_FORTIFY_SOURCE $(EXTRA_FLAGS) -MMD -MP
+TEST_LINK = $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
+URING_LIBS ?= -luring
+
+test_objects = $(patsubst tests/%,$(TEST_BUILD)/objects/%.o,$(basename $(wildcard $(1))))
+test_names = $(sort $(notdir $(basename $(wildcard $(1)/*.c $(1)/*.cc)) \
+	$(patsubst %/,%,$(dir $(wildcard $(1)/*/*.c)))))
+
+RUNNER := $(TEST_BUILD)/run
+PIN_PROVIDER := $(TEST_BUILD)/provider/libpin-fi.so
+SUPPORT := $(TEST_BUILD)/libsupport.a
+PROGRAMS := $(addprefix $(TEST_BUILD)/programs/,$(call test_names,tests/programs))
+PLUGINS := $(patsubst %,$(TEST_BUILD)/plugins/%.so,$(call test_names,tests/plugins))
+
+$(TEST_BUILD)/objects/%.o: tests/%.c
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(TEST_FLAGS) -c -o $@ $<
+
+$(TEST_BUILD)/objects/%.o: tests/%.cc
+	@mkdir -p $(@D)
+	$(CXX) -std=gnu++17 -I. -Iinclude $(TEST_FLAGS) -c -o $@ $<
+
+$(TEST_BUILD)/objects/harness/main.o: EXTRA_FLAGS = -DSOURCE_ROOT='"$(CURDIR)"'
+$(RUNNER): $(call test_objects,tests/harness/*.c tests/suites/*.c)
+	$(CC) $(TEST_LINK) -o $@ $^ $(shell pkg-config --libs check jansson)
+
+$(TEST_BUILD)/objects/provider/%.o: EXTRA_FLAGS = -fvisibility=hidden $(if $(URING_LIBS),,-DPIN_WITHOUT_URING)
+$(PIN_PROVIDER): $(call test_objects,tests/provider/*.c)
+	@mkdir -p $(@D)
+	$(CC) $(TEST_LINK) -shared -o $@ $^ -lfabric $(URING_LIBS)
+
+$(SUPPORT): $(call test_objects,tests/support/*.c)
+	rm -f $@ && $(AR) rcs $@ $^
+
+# $(1) is the output, $(2) its sources without a suffix, $(3) the kind of link.
+define test_binary
+$(1): $(call test_objects,$(2).c $(2).cc $(2)/*.c $(2)/*.cc) $(SUPPORT)
+	@mkdir -p $$(@D)
+	$(if $(wildcard $(2).cc $(2)/*.cc),$$(CXX),$$(CC)) $$(TEST_LINK) $(3) -o $$@ $$(filter %.o,$$^) \
+		$(SUPPORT) $$(EXTRA_LIBS) -lfabric $$(URING_LIBS)
+endef
+$(foreach file,$(PROGRAMS),$(eval $(call test_binary,$(file),tests/programs/$(notdir $(file)))))
+$(foreach file,$(PLUGINS),$(eval $(call test_binary,$(file),tests/plugins/$(basename $(notdir $(file))),-shared)))
+
+.PHONY: test-programs check test demo
+test-programs: all $(RUNNER) $(PIN_PROVIDER) $(PROGRAMS) $(PLUGINS)
+
+check: test-programs
+	@set -f; $(RUNNER) $(TESTS)
+
+-include $(wildcard $(TEST_BUILD)/objects/*/*.d $(TEST_BUILD)/objects/*/*/*.d)
