@@ -34,7 +34,7 @@ struct options {
     char providers[OPTION_LIST_SIZE];
     bool verbs;
     bool cuda;
-    char stats[OPTION_PATH_SIZE];
+    char stats[OPTION_PATH_SIZE]; /* "off", "stderr" or a path */
     uint64_t stats_interval_ns;
     int stats_signal; /* 0 for none */
     bool sites;
@@ -43,8 +43,8 @@ struct options {
 
 extern struct options options;
 
-/* Fills `options` from the environment, with one line on stderr for each bad value or unknown name. */
-void options_load(void);
+/* Fills `options` from the environment. Each bad value or unknown name gets a line; returns their number. */
+unsigned options_load(void);
 
 /* Whether FIMRC_PROVIDERS lets fimrc cache on this core provider, such as "verbs". */
 bool options_allow_provider(const char *name);
