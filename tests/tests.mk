@@ -49,10 +49,35 @@ endef
 $(foreach file,$(PROGRAMS),$(eval $(call test_binary,$(file),tests/programs/$(notdir $(file)))))
 $(foreach file,$(PLUGINS),$(eval $(call test_binary,$(file),tests/plugins/$(basename $(notdir $(file))),-shared)))
 
-.PHONY: test-programs check test demo
+.PHONY: test-programs demo-programs check test demo lint
+demo-programs: $(BUILD)/libfimrc.so $(PIN_PROVIDER) $(TEST_BUILD)/programs/demo
 test-programs: all $(RUNNER) $(PIN_PROVIDER) $(PROGRAMS) $(PLUGINS)
 
 check: test-programs
 	@set -f; $(RUNNER) $(TESTS)
+
+# These two build in a second make, which sees what the first has just installed.
+BUILD_QUIETLY = --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc))
+
+test:
+	@scripts/install-packages build demo test
+	@scripts/install-libfabric2
+	@echo "Building the library and its tests"
+	@$(MAKE) $(BUILD_QUIETLY) test-programs
+	@set -f; $(RUNNER) $(TESTS)
+
+demo:
+	@scripts/install-packages build demo
+	@echo "Building the library and the demo"
+	@$(MAKE) $(BUILD_QUIETLY) demo-programs
+	@scripts/demo $(BUILD)
+
+lint:
+	@scripts/lint
+
+# A program that meets libfabric only as a dependency of its own library.
+$(TEST_BUILD)/programs/indirect: $(TEST_BUILD)/plugins/fabric_user.so
+$(TEST_BUILD)/programs/indirect: private EXTRA_LIBS = -L$(TEST_BUILD)/plugins -l:fabric_user.so \
+	-Wl,-rpath,'$$ORIGIN/../plugins'
 
 -include $(wildcard $(TEST_BUILD)/objects/*/*.d $(TEST_BUILD)/objects/*/*/*.d)

@@ -170,7 +170,8 @@ static int charge(size_t length)
 
     if (settings.fail_next > 0 && settings.fail_next-- > 0)
         return refusal;
-    uint64_t regions = ++counters.live_regions, bytes = counters.pinned_bytes += length;
+    uint64_t regions = atomic_fetch_add(&counters.live_regions, 1) + 1;
+    uint64_t bytes = atomic_fetch_add(&counters.pinned_bytes, length) + length;
     if ((settings.max_regions && regions > settings.max_regions) ||
         (settings.max_bytes && bytes > settings.max_bytes)) {
         refund(length);
