@@ -75,7 +75,11 @@ demo:
 lint:
 	@scripts/lint
 
-# A program that meets libfabric only as a dependency of its own library.
+# One program, linked with libfabric directly and as a dependency of its own library.
+test-programs: $(TEST_BUILD)/programs/direct
+$(TEST_BUILD)/programs/direct: $(call test_objects,tests/programs/indirect.c tests/plugins/fabric_user.c) $(SUPPORT)
+	@mkdir -p $(@D)
+	$(CC) $(TEST_LINK) -o $@ $^ -lfabric
 $(TEST_BUILD)/programs/indirect: $(TEST_BUILD)/plugins/fabric_user.so
 $(TEST_BUILD)/programs/indirect: private EXTRA_LIBS = -L$(TEST_BUILD)/plugins -l:fabric_user.so \
 	-Wl,-rpath,'$$ORIGIN/../plugins'

@@ -46,6 +46,8 @@ void add_test(struct test *test);
 extern enum place place; /* of the running test */
 
 PRINTF_LIKE _Noreturn void skip(const char *format, ...);
+/* Adds a line under the test's result, for a figure that it measured. */
+PRINTF_LIKE void note(const char *format, ...);
 /* Skips unless the command is on PATH, or the absolute path exists. */
 void need(const char *command_or_path);
 

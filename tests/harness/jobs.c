@@ -67,6 +67,18 @@ void skip(const char *format, ...)
     _exit(SKIP_STATUS);
 }
 
+void note(const char *format, ...)
+{
+    FILE *notes = fopen(text_of("%s/../notes", getenv("SCRATCH")), "a");
+    va_list arguments;
+
+    va_start(arguments, format);
+    vfprintf(notes, format, arguments);
+    va_end(arguments);
+    fputc('\n', notes);
+    fclose(notes);
+}
+
 static void run_check_test(const struct job *job)
 {
     Suite *suite = suite_create(job->name);
@@ -84,12 +96,14 @@ static void run_check_test(const struct job *job)
 
     TestResult *result = srunner_results(runner)[0];
     long seconds = time(NULL) - began;
+    const char *notes = read_file("../notes") ?: "";
     if (*skip_reason)
         record(SKIPPED, job->name, skip_reason);
     else if (tr_rtype(result) == CK_PASS)
-        record(PASSED, seconds < SLOW_S ? job->name : text_of("%s (%ld s)", job->name, seconds), "");
+        record(PASSED, seconds < SLOW_S ? job->name : text_of("%s (%ld s)", job->name, seconds), notes);
     else
-        record(FAILED, job->name, text_of("%s:%d: %s", tr_lfile(result), tr_lno(result), tr_msg(result)));
+        record(FAILED, job->name,
+               text_of("%s%s:%d: %s", notes, tr_lfile(result), tr_lno(result), tr_msg(result)));
 }
 
 /* Returns the exit status of a shell command, and all that it printed. */

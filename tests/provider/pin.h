@@ -20,16 +20,22 @@
 
 #define PIN_OPS "pin_ops"
 
+#ifdef __cplusplus /* which has no _Atomic, and only reads counters and sets limits */
+#define PIN_ATOMIC volatile
+#else
+#define PIN_ATOMIC _Atomic
+#endif
+
 struct pin_counters {
-    _Atomic uint64_t calls;            /* of reg, regv and regattr, refused or not */
-    _Atomic uint64_t registrations;    /* the calls that succeeded */
-    _Atomic uint64_t closes;           /* of regions */
-    _Atomic uint64_t inherited_closes; /* by a forked child; as on verbs, each destroys the parent's pin */
-    _Atomic uint64_t live_regions;
-    _Atomic uint64_t pinned_bytes; /* the lengths of the live regions, summed */
-    _Atomic uint64_t peak_pinned_bytes;
-    _Atomic uint64_t total_bytes; /* the lengths of all registrations ever, summed */
-    _Atomic uint64_t last_flags;  /* of the latest call */
+    PIN_ATOMIC uint64_t calls;            /* of reg, regv and regattr, refused or not */
+    PIN_ATOMIC uint64_t registrations;    /* the calls that succeeded */
+    PIN_ATOMIC uint64_t closes;           /* of regions */
+    PIN_ATOMIC uint64_t inherited_closes; /* by a forked child; as on verbs, each destroys the parent's pin */
+    PIN_ATOMIC uint64_t live_regions;
+    PIN_ATOMIC uint64_t pinned_bytes; /* the lengths of the live regions, summed */
+    PIN_ATOMIC uint64_t peak_pinned_bytes;
+    PIN_ATOMIC uint64_t total_bytes; /* the lengths of all registrations ever, summed */
+    PIN_ATOMIC uint64_t last_flags;  /* of the latest call */
 };
 
 enum pin_event {
@@ -40,13 +46,13 @@ enum pin_event {
 
 /* Zero means "no limit" or "never" throughout. */
 struct pin_settings {
-    _Atomic uint64_t max_regions; /* beyond these two a call gets -FI_ENOMEM, or `error` if that is set */
-    _Atomic uint64_t max_bytes;
-    _Atomic uint64_t max_length; /* a longer region gets -FI_EINVAL */
-    _Atomic int64_t fail_next;   /* refuse this many calls, likewise */
-    _Atomic int error;           /* negative */
+    PIN_ATOMIC uint64_t max_regions; /* beyond these two a call gets -FI_ENOMEM, or `error` if that is set */
+    PIN_ATOMIC uint64_t max_bytes;
+    PIN_ATOMIC uint64_t max_length; /* a longer region gets -FI_EINVAL */
+    PIN_ATOMIC int64_t fail_next;   /* refuse this many calls, likewise */
+    PIN_ATOMIC int error;           /* negative */
     /* Runs inside the provider's call, on the caller's thread, with none of the provider's locks held. */
-    void (*_Atomic callback)(enum pin_event event, void *start, size_t length);
+    void (*PIN_ATOMIC callback)(enum pin_event event, void *start, size_t length);
 };
 
 struct pin_region_info {

@@ -1,0 +1,114 @@
+/* Fewer real registrations: widening, merging, parking, admission and eviction. */
+#include "tests/harness/harness.h"
+
+/* FI_PIN_PAGES=no where more would be pinned than an ordinary user's memlock limit allows. */
+#define ROOMY "FIMRC_MAX_BYTES=unlimited FI_PIN_PAGES=no "
+
+TEST(slices_of_one_block_come_to_hit_and_never_reach_past_it, ANY_HOST)
+{
+    assert_counter(passes(run_preloaded(ROOMY "fewer widens local")), "totals.widened", >, 0);
+}
+
+TEST(remote_slices_widen_only_under_cover, HOST)
+{
+    passes(run_preloaded("fewer stays_exact remote"));
+    passes(run_preloaded(ROOMY "FIMRC_REMOTE=cover fewer widens remote"));
+}
+
+TEST(widening_can_be_turned_off, HOST)
+{
+    passes(run_preloaded("FIMRC_WIDEN=no fewer stays_exact local"));
+}
+
+TEST(a_refused_wider_attempt_registers_exactly_what_was_asked, HOST)
+{
+    assert_counter(passes(run_preloaded("fewer falls_back_to_what_was_asked")), "totals.retries", >, 0);
+}
+
+TEST(widening_stays_within_max_bytes, HOST)
+{
+    passes(run_preloaded("FIMRC_MAX_BYTES=256K fewer widens_within_the_limit 256K"));
+}
+
+TEST(widening_leaves_a_sparse_block_sparse, HOST)
+{
+    passes(run_preloaded("FIMRC_MAX_BYTES=unlimited fewer leaves_a_sparse_block_sparse"));
+}
+
+static const struct {
+    const char *name, *settings, *arguments;
+} chunked[] = {
+    {"a block", "", "block local"},
+    {"a block without widening", "FIMRC_WIDEN=no", "block local"},
+    {"a mapping", "", "mapping local"},
+    {"a block under cover", "FIMRC_REMOTE=cover", "block remote"},
+};
+
+TEST_EACH(consecutive_chunks_merge_at_a_bounded_cost_in, HOST, chunked)
+{
+    passes(run_preloaded(ROOMY "%s fewer merges %s", chunked[row].settings, chunked[row].arguments));
+}
+
+TEST(remote_ranges_are_never_merged_by_default, HOST)
+{
+    passes(run_preloaded("fewer never_merges_remote_ranges"));
+}
+
+TEST(a_merged_region_dies_with_any_of_its_pages, HOST)
+{
+    assert_counter(passes(run_preloaded("fewer drops_a_merged_region_with_any_part")), "totals.merged", >, 0);
+}
+
+static const char *const entry_points[] = {
+    "malloc", "calloc",  "realloc", "reallocarray", "posix_memalign", "aligned_alloc", "memalign",
+    "valloc", "pvalloc", "new",     "new_array",    "new_nothrow",    "new_aligned",
+};
+
+TEST_EACH(an_allocating_loop_hits_from_its_fourth_turn_through, HOST, entry_points)
+{
+    assert_counter(passes(run_preloaded("parking loops %s 64K", entry_points[row])), "totals.unparked", >, 0);
+    passes(run_preloaded("parking loops %s 40M", entry_points[row]));
+}
+
+static const char *const sizes[] = {"512", "4K", "256K", "1M"};
+
+TEST_EACH(an_allocating_loop_hits_at_a_size_of, HOST, sizes)
+{
+    passes(run_preloaded("parking loops malloc %s", sizes[row]));
+}
+
+TEST(remote_blocks_are_parked_only_under_cover_or_keep, HOST)
+{
+    passes(run_preloaded("parking never_parks remote"));
+    passes(run_preloaded("FIMRC_REMOTE=cover parking loops malloc 1M remote"));
+    passes(run_preloaded("FIMRC_FREE=keep parking is_kept_from_the_first_turn remote"));
+}
+
+TEST(free_drop_parks_nothing, HOST)
+{
+    passes(run_preloaded("FIMRC_FREE=drop parking never_parks local"));
+}
+
+TEST(a_parked_block_keeps_the_size_alignment_and_zeroes_of_whoever_gets_it, HOST)
+{
+    passes(run_preloaded("FIMRC_FREE=keep parking mixes_entry_points_and_sizes"));
+}
+
+TEST(malloc_trim_gives_parked_blocks_back, HOST)
+{
+    passes(run_preloaded(
+        "FIMRC_FREE=keep FIMRC_IDLE_TIMEOUT=never FIMRC_MAX_BYTES=1G parking yields_to_malloc_trim"));
+}
+
+static const char *const policies[] = {"keeps_the_hot_set_through_a_scan", "hits_on_a_cycle_beyond_the_limit",
+                                       "follows_a_hot_set_that_moves"};
+
+TEST_EACH(eviction, HOST, policies)
+{
+    passes(run_preloaded("FIMRC_MAX_REGIONS=100 fewer %s", policies[row]));
+}
+
+TEST(fimrc_backs_off_while_entries_die_unused_and_recovers, HOST)
+{
+    assert_counter(passes(run_preloaded("fewer backs_off_and_recovers")), "bypasses.backoff", >, 2000);
+}
