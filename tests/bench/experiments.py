@@ -1,0 +1,174 @@
+"""Every experiment of `make bench`. The commands are the CASEs of the C files here."""
+from measure import Experiment, Row, Side
+
+RAISED = "FIMRC_MAX_REGIONS=2000000 FIMRC_MAX_BYTES=unlimited FIMRC_IDLE_TIMEOUT=1000s"
+TABLE_SIZES = [10**power for power in range(1, 7)]
+LOGARITHMIC = 6  # log(1,000,000) / log(10)
+SIZE_WORDS = {"64": "64 B", "4K": "4 KiB", "8K": "8 KiB", "64K": "64 KiB", "1M": "1 MiB"}
+UCX, NO_PRELOAD, BUILT_IN = "UCX {ucx}", "no preload", "libfabric {libfabric}'s cache"
+
+
+def only_hits(regions):
+    return f"hits >= operations and misses == {regions} and bypasses == 0"
+
+
+def warming(regions):
+    """Enough lookups to bring a table back into the processor's caches after the other sides' rounds."""
+    return min(max(3 * regions, 10000), 300000)
+
+
+def hit_sides(provider, regions, settings):
+    command = f"hit {provider} {regions}"
+    return (Side("fimrc", f"{settings} {command}", only_hits(regions), warm=warming(regions)),
+            Side("ucx", command, f"ucx_registrations == {regions}", warm=warming(regions)))
+
+
+def hits():
+    for regions, target in ((1, 0.4), (1000, 0.5), (100000, 1.0)):
+        ours, theirs = hit_sides("tcp", regions, RAISED if regions > 1000 else "")
+        title = "Hit on one buffer" if regions == 1 else f"Hit among {regions:,} regions"
+        yield Experiment(f"hit-{regions}", 20000 if regions <= 1000 else 5000, {"fimrc": ours, "base": theirs},
+                         [Row("targets", title, UCX, target)], rounds=41 if regions <= 1000 else 15)
+
+
+def threads():
+    for provider in ("tcp", "pin"):
+        for layout, words in (("same", "on one buffer"), ("apart", "apart")):
+            command = f"threads {provider} 1 {layout}"
+            sides = {"fimrc": Side("fimrc", command, "hits >= 2 * operations and misses <= 2 and bypasses == 0"),
+                     "base": Side("fimrc", f"hit {provider} 1", only_hits(1))}
+            rows = [Row("targets", f"Two threads {words}, {provider}", "one thread", 1.5)]
+            if provider == "pin":
+                sides["ucx"] = Side("ucx", command, "ucx_registrations <= 2", count=3000)
+                rows.append(Row("gains", f"Hit, two threads {words}", UCX, against="ucx"))
+            yield Experiment(f"threads-{provider}-{layout}", 30000, sides, rows, rounds=21)
+
+
+def soft_roce():
+    for buffers in (1, 1000, 4096):
+        command, thrashes = f"hit verbs {buffers} {buffers} remote", buffers > 1024
+        title = "Hit on soft-RoCE, " + ("one buffer" if buffers == 1 else f"{buffers:,} buffers")
+        sides = {"fimrc": Side("fimrc", command, only_hits(buffers), warm=3000),
+                 "base": Side("plain", command, "renamed == 0", warm=3000)}
+        rows = [Row("targets", title, BUILT_IN + (", which thrashes" if thrashes else ""), 0.4)]
+        if thrashes:
+            sides["base"] = Side("plain", command, "renamed > 0.5", count=30)
+            sides["roomy"] = Side("plain", f"FI_MR_CACHE_MAX_COUNT=8192 {command}", "renamed == 0", warm=3000)
+            rows.append(Row("targets", title, BUILT_IN + ", limit raised", 0.4, against="roomy"))
+        yield Experiment(f"roce-{buffers}", 500, sides, rows, launches=1, emulated=True)
+    command = "hit verbs 1 1 remote shared"
+    yield Experiment("roce-shared", 500,
+                     {"fimrc": Side("fimrc", command, "bypasses >= operations", count=10),
+                      "allowed": Side("fimrc", f"FIMRC_SHARED_MEMORY=yes {command}", only_hits(1)),
+                      "base": Side("plain", command, "renamed == 0")},
+                     [Row("losses", "Shared memory on soft-RoCE", BUILT_IN),
+                      Row("losses", "The same with `FIMRC_SHARED_MEMORY=yes`", BUILT_IN, of="allowed")],
+                     launches=1, emulated=True)
+
+
+def with_and_without(name, count, command, row, claim="True", plain_claim="True", **options):
+    sides = {"fimrc": Side("fimrc", command, claim), "base": Side("plain", command, plain_claim)}
+    return Experiment(name, count, sides, [row], **options)
+
+
+def allocations():
+    for mode, size, count, words in (("malloc", "64", 40000, "malloc and free"),
+                                     ("malloc", "64K", 15000, "malloc and free"),
+                                     ("batch", "64", 20480, "1,024 mallocs, then frees"),
+                                     ("mmap", "4K", 300, "mmap and munmap"),
+                                     ("touch", "4K", 150, "mmap, touch and munmap")):
+        yield with_and_without(f"alloc-{mode}-{size}", count, f"alloc {mode} {size}",
+                               Row("targets", f"Never registers: {words}, {SIZE_WORDS[size]}", NO_PRELOAD, 1.1),
+                               launches=7, rounds=21)
+    for place, words in (("mapped", "mapped regions"), ("heap", "heap neighbours")):
+        sharing = "sharing_a_page > 0.9" if place == "heap" else "sharing_a_page == 0"
+        for size in ("64", "8K"):
+            title = f"malloc and free of {SIZE_WORDS[size]} beside 10,000 cached {words}"
+            yield with_and_without(f"beside-{place}-{size}", 8192, f"beside {place} {size}",
+                                   Row("targets", title, "no preload, one idle thread", 1.3),
+                                   f"misses == 10000 and hits == 10000 and {sharing}", sharing)
+
+
+def cold_buffers():
+    all_real = "real == operations"
+    for size, count, target in (("1M", 2, 1.1), ("4K", 100, 1.5)):
+        title = f"Never repeated, {SIZE_WORDS[size]}: "
+        yield with_and_without(f"cold-fresh-{size}", count, f"fresh pin {size}",
+                               Row("targets", title + "fresh mappings", NO_PRELOAD, target, cpu=True),
+                               f"hits == 0 and {all_real}", all_real, rounds=101)
+        # The walk starts past the limits, or the closes that a filling cache puts off would go uncounted.
+        command = "FIMRC_MAX_BYTES=64M arena pin 1M 160" if size == "1M" else "arena pin 4K 40000"
+        yield with_and_without(f"cold-arena-{size}", count, command,
+                               Row("targets", title + "a walk through an arena", NO_PRELOAD, target),
+                               f"hits == 0 and {all_real} and evictions > 0", all_real)
+
+
+def programs():
+    yield Experiment("transfer", 2, {"fimrc": Side("fimrc", "transfer pin 1M each", "real == 0"),
+                                     "base": Side("plain", "transfer pin 1M once", "real == 0"),
+                                     "uncached": Side("plain", "transfer pin 1M each", "real == operations")},
+                     [Row("targets", "Registering 1 MiB around each transfer", "registering once", 1.05),
+                      Row("gains", "Registering 1 MiB around each transfer", NO_PRELOAD, against="uncached")],
+                     launches=5)
+    yield Experiment("memory", 100000, {"fimrc": Side("fimrc", f"{RAISED} weight close", "misses == 100000", warm=0),
+                                        "base": Side("plain", "weight hold", warm=0)},
+                     [Row("targets", "fimrc's own memory for each of 100,000 regions", "", 256, unit="bytes")],
+                     rounds=1)
+    yield Experiment("unpin", 1, {"fimrc": Side("fimrc", "FIMRC_FREE=drop unpin pin 1M",
+                                                "invalidations == operations and parked == 0", warm=0)},
+                     [Row("targets", "From `free` to unpinned, 99th percentile", "", 10, unit="ms")],
+                     rounds=1000, launches=1)
+    yield with_and_without("gain-hit", 200, "hit pin 1", Row("gains", "Register and close 4 KiB", NO_PRELOAD),
+                           "real == 0", "real == operations")
+    yield with_and_without("gain-parked", 10, "recurring pin 1M",
+                           Row("gains", "malloc 1 MiB, touch, register, close and free", NO_PRELOAD),
+                           "hits >= operations - 4", "real == operations")
+
+
+def losses():
+    yield with_and_without("loss-tcp-miss", 500, "arena tcp 4K 40000",
+                           Row("losses", "Buffers that never repeat, on tcp", NO_PRELOAD), "hits == 0")
+    yield with_and_without("loss-tcp-keys", 500, "rekey tcp 4K",
+                           Row("losses", "One buffer with a new key each time, on tcp", NO_PRELOAD, cpu=True),
+                           "hits == 0 and requests == operations")
+    command, claim = "unmap pin 4K", "invalidations == operations"
+    yield Experiment("loss-munmap", 20, {"fimrc": Side("fimrc", f"FIMRC_USERFAULTFD=yes {command}", claim),
+                                         "hooks": Side("fimrc", f"FIMRC_USERFAULTFD=no {command}", claim),
+                                         "base": Side("plain", command)},
+                     [Row("losses", "`munmap` of a cached 4 KiB buffer, under userfaultfd", NO_PRELOAD),
+                      Row("losses", "The same with `FIMRC_USERFAULTFD=no`", NO_PRELOAD, of="hooks")])
+    yield with_and_without("loss-verify", 300, "FIMRC_VERIFY=yes hit pin 1",
+                           Row("losses", "A 4 KiB hit with `FIMRC_VERIFY=yes`", NO_PRELOAD),
+                           "real == 0", "real == operations")
+
+
+def growth_row(title, series):
+    return Row("growth", title, "10 regions", LOGARITHMIC, f"{series}/{TABLE_SIZES[-1]}", f"{series}/{TABLE_SIZES[0]}")
+
+
+def growth():
+    """Sides are named SERIES/REGIONS. The provider pins nothing here, so that the table's part shows."""
+    settings, sides = f"{RAISED} FI_PIN_PAGES=no", {}
+    for regions in TABLE_SIZES:
+        sides[f"fimrc/{regions}"], sides[f"ucx/{regions}"] = hit_sides("pin", regions, settings)
+        sides[f"hot/{regions}"] = Side("fimrc", f"{settings} hit pin {regions} 10", only_hits(regions))
+    yield Experiment("growth-hit", 5000, sides,
+                     [growth_row("Hit on any of 1,000,000 regions", "fimrc"),
+                      growth_row("Hit on 10 of 1,000,000 regions", "hot")], rounds=21, launches=1, heavy=True)
+    for operation in ("miss", "invalidation"):
+        sides = {}
+        for regions in TABLE_SIZES:
+            command = f"turnover pin {regions} {operation}"
+            claim = f"invalidations == operations and misses == {regions} + operations"
+            sides[f"fimrc/{regions}"] = Side("fimrc", f"{settings} {command}", claim)
+            sides[f"hooks/{regions}"] = Side("fimrc", f"{settings} FIMRC_USERFAULTFD=no {command}", claim)
+            sides[f"ucx/{regions}"] = Side("ucx", command, f"ucx_registrations == {regions} + operations")
+        title = f"{operation.capitalize()} among 1,000,000 regions"
+        yield Experiment(f"growth-{operation}", 50, sides,
+                         [growth_row(title, "fimrc"), growth_row(f"{title}, no userfaultfd", "hooks"),
+                          Row("losses", f"{operation.capitalize()} among 1,000 regions", UCX,
+                              of="fimrc/1000", against="ucx/1000")], launches=1, heavy=True)
+
+
+EXPERIMENTS = [experiment for group in (hits, threads, allocations, cold_buffers, programs, losses, growth, soft_roce)
+               for experiment in group()]
