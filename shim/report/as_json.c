@@ -118,10 +118,10 @@ static void add_advice(const struct report *report, struct text *text)
     text_add(text, "\n  ]");
 }
 
-void report_json(const struct report *report, struct text *text)
+void report_json_members(const struct report *report, struct text *text)
 {
     const struct snapshot *figures = &report->figures;
-    text_add(text, "{\n  \"format\": %d,\n  \"version\": \"%s\",\n  ", REPORT_FORMAT, FIMRC_VERSION);
+    text_add(text, "  \"format\": %d,\n  \"version\": \"%s\",\n  ", REPORT_FORMAT, FIMRC_VERSION);
     if (figures->libfabric_version)
         text_add(text, "\"libfabric\": \"%u.%u\",\n  ", figures->libfabric_version >> 16,
                  figures->libfabric_version & 0xffff);
@@ -137,5 +137,11 @@ void report_json(const struct report *report, struct text *text)
     add_options(report, text);
     add_sites(report, text);
     add_advice(report, text);
+}
+
+void report_json(const struct report *report, struct text *text)
+{
+    text_add(text, "{\n");
+    report_json_members(report, text);
     text_add(text, "\n}\n");
 }

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MARGIN = 13, WIDTH = 100 };
+enum { WIDTH = 100 };
 
 static size_t column(const struct text *text)
 {
@@ -14,7 +14,7 @@ static size_t column(const struct text *text)
 
 static void label(struct text *text, const char *name)
 {
-    text_add(text, "\n  %-*s", MARGIN - 2, name);
+    text_add(text, "\n  %-*s", REPORT_MARGIN - 2, name);
 }
 
 /* If what was added since `space` passes the right edge, moves it to a line of its own. */
@@ -23,11 +23,11 @@ static void wrap_at(struct text *text, size_t space)
     if (column(text) <= WIDTH || text->overflowed || text->data[space] != ' ')
         return;
     size_t moved = text->length - space - 1;
-    text_add(text, "%*s", MARGIN, "");
+    text_add(text, "%*s", REPORT_MARGIN, "");
     if (text->overflowed)
         return;
-    memmove(text->data + space + 1 + MARGIN, text->data + space + 1, moved);
-    memset(text->data + space + 1, ' ', MARGIN);
+    memmove(text->data + space + 1 + REPORT_MARGIN, text->data + space + 1, moved);
+    memset(text->data + space + 1, ' ', REPORT_MARGIN);
     text->data[space] = '\n';
 }
 
@@ -111,23 +111,15 @@ static void add_outcome(const struct report *report, enum total total, struct te
         text_add(text, " %6s", share_words(totals[total], totals[TOTAL_REQUESTS]).s);
 }
 
-/* The commonest reason comes first. */
 static void add_reasons(const uint64_t *counts, const struct counter_name *names, size_t count,
                         struct text *text)
 {
     uint64_t shown = 0;
-    _Static_assert(MISS_COUNT <= 64 && BYPASS_COUNT <= 64, "a bit for each reason");
-    for (bool first = true;;) {
-        size_t best = count;
-        for (size_t i = 0; i < count; i++)
-            if (!(shown >> i & 1) && counts[i] > (best < count ? counts[best] : 0))
-                best = i;
-        if (best == count)
-            return;
-        shown |= UINT64_C(1) << best;
+    bool first = true;
+    for (size_t i = 0; next_reason(counts, count, &shown, &i);) {
         text_add(text, "%s", first ? "  " : "");
         size_t space = next_item(text, &first);
-        text_add(text, "%s %" PRIu64, names[best].words, counts[best]);
+        text_add(text, "%s %" PRIu64, names[i].words, counts[i]);
         wrap_at(text, space);
     }
 }
@@ -241,16 +233,14 @@ static void add_sites(const struct report *report, uint32_t rows, struct text *t
 }
 
 /* Advice stays on one line, for grep. */
-static void add_advice(const struct report *report, struct text *text)
+void report_advice_text(const struct report *report, struct text *text)
 {
     struct advice advice;
-    for (size_t cursor = 0; advice_next(report, &cursor, &advice);) {
-        label(text, "advice");
-        text_add(text, "%s", advice.text);
-    }
+    for (size_t cursor = 0; advice_next(report, &cursor, &advice);)
+        text_add(text, "  %-*s%s\n", REPORT_MARGIN - 2, "advice", advice.text);
 }
 
-void report_text(const struct report *report, uint32_t rows, struct text *text)
+void report_figures_text(const struct report *report, uint32_t rows, struct text *text)
 {
     const struct snapshot *figures = &report->figures;
     text_add(text, "fimrc: ");
@@ -275,6 +265,11 @@ void report_text(const struct report *report, uint32_t rows, struct text *text)
     add_layers(figures, text);
     add_options(report, text);
     add_sites(report, rows, text);
-    add_advice(report, text);
     text_add(text, "\n");
+}
+
+void report_text(const struct report *report, uint32_t rows, struct text *text)
+{
+    report_figures_text(report, rows, text);
+    report_advice_text(report, text);
 }

@@ -63,6 +63,8 @@ void destination_choose(const char *pattern, const struct report *report)
 
     struct stat status;
     bool slash = path.length && file.wanted[path.length - 1] == '/';
+    if (slash)
+        mkdir(file.wanted, 0777); /* a failure shows when the report is written */
     if (slash || (stat(file.wanted, &status) == 0 && S_ISDIR(status.st_mode)))
         expand(&path, &"/%e-%h-%p.json"[slash], report);
     file.too_long = path.overflowed;

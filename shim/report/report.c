@@ -67,6 +67,21 @@ bool total_is_peak(enum total total)
     return strstr(key, "peak_") == key || strstr(key, "refetched_") == key;
 }
 
+bool next_reason(const uint64_t *counts, size_t count, uint64_t *shown, size_t *reason)
+{
+    _Static_assert(MISS_COUNT <= 64 && BYPASS_COUNT <= 64, "a bit for each reason");
+    uint64_t most = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!(*shown >> i & 1) && counts[i] > most) {
+            most = counts[i];
+            *reason = i;
+        }
+    }
+    if (most)
+        *shown |= UINT64_C(1) << *reason;
+    return most > 0;
+}
+
 uint64_t size_class_limit(size_t size_class)
 {
     return size_class + 1 < SIZE_CLASSES ? UINT64_C(4096) << (2 * size_class) : UINT64_MAX;

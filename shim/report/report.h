@@ -18,6 +18,9 @@ enum {
     REPORT_PATH_SIZE = 512,
     BUILD_ID_SIZE = 65
 };
+/* The most that a report can take, with every name at its longest and every byte of it escaped. */
+enum { REPORT_OUTPUT_SIZE = 512 * 1024 };
+enum { REPORT_MARGIN = 13 }; /* the width of the labels in text */
 #define NO_RANK UINT64_MAX
 
 struct frame {
@@ -66,6 +69,8 @@ extern const struct member process_members[], estimate_members[], limit_members[
 
 /* Whether a total describes one process's table, so that merging takes the largest and not the sum. */
 bool total_is_peak(enum total total);
+/* Steps through the reasons that occurred, the commonest first. Start with *shown at 0. */
+bool next_reason(const uint64_t *counts, size_t count, uint64_t *shown, size_t *reason);
 /* The largest request in a class; UINT64_MAX for the last. */
 uint64_t size_class_limit(size_t size_class);
 uint64_t capped_sum(uint64_t one, uint64_t other);
@@ -77,6 +82,8 @@ void report_estimate(struct report *report);
 
 /* For people. The pieces serve the HTML page too. `rows` limits the lists of domains and of sites. */
 void report_text(const struct report *report, uint32_t rows, struct text *text);
+void report_figures_text(const struct report *report, uint32_t rows, struct text *text);
+void report_advice_text(const struct report *report, struct text *text);
 void report_title(const struct report *report, struct text *text);
 void report_saving(const struct report *report, struct text *text);
 void total_text(enum total total, uint64_t value, struct text *text);
@@ -86,5 +93,6 @@ void frame_text(const struct frame *frame, struct text *text);
 
 /* For scripts. The text must escape as JSON. */
 void report_json(const struct report *report, struct text *text);
+void report_json_members(const struct report *report, struct text *text); /* without the braces */
 
 #endif

@@ -14,15 +14,14 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-/* Room for a report in which every name is as long as it can be and every byte needs an escape. */
-enum { OUTPUT_SIZE = 512 * 1024, LOCK_WAIT_SECONDS = 2 };
+enum { LOCK_WAIT_SECONDS = 2 };
 
 static void serve(void);
 
 /* The lock guards all that follows it. It is taken before any other lock of fimrc's. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct report report;
-static char output[OUTPUT_SIZE];
+static char output[REPORT_OUTPUT_SIZE];
 static uint64_t started_ns;
 static bool handler_installed;
 

@@ -1,0 +1,76 @@
+#include "tools/doctor.h"
+
+#include "tools/command.h"
+#include "tools/preload.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static unsigned findings[VERDICT_FAIL + 1];
+
+void finding(enum verdict verdict, const char *topic, const char *remedy, const char *format, ...)
+{
+    static const char *const words[] = {"ok", "note", "warn", "FAIL"};
+    static const enum style styles[] = {STYLE_GOOD, STYLE_PLAIN, STYLE_WARNING, STYLE_BAD};
+    char line[1024];
+    struct text text = text_over(line, sizeof line, ESCAPE_NONE);
+    va_list arguments;
+    va_start(arguments, format);
+    text_add_list(&text, format, &arguments);
+    va_end(arguments);
+
+    findings[verdict]++;
+    set_style(styles[verdict]);
+    say("%-5s", words[verdict]);
+    set_style(STYLE_PLAIN);
+    say(" %-12s %s\n", topic, line);
+    if (remedy)
+        say_wrapped("                   ", remedy, 100);
+}
+
+static void check_options(void)
+{
+    if (options_load())
+        finding(VERDICT_WARN, "options", "Correct them as the lines on stderr say.",
+                "some FIMRC_* variables are mistyped");
+    if (options.mode == MODE_OFF || options.mode == MODE_OBSERVE)
+        finding(VERDICT_NOTE, "options", "Unset it to cache. The checks below are for cache mode.",
+                "FIMRC_MODE here turns caching off");
+}
+
+static int examine(void)
+{
+    char *library = library_find();
+    if (library)
+        finding(VERDICT_OK, "fimrc", NULL, FIMRC_VERSION ", %s", library);
+    else
+        finding(VERDICT_FAIL, "fimrc", "Run make, or install fimrc again.", "%s", library_missing());
+    check_options();
+    check_devices();
+    check_memlock();
+    check_userfaultfd();
+    if (library)
+        check_providers(library);
+    free(library);
+
+    if (findings[VERDICT_FAIL])
+        say("\nfimrc cannot work safely here.\n");
+    else
+        say("\nNothing unsafe was found%s.\n", findings[VERDICT_WARN] ? ", but see the warnings" : "");
+    return findings[VERDICT_FAIL] ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int command_doctor(int argc, char **argv)
+{
+    if (argc == 3 && strcmp(argv[1], "--probe") == 0)
+        return probe_run(argv[2]);
+    if (argc == 1)
+        return examine();
+    if (!asks_for_help(argv[1]))
+        return misuse("doctor", "unexpected argument \"%s\"", argv[1]);
+    say("Usage: fimrc doctor\n\n"
+        "Checks the RDMA devices, the memlock limit, userfaultfd, libfabric and the allocator, and\n"
+        "tests on each provider that released memory is dropped from the cache. Run it where the job\n"
+        "runs, with the job's environment. It exits 1 only if fimrc cannot work safely.\n");
+    return EXIT_SUCCESS;
+}

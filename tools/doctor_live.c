@@ -1,0 +1,184 @@
+/* Runs the live test on each provider, under the library itself, and reads what the library reports. */
+#include "tools/command.h"
+#include "tools/doctor.h"
+#include "tools/preload.h"
+#include "tools/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <rdma/fabric.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { PROBE_SECONDS = 60 };
+
+struct live {
+    const char *library;
+    char *file; /* for the probe's report */
+    bool dropped, failed;
+    struct layer_row layers[LAYER_COUNT]; /* from the last probe that was cached */
+};
+
+/* The settings that decide what is safe stay as the user has them. Those that only tune it do not. */
+static void set_up_probe(const struct live *live)
+{
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        size_t offset = option_table[i].offset;
+        if (offset != offsetof(struct options, providers) && offset != offsetof(struct options, userfaultfd))
+            unsetenv(option_table[i].name);
+    }
+    setenv("FIMRC_FREE", "drop", 1);
+    setenv("FIMRC_IDLE_TIMEOUT", "never", 1);
+    setenv("FIMRC_STATS", live->file, 1);
+}
+
+/* Returns the wait status. */
+static int run_probe(const struct live *live, const char *provider, bool preloaded)
+{
+    int status = -1;
+    fflush(stdout);
+    unlink(live->file);
+    pid_t child = fork();
+    if (child == 0) {
+        set_up_probe(live);
+        if (preloaded && !library_preload(live->library))
+            _exit(EXIT_FAILURE);
+        int nowhere = open("/dev/null", O_WRONLY);
+        dup2(nowhere, STDOUT_FILENO);
+        dup2(nowhere, STDERR_FILENO);
+        alarm(PROBE_SECONDS);
+        execl("/proc/self/exe", "fimrc", "doctor", "--probe", provider, NULL);
+        _exit(EXIT_FAILURE);
+    }
+    if (child > 0)
+        waitpid(child, &status, 0);
+    return status;
+}
+
+static void explain_uncached(const char *provider, const struct snapshot *figures)
+{
+    uint64_t shown = 0;
+    size_t reason = 0;
+    const char *why = next_reason(figures->bypasses, BYPASS_COUNT, &shown, &reason)
+                          ? bypass_names[reason].words
+                          : "no reuse";
+    for (size_t i = 0; i < figures->domain_count; i++)
+        if (figures->domains[i].note[0] && figures->domains[i].bypasses)
+            why = figures->domains[i].note;
+    finding(VERDICT_NOTE, "provider", "Programs on it run as they do without fimrc.",
+            "%s: passed through (%s)", provider, why);
+}
+
+static void explain_cached(const char *provider, const struct domain_row *domain)
+{
+    if (!domain->pins)
+        finding(VERDICT_OK, "provider", NULL, "%s: cached, but it pins nothing, so expect no gain", provider);
+    else if (domain->own_cache)
+        finding(VERDICT_OK, "provider", "Try 'fimrc run --observe' to see whether that gains anything.",
+                "%s: cached in place of its own cache", provider);
+    else
+        finding(VERDICT_OK, "provider", NULL, "%s: cached", provider);
+}
+
+static void judge(struct live *live, const char *provider, const struct snapshot *figures)
+{
+    /* An allocator that comes ahead of fimrc keeps a freed block's pages, so a hit on those is sound. */
+    uint64_t sound = PROBE_HITS + !figures->layers[LAYER_ALLOCATOR].active;
+    const struct domain_row *domain = figures->domains;
+    while (!domain->hits && domain + 1 < figures->domains + figures->domain_count)
+        domain++;
+
+    if (figures->totals[TOTAL_HITS] > sound) {
+        finding(VERDICT_FAIL, "provider",
+                "Do not use fimrc here. Try again with LD_PRELOAD unset, and report this output.",
+                "%s: released memory was served from the cache", provider);
+        live->failed = true;
+    } else if (!figures->totals[TOTAL_HITS]) {
+        explain_uncached(provider, figures);
+    } else {
+        explain_cached(provider, domain);
+        live->dropped = true;
+        memcpy(live->layers, figures->layers, sizeof live->layers);
+    }
+}
+
+static void check_provider(struct live *live, const char *provider)
+{
+    static struct report report;
+    char reason[256];
+    struct text why = text_over(reason, sizeof reason, ESCAPE_NONE);
+    int status = run_probe(live, provider, true);
+    if (status == 0 && report_load(live->file, &report, &why)) {
+        judge(live, provider, &report.figures);
+    } else if (status != 0 && run_probe(live, provider, false) != 0) {
+        finding(VERDICT_NOTE, "provider", "If you need it, look into it with fi_info and FI_LOG_LEVEL=warn.",
+                "%s: cannot register memory here, even without fimrc", provider);
+    } else {
+        finding(VERDICT_FAIL, "provider",
+                "Check that the library loads ('fimrc run true' is silent), and install fimrc again.",
+                "%s: %s", provider,
+                status ? "the test passes without fimrc and fails with it" : "the library did not report");
+        live->failed = true;
+    }
+}
+
+static void conclude(const struct live *live)
+{
+    static const char remedy[] = "Put libfimrc.so ahead of every other preload, /etc/ld.so.preload included.";
+    const struct layer_row *allocator = &live->layers[LAYER_ALLOCATOR],
+                           *calls = &live->layers[LAYER_MAPPING_CALLS];
+    if (!live->dropped && !live->failed)
+        finding(VERDICT_WARN, "live test", "Check FI_PROVIDER and FIMRC_PROVIDERS.",
+                "not run: no provider here is cached");
+    if (!live->dropped)
+        return;
+    if (allocator->active)
+        finding(VERDICT_OK, "allocator", NULL, "%s, whose every free is seen", allocator->note);
+    else
+        finding(VERDICT_WARN, "allocator", remedy, "free is not seen (%s)", allocator->note);
+    if (!calls->active)
+        finding(VERDICT_WARN, "munmap", remedy, "mapping calls are not seen (%s)", calls->note);
+    if (!live->failed)
+        finding(VERDICT_OK, "live test", NULL, "a buffer was reused, and dropped once %s",
+                allocator->active ? "freed or unmapped" : "unmapped");
+}
+
+static void test_providers(const char *library, const struct providers *providers)
+{
+    const char *temporary = getenv("TMPDIR");
+    bool usable = temporary && *temporary == '/' && !strchr(temporary, '%');
+    char *folder = joined("%s/fimrc-doctor-XXXXXX", usable ? temporary : "/tmp");
+    if (mkdtemp(folder)) {
+        struct live live = {.library = library, .file = joined("%s/probe.json", folder)};
+        for (size_t i = 0; i < providers->count; i++)
+            check_provider(&live, providers->names[i]);
+        conclude(&live);
+        unlink(live.file);
+        rmdir(folder);
+        free(live.file);
+    } else {
+        finding(VERDICT_WARN, "live test", "Set TMPDIR to a writable folder.", "not run: %s: %s", folder,
+                strerror(errno));
+    }
+    free(folder);
+}
+
+void check_providers(const char *library)
+{
+    static struct providers providers;
+    const char *error = probe_list(&providers);
+    if (error) {
+        finding(VERDICT_WARN, "libfabric",
+                "Install it, or name the program's own copy in LD_LIBRARY_PATH. The live test needs it.",
+                "%s", error);
+        return;
+    }
+    bool old = providers.version < FI_VERSION(1, 17);
+    finding(old ? VERDICT_WARN : VERDICT_OK, "libfabric",
+            old ? "fimrc is tested with 1.17 and later: upgrade it." : NULL, "%u.%u, %s",
+            FI_MAJOR(providers.version), FI_MINOR(providers.version), providers.path);
+    test_providers(library, &providers);
+}

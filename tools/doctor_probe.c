@@ -1,0 +1,107 @@
+/* The doctor's calls into libfabric, which is loaded on demand so that the other subcommands need none. */
+#include "tools/doctor.h"
+
+#include <dlfcn.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { BUFFER_SIZE = 64 * 1024 }; /* which malloc hands out again at the same address */
+
+/* The global scope, where the preload comes first, as it does for a linked program. */
+#define FABRIC(function) ((__typeof__(&(function)))dlsym(RTLD_DEFAULT, #function))
+
+static bool load(void)
+{
+    return dlopen("libfabric.so.1", RTLD_NOW | RTLD_GLOBAL) != NULL;
+}
+
+static struct fi_info *offers(void)
+{
+    struct fi_info *hints = FABRIC(fi_dupinfo)(NULL), *list = NULL;
+    if (!hints)
+        return NULL;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_MSG_PREFIX | FI_RX_CQ_DATA;
+    hints->domain_attr->mr_mode =
+        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    uint32_t loaded = FABRIC(fi_version)(), built = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
+    FABRIC(fi_getinfo)(loaded < built ? loaded : built, NULL, NULL, 0, hints, &list);
+    FABRIC(fi_freeinfo)(hints);
+    return list;
+}
+
+static void add_provider(struct providers *providers, const char *name)
+{
+    for (size_t i = 0; i < providers->count; i++)
+        if (strcmp(providers->names[i], name) == 0)
+            return;
+    if (providers->count < MOST_PROVIDERS && !strchr(name, ';'))
+        text_copy(providers->names[providers->count++], SNAPSHOT_NAME_SIZE, name);
+}
+
+const char *probe_list(struct providers *providers)
+{
+    Dl_info where;
+    if (!load())
+        return dlerror();
+    providers->version = FABRIC(fi_version)();
+    providers->path = dladdr((void *)FABRIC(fi_version), &where) ? where.dli_fname : "";
+    struct fi_info *list = offers();
+    for (const struct fi_info *info = list; info; info = info->next)
+        add_provider(providers, info->fabric_attr->prov_name);
+    FABRIC(fi_freeinfo)(list);
+    return NULL;
+}
+
+static bool use(struct fid_domain *domain, void *buffer, int times)
+{
+    if (!buffer || buffer == MAP_FAILED)
+        return false;
+    memset(buffer, times, BUFFER_SIZE);
+    for (int i = 0; i < times; i++) {
+        struct fid_mr *region;
+        if (fi_mr_reg(domain, buffer, BUFFER_SIZE, FI_RECV, 0, 1, 0, &region, NULL) != 0 ||
+            fi_close(&region->fid) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool use_and_replace(struct fid_domain *domain)
+{
+    bool worked = true;
+    void *place = NULL;
+    for (int times = 2; times > 0; times--) {
+        void *block = malloc(BUFFER_SIZE);
+        worked &= use(domain, block, times);
+        free(block);
+    }
+    for (int times = 2; times > 0 && worked; times--) {
+        place = mmap(place, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        worked = use(domain, place, times) && munmap(place, BUFFER_SIZE) == 0;
+    }
+    return worked;
+}
+
+int probe_run(const char *provider)
+{
+    struct fi_info *list = load() ? offers() : NULL;
+    for (struct fi_info *info = list; info; info = info->next) {
+        struct fid_fabric *fabric;
+        struct fid_domain *domain;
+        if (strcmp(info->fabric_attr->prov_name, provider) != 0 ||
+            FABRIC(fi_fabric)(info->fabric_attr, &fabric, NULL) != 0)
+            continue;
+        bool opened = fi_domain(fabric, info, &domain, NULL) == 0;
+        bool worked = opened && use_and_replace(domain);
+        if (opened)
+            fi_close(&domain->fid);
+        fi_close(&fabric->fid);
+        if (opened)
+            return worked ? EXIT_SUCCESS : PROBE_UNUSABLE;
+    }
+    return PROBE_UNUSABLE;
+}

@@ -1,0 +1,139 @@
+#include "tools/program.h"
+
+#include "shim/option_table.h"
+#include "tools/command.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define ENV_LIST "mca_base_env_list"
+
+/* As execvp() finds it, with links resolved. */
+static char *find_program(const char *name)
+{
+    if (strchr(name, '/'))
+        return realpath(name, NULL);
+    const char *path = getenv("PATH");
+    char *folders = joined("%s", path ? path : "/bin:/usr/bin"), *rest = folders, *found = NULL;
+    for (const char *folder; !found && (folder = strsep(&rest, ":"));) {
+        struct stat status;
+        char *candidate = joined("%s/%s", *folder ? folder : ".", name);
+        if (access(candidate, X_OK) == 0 && stat(candidate, &status) == 0 && S_ISREG(status.st_mode))
+            found = realpath(candidate, NULL);
+        free(candidate);
+    }
+    free(folders);
+    return found;
+}
+
+static bool is_static(const char *path)
+{
+    elf_version(EV_CURRENT);
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    size_t count = 0;
+    bool no_loader = elf_kind(elf) == ELF_K_ELF && elf_getphdrnum(elf, &count) == 0 && count > 0;
+    for (size_t i = 0; i < count; i++) {
+        GElf_Phdr segment;
+        if (gelf_getphdr(elf, (int)i, &segment) && segment.p_type == PT_INTERP)
+            no_loader = false;
+    }
+    elf_end(elf);
+    if (fd >= 0)
+        close(fd);
+    return no_loader && strncmp(basename(path), "ld-", 3) != 0; /* the loader itself does preload */
+}
+
+static void warn_if_unreachable(const char *path, const char *name)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    const char *privilege = status.st_mode & S_ISUID                             ? "is setuid"
+                            : status.st_mode & S_ISGID                           ? "is setgid"
+                            : getxattr(path, "security.capability", NULL, 0) > 0 ? "has file capabilities"
+                                                                                 : NULL;
+    if (privilege)
+        complain("%s %s: if that changes its privileges, it runs without fimrc", name, privilege);
+    if (is_static(path))
+        complain("%s is statically linked, so it runs without fimrc", name);
+}
+
+/* Open MPI 4's launcher is a link to orterun. Version 5's is a program that lies beside ompi_info. */
+static bool is_open_mpi(const char *path)
+{
+    const char *name = basename(path);
+    char *sibling = joined("%.*sompi_info", (int)(name - path), path);
+    bool found = strcmp(name, "orterun") == 0 || strcmp(name, "prterun") == 0 ||
+                 (strcmp(name, "mpirun") == 0 && access(sibling, X_OK) == 0);
+    free(sibling);
+    return found;
+}
+
+static size_t variables_to_pass(const char **names)
+{
+    size_t count = 0;
+    names[count++] = "LD_PRELOAD";
+    const char *preload = getenv("LD_PRELOAD");
+    if (preload && *preload != '/')
+        names[count++] = "LD_LIBRARY_PATH";
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        if (getenv(option_table[i].name))
+            names[count++] = option_table[i].name;
+    return count;
+}
+
+static void add_to_env_list(const char **names, size_t count)
+{
+    const char *delimiter = getenv("OMPI_MCA_" ENV_LIST "_delimiter");
+    for (size_t i = 0; i < count; i++) {
+        char *list = joined("%s%s%s", getenv("OMPI_MCA_" ENV_LIST), delimiter ? delimiter : ";", names[i]);
+        setenv("OMPI_MCA_" ENV_LIST, list, 1);
+        free(list);
+    }
+}
+
+/* Each program of a launch, between colons, has its own -x. Open MPI refuses -x beside an ENV_LIST. */
+static char **with_variables_passed(char **argv)
+{
+    const char *names[OPTION_COUNT + 2];
+    size_t count = variables_to_pass(names), argc = 0, used = 0;
+    for (; argv[argc]; argc++) {
+        if (strcmp(argv[argc], ENV_LIST) == 0) {
+            complain("add LD_PRELOAD and the FIMRC_ variables to " ENV_LIST
+                     ", or other hosts run without fimrc");
+            return argv;
+        }
+    }
+    if (getenv("OMPI_MCA_" ENV_LIST)) {
+        add_to_env_list(names, count);
+        return argv;
+    }
+
+    char **longer = must_have(calloc(argc * (2 * count + 1) + 1, sizeof *longer));
+    for (size_t i = 0; i < argc; i++) {
+        longer[used++] = argv[i];
+        for (size_t j = 0; j < count && (i == 0 || strcmp(argv[i], ":") == 0); j++) {
+            longer[used++] = "-x";
+            longer[used++] = (char *)names[j];
+        }
+    }
+    return longer;
+}
+
+char **program_prepare(char **argv)
+{
+    char *path = find_program(argv[0]);
+    if (!path)
+        return argv;
+    warn_if_unreachable(path, argv[0]);
+    if (is_open_mpi(path) && argv[1])
+        argv = with_variables_passed(argv);
+    free(path);
+    return argv;
+}

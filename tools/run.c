@@ -1,0 +1,121 @@
+/* fimrc run: every option is a flag, so that FIMRC_MAX_BYTES is --max-bytes. */
+#include "shim/option_table.h"
+#include "tools/command.h"
+#include "tools/preload.h"
+#include "tools/program.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { EXIT_NO_LIBRARY = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, NAME_SIZE = 64 };
+
+struct name {
+    char s[NAME_SIZE];
+};
+
+static struct name flag_of(const struct option_row *row)
+{
+    struct name flag;
+    text_copy(flag.s, sizeof flag.s, row->name + strlen("FIMRC_"));
+    for (char *at = flag.s; *at; at++)
+        *at = (char)(*at == '_' ? '-' : tolower(*at));
+    return flag;
+}
+
+static struct name variable_of(const char *flag)
+{
+    struct name variable;
+    struct text text = text_over(variable.s, sizeof variable.s, ESCAPE_NONE);
+    text_add(&text, "FIMRC_");
+    for (; *flag && *flag != '='; flag++)
+        text_add(&text, "%c", *flag == '-' ? '_' : toupper((unsigned char)*flag));
+    return variable;
+}
+
+static int help(void)
+{
+    say("Usage: fimrc run [FLAGS] [--] PROGRAM [ARGUMENTS]\n\n"
+        "Runs PROGRAM with libfimrc.so preloaded. It may stand before or after mpirun.\n"
+        "The report goes to stderr unless --stats or FIMRC_STATS says otherwise.\n\n"
+        "  --observe               change no call, and report what caching would save\n"
+        "  -q, --quiet             write no report\n\n"
+        "Each of these sets the FIMRC_* variable of that name, which 'fimrc options' explains:\n\n");
+    for (const struct option_row *row = option_table; row < option_table + OPTION_COUNT; row++) {
+        struct name flag = flag_of(row);
+        if (row->kind == KIND_SWITCH)
+            say("  --[no-]%s\n", flag.s);
+        else
+            say("  --%s X%*s%s\n", flag.s, (int)(20 - strlen(flag.s)), "", row->allowed);
+    }
+    return EXIT_SUCCESS;
+}
+
+/* Takes one flag, and its value if that is the next argument. Returns the exit status so far. */
+static int take_flag(char ***arguments)
+{
+    const char *typed = *(*arguments)++, *flag = typed + strspn(typed, "-"), *value = strchr(flag, '=');
+    if (strcmp(typed, "--observe") == 0)
+        return setenv("FIMRC_MODE", "observe", 1);
+    if (strcmp(typed, "--quiet") == 0 || strcmp(typed, "-q") == 0)
+        return setenv("FIMRC_STATS", "off", 1);
+
+    bool negated = strncmp(flag, "no-", 3) == 0 && !value;
+    struct name variable = variable_of(negated ? flag + 3 : flag);
+    const struct option_row *row = option_named(variable.s);
+    if (!row || (negated && row->kind != KIND_SWITCH))
+        return misuse("run", "%s is not a flag: did you mean --%s?", typed,
+                      flag_of(option_nearest(variable.s, strlen(variable.s))).s);
+
+    if (value)
+        value++;
+    else if (row->kind == KIND_SWITCH)
+        value = negated ? "no" : "yes";
+    else if (**arguments && strncmp(**arguments, "--", 2) != 0)
+        value = *(*arguments)++;
+    else
+        return misuse("run", "%s needs a value: %s", typed, row->allowed);
+    if (!option_parse(row, value, &options))
+        return misuse("run", "--%s \"%s\" is not valid: expected %s", flag_of(row).s, value, row->allowed);
+    return setenv(row->name, value, 1);
+}
+
+static bool set_up_environment(void)
+{
+    char *library = library_find();
+    if (!library)
+        complain("%s", library_missing());
+    bool preloaded = library && library_preload(library);
+    free(library);
+
+    const char *stats = getenv("FIMRC_STATS");
+    if (!stats || !*stats)
+        setenv("FIMRC_STATS", "stderr", 1);
+    return preloaded;
+}
+
+int command_run(int argc, char **argv)
+{
+    (void)argc;
+    for (argv++; *argv && **argv == '-';) {
+        if (asks_for_help(*argv))
+            return help();
+        if (strcmp(*argv, "--") == 0) {
+            argv++;
+            break;
+        }
+        if (take_flag(&argv) != EXIT_SUCCESS)
+            return EXIT_USAGE;
+    }
+    if (!*argv)
+        return misuse("run", "no program to run");
+    if (!set_up_environment())
+        return EXIT_NO_LIBRARY;
+
+    execvp(argv[0], program_prepare(argv));
+    int error = errno;
+    complain("cannot run %s: %s", argv[0], strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
