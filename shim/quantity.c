@@ -153,7 +153,9 @@ static struct words roughly(uint64_t value, const struct unit *unit)
         unit++;
     unsigned __int128 tenths = ((unsigned __int128)value * 10 + unit->factor / 2) / unit->factor;
     if (tenths >= 100 || tenths % 10 == 0)
-        return words_of("%" PRIu64 " %s", (uint64_t)((tenths + 5) / 10), unit->shown);
+        return words_of("%" PRIu64 " %s",
+                        (uint64_t)(((unsigned __int128)value + unit->factor / 2) / unit->factor),
+                        unit->shown);
     return words_of("%u.%u %s", (unsigned)(tenths / 10), (unsigned)(tenths % 10), unit->shown);
 }
 

@@ -1,4 +1,4 @@
-/* fimrc options: the table for a terminal, and for the manual, the docs and preload.env. */
+/* fimrc options: the table for a terminal, and for the docs and preload.env. */
 #include "shim/option_table.h"
 #include "tools/command.h"
 
@@ -22,12 +22,6 @@ static void for_terminal(const struct option_row *row)
     say_wrapped("    ", row->meaning, WIDTH);
 }
 
-static void for_manual(const struct option_row *row)
-{
-    say(".TP\n.BR %s \" (default %s)\"\nTakes %s.\n%s\n", row->name, row->standard, row->allowed,
-        row->meaning);
-}
-
 static void for_markdown(const struct option_row *row)
 {
     if (row == option_table)
@@ -45,7 +39,7 @@ static void for_shell(const struct option_row *row)
 static const struct {
     const char *flag;
     void (*show)(const struct option_row *row);
-} forms[] = {{"--man", for_manual}, {"--markdown", for_markdown}, {"--env", for_shell}};
+} forms[] = {{"--markdown", for_markdown}, {"--env", for_shell}};
 
 int command_options(int argc, char **argv)
 {
@@ -54,9 +48,9 @@ int command_options(int argc, char **argv)
         if (strcmp(argv[1], forms[i].flag) == 0)
             show = forms[i].show;
     if (argc > 1 && asks_for_help(argv[1])) {
-        say("Usage: fimrc options [--env | --markdown | --man]\n\n"
+        say("Usage: fimrc options [--env | --markdown]\n\n"
             "Lists every FIMRC_* variable with the value that it has here, and names any that is\n"
-            "mistyped. The flags print the defaults as shell comments, as a table or as roff.\n");
+            "mistyped. The flags print the defaults as shell comments or as a table.\n");
         return EXIT_SUCCESS;
     }
     if (!show)

@@ -1,0 +1,55 @@
+# make install, uninstall, dist and deb. PREFIX, BINDIR and LIBDIR are set in tools/tools.mk.
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+DOCDIR ?= $(DATADIR)/doc/fimrc
+INSTALL ?= install
+
+MANUALS := $(patsubst man/%,$(BUILD)/man/%,$(wildcard man/*.[1-8]))
+DOCUMENTS := $(wildcard README.md LICENSE docs/*.*)
+
+# Each entry is MODE|SOURCE|the variable that names the folder|the path below it. Both install and uninstall
+# read this one list. Folders go by name because their values may hold spaces.
+INSTALLED = 755|$(BUILD)/fimrc|BINDIR|fimrc \
+	644|$(BUILD)/libfimrc.so|LIBDIR|libfimrc.so \
+	644|preload.env|DATADIR|fimrc/preload.env \
+	$(foreach page,$(MANUALS),644|$(page)|MANDIR|man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
+	$(foreach file,$(DOCUMENTS),644|$(file)|DOCDIR|$(file))
+OWN_FOLDERS = '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(DATADIR)/fimrc'
+
+entry_part = $(word $(2),$(subst |, ,$(1)))
+entry_target = '$(DESTDIR)$($(call entry_part,$(1),3))/$(call entry_part,$(1),4)'
+define install_entry
+$(INSTALL) -D -m $(call entry_part,$(1),1) $(call entry_part,$(1),2) $(call entry_target,$(1))
+
+endef
+
+# The list of options comes from the table's source, through a program built for this machine, so that a
+# cross build can make the manual too.
+CC_FOR_BUILD ?= cc
+$(BUILD)/man/options.roff: packaging/options_roff.c shim/option_table.c shim/option_value.c shim/quantity.c shim/text.c
+	@mkdir -p $(@D)
+	$(CC_FOR_BUILD) $(BASE_FLAGS) -o $(@D)/options_roff $^
+	$(@D)/options_roff > $@
+
+$(BUILD)/man/%: man/% $(BUILD)/man/options.roff Makefile
+	sed -e 's/@VERSION@/$(VERSION)/' -e '/^\.\\" OPTIONS/{r $(BUILD)/man/options.roff' -e 'd;}' $< > $@
+
+.PHONY: install uninstall dist deb
+all: $(MANUALS)
+
+install: all
+	$(foreach entry,$(INSTALLED),$(call install_entry,$(entry)))
+	folder=$$(realpath -ms '$(LIBDIR)' | sed 's/[&|\\]/\\&/g') && \
+		sed -i "s|fimrc_folder=build #.*|fimrc_folder='$$folder'|" '$(DESTDIR)$(DATADIR)/fimrc/preload.env'
+
+uninstall:
+	rm -f $(foreach entry,$(INSTALLED),$(call entry_target,$(entry)))
+	for folder in $(OWN_FOLDERS); do [ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; done
+
+dist:
+	packaging/make-tarball $(VERSION) $(BUILD)
+
+deb: all
+	rm -rf $(BUILD)/deb
+	umask 022 && $(MAKE) install DESTDIR='$(abspath $(BUILD))/deb/debian/fimrc' PREFIX=/usr
+	packaging/make-deb $(VERSION) $(BUILD)

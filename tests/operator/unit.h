@@ -1,0 +1,28 @@
+/* Tests that register themselves, and seeded chance. SEED in the environment picks another sequence. */
+#ifndef TESTS_OPERATOR_UNIT_H
+#define TESTS_OPERATOR_UNIT_H
+
+#include <check.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void add_unit_test(const TTest *test);
+
+#define UNIT_TEST(name)                                                                                      \
+    static void name(int unused);                                                                            \
+    __attribute__((constructor)) static void add_##name(void)                                                \
+    {                                                                                                        \
+        static const TTest test = {#name, name, __FILE__, __LINE__};                                         \
+        add_unit_test(&test);                                                                                \
+    }                                                                                                        \
+    static void name(int unused)
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define ANY_OF(array) (array)[chance(COUNT(array))]
+
+uint64_t chance(uint64_t below);
+/* Makes a few small changes and returns the new length. */
+size_t mutate(char *data, size_t length, size_t room);
+
+#endif
