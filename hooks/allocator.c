@@ -1,0 +1,355 @@
+/*
+ * malloc, free and their relatives. glibc unmaps and trims where no interposer sees it, so a freed block
+ * counts as gone, to the byte.
+ */
+#include "hooks/internal.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MALLOC_ALIGNMENT = 16, GRANULE = 1 << FILTER_SHIFT };
+enum { CHUNK_IS_MAPPED = 2, CHUNK_FLAGS = 7 }; /* in the size word before each of glibc's blocks */
+
+enum scrutiny { UNWATCHED, GLIBC_BLOCKS, OTHER_BLOCKS };
+static _Atomic enum scrutiny scrutiny;
+
+EXPORT void free_sized(void *block, size_t size);
+EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
+
+void allocator_arm(void)
+{
+    next_identify_allocator();
+    if (!next_allocator.usable_size)
+        return;
+    scrutiny = next_allocator.is_glibc ? GLIBC_BLOCKS : OTHER_BLOCKS;
+    noted_from = LARGE_BLOCK;
+}
+
+ALWAYS_INLINE size_t chunk_word(const void *block)
+{
+    return ((const size_t *)block)[-1];
+}
+
+static bool is_mapped_chunk(const void *block)
+{
+    return peek(scrutiny) == GLIBC_BLOCKS && (chunk_word(block) & CHUNK_IS_MAPPED);
+}
+
+static struct range extent(void *block)
+{
+    return (struct range){(uintptr_t)block, (uintptr_t)block + next_allocator.usable_size(block)};
+}
+
+/* What freeing the block can take away: for one with a mapping to itself, whole pages. */
+static struct range footprint(struct range block)
+{
+    return is_mapped_chunk((void *)block.start) ? range_round(block.start, range_size(block), sys_page_size())
+                                                : block;
+}
+
+void *allocator_reuse(size_t size, size_t alignment)
+{
+    return size >= peek(noted_from) ? park_take(size, alignment) : NULL;
+}
+
+void *allocator_note(void *block, size_t size)
+{
+    if (!block || size < peek(noted_from))
+        return block;
+
+    const struct range range = extent(block);
+    if (range_size(range) >= LARGE_BLOCK) {
+        cache_invalidate(range, CAUSE_UNMAPPED); /* arrival, for the mappings that glibc makes unseen */
+        if (is_mapped_chunk(block))
+            kinds_forget(footprint(range));
+        blocks_add(range);
+    }
+    park_note_allocation(range, size);
+    return block;
+}
+
+void hooks_free_block(void *block)
+{
+    const struct range pages = is_mapped_chunk(block) ? footprint(extent(block)) : (struct range){0, 0};
+
+    next_allocator.free(block);
+    if (pages.end)
+        kinds_forget(pages);
+}
+
+/* Whether a peer could still write to the block. Asked once its entries are dead, when none can go idle any
+ * more. */
+static bool must_withhold(struct range block)
+{
+    return !hooks_config.pretend && cache_survey(block).revoking;
+}
+
+void allocator_discard(struct range block)
+{
+    const struct range pages = footprint(block);
+    const uint32_t change = cache_change_begin(pages);
+
+    blocks_drop(block);
+    cache_invalidate(pages, CAUSE_FREED);
+    if (must_withhold(block))
+        cache_withhold(block);
+    else
+        hooks_free_block((void *)block.start);
+    cache_change_end(change);
+}
+
+static void release_measured(struct range block)
+{
+    if (unlikely((void *)block.start == probe_block))
+        probe_arrived = true;
+    if (!cache_may_overlap(footprint(block))) {
+        blocks_drop(block);
+        hooks_free_block((void *)block.start);
+    } else if (!park_offer(block)) {
+        allocator_discard(block);
+    }
+}
+
+/* True for nearly every block: small, and on no page that has an entry. */
+ALWAYS_INLINE bool plainly_unregistered(void *block, size_t size)
+{
+    return size <= GRANULE && cache_surely_clear((struct range){(uintptr_t)block, (uintptr_t)block + size});
+}
+
+NOINLINE void allocator_release(void *block)
+{
+    if (!block || scrutiny == UNWATCHED) {
+        next_allocator.free(block);
+        return;
+    }
+
+    const struct range range = extent(block);
+    if (!is_mapped_chunk(block) && plainly_unregistered(block, range_size(range)))
+        next_allocator.free(block);
+    else
+        release_measured(range);
+}
+
+/* glibc's size word is a little more than the usable size, and a whole page for a block with its own mapping.
+ */
+ALWAYS_INLINE void release(void *block)
+{
+    const enum scrutiny how = peek(scrutiny);
+
+    if (how == UNWATCHED || !block ||
+        likely(how == GLIBC_BLOCKS && chunk_word(block) < GRANULE &&
+               plainly_unregistered(block, chunk_word(block))))
+        next_allocator.free(block);
+    else
+        allocator_release(block);
+}
+
+EXPORT void free(void *block)
+{
+    release(block);
+}
+
+void free_sized(void *block, size_t size)
+{
+    (void)size;
+    free(block);
+}
+
+void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+    (void)alignment;
+    (void)size;
+    free(block);
+}
+
+enum entry_point {
+    BY_MALLOC,
+    BY_CALLOC,
+    BY_MEMALIGN,
+    BY_ALIGNED_ALLOC,
+    BY_POSIX_MEMALIGN,
+    BY_VALLOC,
+    BY_PVALLOC
+};
+
+static void *forward_allocation(enum entry_point entry_point, size_t size, size_t alignment)
+{
+    void *block = NULL;
+
+    switch (entry_point) {
+    case BY_MALLOC:
+        return next_allocator.malloc(size);
+    case BY_CALLOC:
+        return next_allocator.calloc(1, size);
+    case BY_MEMALIGN:
+        return next_allocator.memalign(alignment, size);
+    case BY_ALIGNED_ALLOC:
+        return next_allocator.aligned_alloc(alignment, size);
+    case BY_POSIX_MEMALIGN:
+        return next_allocator.posix_memalign(&block, alignment, size) == 0 ? block : NULL;
+    case BY_VALLOC:
+        return next_allocator.valloc(size);
+    case BY_PVALLOC:
+        return next_allocator.pvalloc(size);
+    }
+    return NULL;
+}
+
+/* `alignment` is a power of two. */
+static NOINLINE void *allocate_noted(enum entry_point entry_point, size_t size, size_t alignment)
+{
+    const int saved_errno = errno;
+    void *block = park_take(size, alignment);
+
+    if (block)
+        return entry_point == BY_CALLOC ? memset(block, 0, size) : block;
+    block = forward_allocation(entry_point, larger(size, park_roomy_size(size) & -alignment), alignment);
+    if (!block) {
+        hooks_unpark_all();
+        errno = saved_errno;
+        block = forward_allocation(entry_point, size, alignment);
+    }
+    return allocator_note(block, size);
+}
+
+ALWAYS_INLINE bool noted(size_t size)
+{
+    return unlikely(size >= peek(noted_from));
+}
+
+/* A bad alignment is for the allocator to refuse. */
+static bool noted_aligned(size_t size, size_t alignment)
+{
+    return noted(size) && alignment >= sizeof(void *) && (alignment & (alignment - 1)) == 0;
+}
+
+EXPORT void *malloc(size_t size)
+{
+    return noted(size) ? allocate_noted(BY_MALLOC, size, MALLOC_ALIGNMENT) : next_allocator.malloc(size);
+}
+
+EXPORT void *calloc(size_t count, size_t size)
+{
+    size_t total;
+    if (!__builtin_mul_overflow(count, size, &total) && noted(total))
+        return allocate_noted(BY_CALLOC, total, MALLOC_ALIGNMENT);
+    return next_allocator.calloc(count, size);
+}
+
+EXPORT void *memalign(size_t alignment, size_t size)
+{
+    if (!next_find())
+        return NULL;
+    return noted_aligned(size, alignment) ? allocate_noted(BY_MEMALIGN, size, alignment)
+                                          : next_allocator.memalign(alignment, size);
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+    if (!next_find())
+        return NULL;
+    return noted_aligned(size, alignment) ? allocate_noted(BY_ALIGNED_ALLOC, size, alignment)
+                                          : next_allocator.aligned_alloc(alignment, size);
+}
+
+EXPORT int posix_memalign(void **result, size_t alignment, size_t size)
+{
+    if (!next_find())
+        return ENOMEM;
+    if (!noted_aligned(size, alignment))
+        return next_allocator.posix_memalign(result, alignment, size);
+
+    void *block = allocate_noted(BY_POSIX_MEMALIGN, size, alignment);
+    if (block)
+        *result = block;
+    return block ? 0 : ENOMEM;
+}
+
+EXPORT void *valloc(size_t size)
+{
+    if (!next_find())
+        return NULL;
+    return noted(size) ? allocate_noted(BY_VALLOC, size, sys_page_size()) : next_allocator.valloc(size);
+}
+
+/* jemalloc has no pvalloc, and then the next one's block is not for us to measure. */
+EXPORT void *pvalloc(size_t size)
+{
+    if (!next_find())
+        return NULL;
+    if (!noted(size) || peek(scrutiny) != GLIBC_BLOCKS)
+        return next_allocator.pvalloc(size);
+    return allocate_noted(BY_PVALLOC, range_round(0, size, sys_page_size()).end, sys_page_size());
+}
+
+static void *move_block(struct range old, void *block, size_t size)
+{
+    if (block) {
+        memcpy(block, (void *)old.start, smaller(size, range_size(old)));
+        release((void *)old.start);
+    }
+    return block;
+}
+
+static NOINLINE void *reallocate(void *block, size_t size)
+{
+    const struct range old = extent(block), pages = footprint(old);
+    const bool registered = cache_may_overlap(pages), mapped = is_mapped_chunk(block);
+
+    void *parked = size > range_size(old) ? allocator_reuse(size, MALLOC_ALIGNMENT) : NULL;
+    if (parked)
+        return move_block(old, parked, size);
+
+    const uint32_t change = registered ? cache_change_begin(pages) : 0;
+    void *moved;
+    if (registered)
+        cache_invalidate(pages, CAUSE_FREED);
+    if (registered && must_withhold(old)) {
+        moved = size ? move_block(old, next_allocator.malloc(size), size) : NULL;
+        if (!size)
+            release(block);
+    } else {
+        blocks_drop(old);
+        moved = next_allocator.realloc(block, size);
+    }
+    if (mapped)
+        kinds_forget(pages);
+    if (registered)
+        cache_change_end(change);
+    return allocator_note(moved, size);
+}
+
+EXPORT void *realloc(void *block, size_t size)
+{
+    if (peek(scrutiny) == UNWATCHED)
+        return next_allocator.realloc(block, size);
+    if (!block)
+        return noted(size) ? allocate_noted(BY_MALLOC, size, MALLOC_ALIGNMENT)
+                           : next_allocator.realloc(NULL, size);
+    if (size == 0 && peek(scrutiny) == GLIBC_BLOCKS) {
+        release(block);
+        return NULL;
+    }
+    return reallocate(block, size);
+}
+
+/* mimalloc has its own, which would not come through realloc. */
+EXPORT void *reallocarray(void *block, size_t count, size_t size)
+{
+    size_t total;
+    if (!__builtin_mul_overflow(count, size, &total))
+        return realloc(block,
+                       total); /* NOLINT(clang-analyzer-optin.portability.UnixAPI): 0 is the caller's */
+    errno = ENOMEM;
+    return NULL;
+}
+
+EXPORT int malloc_trim(size_t pad)
+{
+    if (!next_find())
+        return 0;
+    hooks_unpark_all();
+    return next_allocator.malloc_trim(pad);
+}

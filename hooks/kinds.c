@@ -1,0 +1,156 @@
+/*
+ * Whether a range may be cached. The kernel's answer for a mapping is remembered until a hook or an event
+ * says that the mapping has changed.
+ */
+#include "hooks/internal.h"
+
+enum { MEMOS = 64, MOST_MAPPINGS = 256 };
+
+/* A mapping's start is aligned, so its low bits carry the rest. A word of 0 is an empty memo. */
+enum { MEMO_KIND = 0x7, MEMO_WATCHED = 0x8, MEMO_ASKED = 0x10, MEMO_FLAGS = 0xff };
+
+struct memo {
+    _Atomic uintptr_t word, end;
+};
+
+/* Readers and writers hold the lock. kinds_forget() cannot wait for it, and only ever empties a memo. */
+static struct lock memo_lock;
+static struct memo memos[MEMOS];
+static _Atomic uint32_t memos_used;
+static uint32_t next_victim;
+
+/* Any change made while the kernel is being asked keeps the answer from being remembered. */
+static atomic_bool asking;
+static _Atomic uint64_t changes_while_asking;
+
+void kinds_forget(struct range range)
+{
+    /* Pairs with learn(): either it sees this count rise, or we see its memo. */
+    if (asking)
+        changes_while_asking++;
+    for (uint32_t i = 0; i < memos_used; i++) {
+        const uintptr_t word = memos[i].word;
+        if (word && range_overlaps(range, (struct range){word & ~(uintptr_t)MEMO_FLAGS, peek(memos[i].end)}))
+            memos[i].word = 0;
+    }
+}
+
+void kinds_forked(void)
+{
+    memo_lock.word = 0;
+    asking = false;
+    kinds_forget(EVERYTHING);
+}
+
+/* `asked` says whether the watcher has had its chance at the mapping. */
+static bool recall(uintptr_t address, struct mapping *mapping, bool *asked)
+{
+    for (uint32_t i = 0; i < peek(memos_used); i++) {
+        const uintptr_t word = memos[i].word, start = word & ~(uintptr_t)MEMO_FLAGS, end = peek(memos[i].end);
+        if (word && start <= address && address < end) {
+            *mapping = (struct mapping){{start, end}, word & MEMO_KIND, word & MEMO_WATCHED};
+            *asked = word & MEMO_ASKED;
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct memo *remember(const struct mapping *mapping, bool asked)
+{
+    struct memo *memo = NULL;
+
+    for (uint32_t i = 0; i < peek(memos_used); i++) {
+        const uintptr_t word = peek(memos[i].word);
+        if (!word || range_overlaps(mapping->range,
+                                    (struct range){word & ~(uintptr_t)MEMO_FLAGS, peek(memos[i].end)})) {
+            memos[i].word = 0;
+            memo = &memos[i];
+        }
+    }
+    if (!memo)
+        memo = &memos[peek(memos_used) < MEMOS ? memos_used++ : next_victim++ % MEMOS];
+    memo->word = 0;
+    poke(memo->end, mapping->range.end);
+    memo->word = mapping->range.start | mapping->kind | (mapping->watched ? MEMO_WATCHED : 0) |
+                 (asked ? MEMO_ASKED : 0);
+    return memo;
+}
+
+static bool cacheable(enum mapping_kind kind)
+{
+    return kind == KIND_PRIVATE || (kind == KIND_SHARED && hooks_config.shared_memory);
+}
+
+/* The answer holds for the caller's own range, which its pending entry guards, even if it is not remembered.
+ */
+static bool learn(struct range range, bool watch, struct mapping *mapping)
+{
+    asking = true;
+    const uint64_t changes = changes_while_asking;
+    const bool found = maps_query(range.start, mapping) && mapping->range.start <= range.start;
+
+    if (found) {
+        watch = watch && cacheable(mapping->kind) && !stacks_overlap(range, mapping->range);
+        mapping->watched = watch && watcher_add(mapping->range);
+        struct memo *memo = remember(mapping, watch || !cacheable(mapping->kind));
+        if (changes_while_asking != changes)
+            memo->word = 0;
+    }
+    asking = false;
+    return found;
+}
+
+static enum verdict judge_kind(const struct mapping *mapping, struct range range)
+{
+    if (mapping->kind == KIND_READ_ONLY)
+        return MEMORY_READ_ONLY;
+    if (mapping->kind == KIND_STACK ||
+        (mapping->kind == KIND_PRIVATE && stacks_overlap(range, mapping->range)))
+        return MEMORY_STACK;
+    return cacheable(mapping->kind) ? MEMORY_WATCHED : MEMORY_SHARED;
+}
+
+static enum verdict judge(struct range range, bool pins, struct mapping *mapping)
+{
+    const bool watch = pins && hooks_config.watcher != WATCHER_NEVER;
+    bool asked = false;
+
+    if (!recall(range.start, mapping, &asked) || (watch && !asked))
+        if (!learn(range, watch, mapping))
+            return MEMORY_UNKNOWN;
+
+    const enum verdict verdict = judge_kind(mapping, range);
+    if (verdict != MEMORY_WATCHED || !pins || mapping->watched)
+        return verdict;
+    return hooks_config.watcher != WATCHER_REQUIRED && hooks_see_everything() ? MEMORY_WATCHED
+                                                                              : MEMORY_UNWATCHED;
+}
+
+enum verdict hooks_watch(struct range range, bool pins)
+{
+    enum verdict verdict = MEMORY_WATCHED;
+    struct mapping mapping;
+
+    if (pins && !watcher_start())
+        selftest_mapping_calls(); /* the hooks are all there is, and a neighbour may have cut them off since
+                                   */
+    lock_take(&memo_lock);
+    for (uint32_t count = 0; verdict == MEMORY_WATCHED && range.start < range.end; count++) {
+        verdict = count < MOST_MAPPINGS ? judge(range, pins, &mapping) : MEMORY_UNKNOWN;
+        range.start = verdict == MEMORY_WATCHED ? mapping.range.end : range.start;
+    }
+    lock_drop(&memo_lock);
+    return verdict;
+}
+
+enum verdict hooks_recall(struct range range)
+{
+    struct mapping mapping;
+    bool asked;
+
+    lock_take(&memo_lock);
+    const bool known = recall(range.start, &mapping, &asked);
+    lock_drop(&memo_lock);
+    return known ? judge_kind(&mapping, range) : MEMORY_WATCHED;
+}
