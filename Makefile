@@ -6,20 +6,33 @@ CFLAGS ?= -O2 -g
 # WERROR=-Werror makes the strict warnings fatal, as CI does.
 STRICT := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFIMRC_VERSION='"$(VERSION)"' -I. -Iinclude -pthread
-LIB_FLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fasynchronous-unwind-tables
+# The interposers' names are versioned in assembly, which link-time optimisation does not follow.
+LIB_FLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto -fasynchronous-unwind-tables
+LIB_LIBS := -Wl,--as-needed -ldl
+COMMA := ,
 
 LIB_SOURCES := $(wildcard cache/*.c hooks/*.c shim/*.c shim/report/*.c)
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/lib/%.o)
 
 .PHONY: all clean
-all: $(BUILD)/libfimrc.so
+all: $(BUILD)/libfimrc.so $(BUILD)/fimrc-hook/libfimrc-fi.so
 
 $(BUILD)/lib/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(STRICT) $(CPPFLAGS) $(CFLAGS) $(LIB_FLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/libfimrc.so: $(LIB_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -pthread -o $@ $(LIB_OBJECTS)
+$(BUILD)/lib/exports.map: shim/exports.map
+	@mkdir -p $(@D)
+	$(CC) -E -P -x c -o $@ $<
+
+# Lazy binding would cost a hook kilobytes of stack, and the hooks must never be unloaded.
+$(BUILD)/libfimrc.so: $(LIB_OBJECTS) $(BUILD)/lib/exports.map
+	$(CC) $(CFLAGS) $(filter-out -Wl$(COMMA)-Bsymbolic%,$(LDFLAGS)) -shared -pthread -o $@ $(LIB_OBJECTS) \
+		-Wl,-soname,libfimrc.so,-z,now,-z,nodelete,-z,defs,--version-script=$(BUILD)/lib/exports.map $(LIB_LIBS)
+
+$(BUILD)/fimrc-hook/libfimrc-fi.so: shim/hook_provider/provider.c shim/adopt.h
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(STRICT) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden $(LDFLAGS) -shared -o $@ $< $(LIB_LIBS)
 
 clean:
 	rm -rf $(BUILD)

@@ -1,0 +1,110 @@
+#include "shim/cuda.h"
+
+#include "cache/change.h"
+#include "shim/log.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+
+/* Values of CUpointer_attribute. */
+enum attribute { BUFFER_ID = 7, IS_MANAGED = 8, RANGE_START = 11, RANGE_SIZE = 12 };
+enum { MOST_ALLOCATIONS = 4096 };
+
+struct allocation {
+    struct range registered; /* spans its entries */
+    uint64_t id;
+};
+
+static int (*get_attribute)(void *value, int attribute, unsigned long long address);
+static pthread_once_t driver_once = PTHREAD_ONCE_INIT;
+
+static struct lock allocations_lock; /* its holder calls the driver, but waits for no other lock of ours */
+static struct allocation allocations[MOST_ALLOCATIONS];
+static _Atomic uint32_t allocation_count;
+
+static void load_driver(void)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+
+    get_attribute = driver ? dlsym(driver, "cuPointerGetAttribute") : NULL;
+    if (!get_attribute)
+        log_line(LOG_LEVEL_WARN, "CUDA memory is not cached: %s", dlerror());
+}
+
+/* Some attributes are narrower than the value; both architectures are little-endian. */
+static bool ask(enum attribute attribute, uintptr_t address, uint64_t *value)
+{
+    const int saved_errno = errno;
+
+    pthread_once(&driver_once, load_driver);
+    *value = 0;
+    const bool answered = get_attribute && get_attribute(value, attribute, address) == 0;
+    errno = saved_errno;
+    return answered;
+}
+
+uint64_t cuda_buffer_id(struct range range)
+{
+    uint64_t first, last;
+    return ask(BUFFER_ID, range.start, &first) && ask(BUFFER_ID, range.end - 1, &last) && first == last
+               ? first + 1
+               : 0;
+}
+
+struct range cuda_widen(struct range range, size_t limit)
+{
+    uint64_t start, size;
+
+    if (!ask(RANGE_START, range.start, &start) || !ask(RANGE_SIZE, range.start, &size) || size > limit)
+        return range;
+
+    const struct range whole = {start, start + size};
+    return range_covers(whole, range) ? whole : range;
+}
+
+bool cuda_watch(struct range range)
+{
+    const uint64_t id = cuda_buffer_id(range);
+    uint64_t managed;
+    uint32_t i = 0;
+
+    if (!id || !ask(IS_MANAGED, range.start, &managed) || managed) /* managed pages migrate */
+        return false;
+    lock_take(&allocations_lock);
+    while (i < allocation_count && allocations[i].id != id)
+        i++;
+    if (i < allocation_count) {
+        allocations[i].registered = range_hull(allocations[i].registered, range);
+    } else if (i < MOST_ALLOCATIONS) {
+        allocations[i] = (struct allocation){range, id};
+        allocation_count++;
+    }
+    lock_drop(&allocations_lock);
+    return i < MOST_ALLOCATIONS;
+}
+
+void cuda_close_stale(void)
+{
+    static atomic_bool ever_stale;
+
+    if (!allocation_count && !ever_stale)
+        return;
+    lock_take(&allocations_lock);
+    for (uint32_t i = allocation_count; i-- > 0;) {
+        const struct range range = allocations[i].registered;
+        if (cache_may_overlap(range) && cuda_buffer_id(range) == allocations[i].id)
+            continue;
+        cache_invalidate(range, CAUSE_FREED);
+        ever_stale = true;
+        allocations[i] = allocations[--allocation_count];
+    }
+    lock_drop(&allocations_lock);
+    cache_reap(); /* also for what another thread has just found */
+}
+
+void cuda_forked(void)
+{
+    allocations_lock.word = 0;
+    allocation_count = 0;
+}

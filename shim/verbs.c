@@ -1,0 +1,305 @@
+/*
+ * FIMRC_VERBS: programs that call libibverbs themselves. They read `addr` and `length` from the ibv_mr and
+ * may re-register it, so a region serves only its exact request, and one holder at a time.
+ */
+#include "cache/lease.h"
+#include "shim/libraries.h"
+#include "shim/observe.h"
+#include "shim/options.h"
+#include "shim/runtime.h"
+#include "shim/serve.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <stdlib.h>
+
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+enum { MOST_DOMAINS = 256 };
+enum { ACCESS_RELAXED_ORDERING = 1 << 20 };
+
+/* Any other flag passes through: on-demand paging pins nothing, and a window may be bound where we cannot
+ * see. */
+static const unsigned cacheable_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                                         IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
+                                         IBV_ACCESS_ZERO_BASED | ACCESS_RELAXED_ORDERING;
+
+enum function {
+    REG,
+    REG_IOVA,
+    REG_IOVA2,
+    REREG,
+    DEREG,
+    DEALLOC_PD,
+    CLOSE_DEVICE,
+    QUERY_DEVICE,
+    FUNCTION_COUNT
+};
+
+struct protection_domain {
+    _Atomic(struct ibv_pd *) pd; /* NULL for a free slot, BEING_SET while it is filled */
+    struct ibv_context *context;
+    struct domain *domain;
+};
+
+#define BEING_SET ((struct ibv_pd *)1)
+
+struct verbs_call {
+    struct call call;
+    enum function function;
+    struct ibv_pd *pd;
+    uint64_t iova;
+    unsigned access;
+};
+
+static _Atomic(void *) functions[FUNCTION_COUNT];
+static struct protection_domain domains[MOST_DOMAINS];
+static _Atomic uint32_t domains_used;
+
+/* The library is held for good, so that the answer can be kept. */
+static void *next(enum function function, const void *caller)
+{
+    static const char *const names[] = {"ibv_reg_mr",       "ibv_reg_mr_iova", "ibv_reg_mr_iova2",
+                                        "ibv_rereg_mr",     "ibv_dereg_mr",    "ibv_dealloc_pd",
+                                        "ibv_close_device", "ibv_query_device"};
+
+    if (unlikely(!functions[function])) {
+        const int saved_errno = errno;
+        void *found = library_next(names[function], "libibverbs.so.1", caller);
+        if (found)
+            library_hold(found);
+        functions[function] = found;
+        errno = saved_errno;
+    }
+    return functions[function];
+}
+
+#define NEXT(function, name) ((__typeof__(name) *)next(function, __builtin_return_address(0)))
+
+/* The options are left unread, and so unremarked, unless this one is set. */
+static bool wanted(void)
+{
+    static _Atomic enum { UNDECIDED, NO, YES } answer;
+
+    if (unlikely(answer == UNDECIDED))
+        answer = getenv("FIMRC_VERBS") && runtime_enabled() && options.verbs ? YES : NO;
+    return answer == YES;
+}
+
+/* libfabric's providers are served through fi_mr_reg, and what they register for themselves is theirs. */
+static bool from_program(const void *caller)
+{
+    static __thread struct {
+        const void *caller;
+        bool from_program;
+    } memos[8];
+    __auto_type memo = &memos[scramble((uintptr_t)caller) >> 61];
+
+    if (memo->caller != caller) {
+        memo->from_program = !library_is_libfabric(caller);
+        memo->caller = caller;
+    }
+    return memo->from_program;
+}
+
+static int deregister(struct ibv_mr *mr)
+{
+    provider_depth++;
+    const int result = NEXT(DEREG, ibv_dereg_mr)(mr);
+    provider_depth--;
+    return result;
+}
+
+/* front[0] is set once the region has become the program's own. */
+static int close_for_real(const struct space *space, struct entry *entry)
+{
+    (void)space;
+    return entry->front[0] ? 0 : deregister(peek(entry->handle));
+}
+
+static struct domain *open_domain(struct ibv_pd *pd)
+{
+    struct domain *domain = calloc(1, sizeof *domain);
+    struct ibv_device_attr *device = calloc(1, sizeof *device);
+
+    if (domain) {
+        runtime_start();
+        domain->rules = (struct reuse_rules){FIT_EXACT,
+                                             .pins = true,
+                                             .exclusive = true,
+                                             .exact_rights = true,
+                                             .remote_rights = RIGHTS_REMOTE,
+                                             .close = close_for_real};
+        domain_open(domain, "libibverbs", pd->context->device->name, NULL);
+        if (domain->caching && device && NEXT(QUERY_DEVICE, ibv_query_device)(pd->context, device) == 0)
+            limits_note_device((uint64_t)device->max_mr);
+    }
+    free(device);
+    return domain;
+}
+
+/* Two threads may each add the same domain; both records are used and both are drained. */
+static NOINLINE struct domain *add_domain(struct ibv_pd *pd)
+{
+    for (uint32_t i = 0; i < MOST_DOMAINS; i++) {
+        struct ibv_pd *expected = NULL;
+        if (!atomic_compare_exchange_strong(&domains[i].pd, &expected, BEING_SET))
+            continue;
+        for (uint32_t used = domains_used; used <= i;)
+            atomic_compare_exchange_weak(&domains_used, &used, i + 1);
+
+        struct domain *domain = open_domain(pd);
+        domains[i].context = pd->context;
+        domains[i].domain = domain;
+        domains[i].pd = domain ? pd : NULL;
+        return domain;
+    }
+    return NULL;
+}
+
+static struct domain *domain_of(struct ibv_pd *pd)
+{
+    for (uint32_t i = 0; i < domains_used; i++)
+        if (domains[i].pd == pd)
+            return domains[i].domain;
+    return add_domain(pd);
+}
+
+static int perform(struct call *call, struct range range)
+{
+    const struct verbs_call *verbs = (const struct verbs_call *)call;
+    void *function = functions[verbs->function], *address = (void *)range.start;
+
+    if (verbs->function == REG)
+        call->handle =
+            ((__typeof__(ibv_reg_mr) *)function)(verbs->pd, address, range_size(range), (int)verbs->access);
+    else
+        call->handle = ((__typeof__(ibv_reg_mr_iova2) *)function)(verbs->pd, address, range_size(range),
+                                                                  verbs->iova, verbs->access);
+    return call->handle ? 0 : errno > 0 ? -errno : -EINVAL;
+}
+
+static bool prepare(struct call *call, struct entry *entry)
+{
+    entry->front[0] = NULL;
+    return (uintptr_t)((const struct ibv_mr *)call->handle)->addr == peek(entry->start);
+}
+
+static uint8_t rights_of(unsigned access)
+{
+    return (
+        uint8_t)(RIGHT_SEND | (access & IBV_ACCESS_LOCAL_WRITE ? RIGHT_RECV : 0) |
+                 (access & IBV_ACCESS_REMOTE_READ ? RIGHT_REMOTE_READ : 0) |
+                 (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) ? RIGHT_REMOTE_WRITE : 0));
+}
+
+static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd, void *address, size_t length,
+                                      uint64_t iova, unsigned access, const void *caller)
+{
+    static const struct front_end front_end = {.perform = perform, .prepare = prepare};
+    const struct range range = {(uintptr_t)address, (uintptr_t)address + length};
+    const int saved_errno = errno;
+
+    if (!next(function, caller)) {
+        errno = ENOSYS;
+        return NULL;
+    }
+
+    struct domain *domain = pd && !provider_depth && wanted() && from_program(caller) ? domain_of(pd) : NULL;
+    struct verbs_call verbs = {
+        {&front_end, domain,
+         .request = {.range = range, .key = iova - range.start, .rights = rights_of(access)}},
+        function,
+        pd,
+        iova,
+        access};
+    const struct variant variant = {.access = access};
+    errno = saved_errno;
+    if (!domain)
+        perform(&verbs.call, range);
+    else if (range.end <= range.start || (access & ~cacheable_access))
+        serve_uncached(&verbs.call, BYPASS_ARGUMENTS);
+    else
+        serve(&verbs.call, &variant);
+    return verbs.call.handle;
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+    return register_region(REG, pd, addr, length, (uintptr_t)addr, (unsigned)access,
+                           __builtin_return_address(0));
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
+{
+    return register_region(REG_IOVA, pd, addr, length, iova, (unsigned)access, __builtin_return_address(0));
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                       unsigned access)
+{
+    return register_region(REG_IOVA2, pd, addr, length, iova, access, __builtin_return_address(0));
+}
+
+static struct entry *entry_of(const struct ibv_mr *mr)
+{
+    const bool possible = domains_used && mr && runtime_started() && options.mode != MODE_OBSERVE;
+    return possible ? cache_find_held((uintptr_t)mr->addr, mr) : NULL;
+}
+
+EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
+{
+    struct entry *entry = entry_of(mr);
+
+    if (!NEXT(DEREG, ibv_dereg_mr))
+        return ENOSYS;
+    if (domains_used && options.mode == MODE_OBSERVE)
+        observe_release(mr);
+    return entry ? lease_return(entry) : NEXT(DEREG, ibv_dereg_mr)(mr);
+}
+
+EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+                        int access)
+{
+    struct entry *entry = entry_of(mr);
+
+    if (entry) {
+        entry->front[0] = mr;
+        cache_condemn(entry, CAUSE_CLOSED);
+        cache_release(entry);
+    }
+    return NEXT(REREG, ibv_rereg_mr) ? NEXT(REREG, ibv_rereg_mr)(mr, flags, pd, addr, length, access)
+                                     : IBV_REREG_MR_ERR_INPUT;
+}
+
+/* Before the provider's call, while the pointers still mean these objects. If it fails, a later request
+ * starts anew. */
+static void close_domains(const struct ibv_pd *pd, const struct ibv_context *context)
+{
+    const int saved_errno = errno;
+
+    for (struct protection_domain *slot = domains; slot < domains + domains_used; slot++) {
+        const struct ibv_pd *own = slot->pd;
+        if (!own || own == BEING_SET || (own != pd && slot->context != context))
+            continue;
+        domain_drain(slot->domain);
+        if (domain_close(slot->domain))
+            free(slot->domain);
+        slot->pd = NULL;
+    }
+    errno = saved_errno;
+}
+
+EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
+{
+    close_domains(pd, NULL);
+    return NEXT(DEALLOC_PD, ibv_dealloc_pd) ? NEXT(DEALLOC_PD, ibv_dealloc_pd)(pd) : ENOSYS;
+}
+
+EXPORT int ibv_close_device(struct ibv_context *context)
+{
+    close_domains(NULL, context);
+    return NEXT(CLOSE_DEVICE, ibv_close_device) ? NEXT(CLOSE_DEVICE, ibv_close_device)(context) : -1;
+}
