@@ -78,6 +78,7 @@ CASE(widens_within_the_limit)
     start();
     for (size_t i = 0; i < SLICES; i++)
         EXPECT_THAT(use(block + i * SPACING, SLICE, LOCAL_RIGHTS).length, <=, number_argument(0, 0));
+    EXPECT_THAT(pin->counters->registrations, <, SLICES);
     EXPECT_SOON(pin->counters->pinned_bytes <= number_argument(0, 0));
 }
 

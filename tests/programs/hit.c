@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -62,7 +61,6 @@ static void report_system_call(int signal, siginfo_t *info, void *context)
     fail_program("a hit made system call %d", info->si_syscall);
 }
 
-/* For this thread alone, and for good. */
 static void forbid_system_calls(void)
 {
     struct sock_filter code[] = {
@@ -76,9 +74,7 @@ static void forbid_system_calls(void)
     };
 
     sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = report_system_call, .sa_flags = SA_SIGINFO}, NULL);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){sizeof code / sizeof *code, code}))
-        skip_program("seccomp filters are not available: %s", strerror(errno));
+    filter_system_calls(code, sizeof code / sizeof *code);
 }
 
 CASE(is_silent)
@@ -141,6 +137,7 @@ CASE(waits_for_no_other_thread)
         visit_buffers();
         sem_post(&thawed);
     }
+    EXPECT_THAT(pin->counters->registrations, <=, 2 * BUFFERS);
     _exit(0);
 }
 

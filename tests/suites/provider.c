@@ -21,3 +21,28 @@ TEST(the_emulated_machine_has_verbs, ANY_RDMA)
 {
     passes(run_shell("provider opens verbs %d || exit 1", place == RDMA_2 ? 2 : 1));
 }
+
+TEST(a_program_that_hangs_is_killed_and_reported, HOST)
+{
+    struct run run = run_plain("TIMEOUT=1 sleep 100");
+
+    ck_assert(run.timed_out && run.status);
+}
+
+TEST(the_runner_counts_skips_and_failures, HOST)
+{
+    const char *one = "--host provider/the_pin_provider/shows_replaced_pages_as_old_bytes";
+    struct run run =
+        passes(run_plain("LIBFABRIC2=/nonexistent without_io_uring \"$BUILD/tests/run\" %s", one));
+
+    assert_contains(run.out, "io_uring is blocked");
+    assert_contains(run.out, "no libfabric 2.x");
+    assert_contains(run.out, "\n0 passed, 0 failed, 2 skipped\n");
+
+    /* A copy of the runner finds no programs beside it. */
+    run = run_shell(
+        "mkdir tests; cp \"$BUILD/tests/run\" tests; PATH=/nonexistent LIBFABRIC2=/nonexistent tests/run %s",
+        one);
+    ck_assert_int_eq(run.status, 1);
+    assert_contains(run.out, "\n0 passed, 1 failed, 1 skipped\n");
+}

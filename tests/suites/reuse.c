@@ -32,7 +32,7 @@ static void play(const struct script *script)
 {
     struct run run = play_on("pin", script);
 
-    if (run.report)
+    if (strcmp(script->settings, "FIMRC_MODE=off") != 0)
         assert_counter(run, "totals.requests", ==,
                        counter(run.report, "totals.hits") + counter(run.report, "totals.misses") +
                            counter(run.report, "totals.bypasses"));
@@ -192,11 +192,11 @@ TEST_EACH(an_option_takes_effect, HOST, options)
 }
 
 static const struct script exhausted[] = {
-    {"of regions", "", "regions=2 " FOUR_BUFFERS "real=4"},
+    {"of regions", "", "regions=2 " FOUR_BUFFERS "real=4 use:384K+64K:s real=4"},
     {"of bytes", "", "bytes=256K " FOUR_BUFFERS "use:1M+256K:s live=1"},
-    {"with ENOSPC", "", "regions=1 error=28 " FOUR_BUFFERS "real=4"},
-    {"in another domain", "", "regions=1 use:0+4K:s domain use:0+4K:s real=2"},
-    {"for a bypass", "", "regions=1 use:0+4K:s use:0+4K:s:shared real=2"},
+    {"with ENOSPC", "", "regions=1 error=28 " FOUR_BUFFERS "real=4 live=1"},
+    {"in another domain", "", "regions=1 use:0+4K:s live=1 domain use:0+4K:s real=2"},
+    {"for a bypass", "", "regions=1 use:0+4K:s live=1 use:0+4K:s:shared real=2"},
     {"until nothing is idle", "", "bytes=64K hold:0+32K:s use:128K+4K:s use:256K+64K:s:refused=12 live=1",
      "bypasses.failed", 1},
 };

@@ -3,11 +3,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -87,4 +90,11 @@ long process_status(const char *field)
     const char *line = strstr(text, label);
     EXPECT(line);
     return strtol(line + strlen(label), NULL, 10);
+}
+
+void filter_system_calls(struct sock_filter *code, unsigned short length)
+{
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){length, code}))
+        skip_program("seccomp filters are not available: %s", strerror(errno));
 }

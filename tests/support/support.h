@@ -70,6 +70,9 @@ char *map_filled(size_t length, int byte);
 bool all_bytes_are(const void *start, size_t length, int byte);
 /* A number from /proc/self/status, such as "VmRSS" (KiB) or "Threads". */
 long process_status(const char *field);
+/* Puts this thread, for good, under a seccomp filter. Skips the program where there are none. */
+struct sock_filter;
+void filter_system_calls(struct sock_filter *code, unsigned short length);
 
 /* libfabric */
 
