@@ -1,0 +1,78 @@
+/* Each way of installing, from a copy of the sources that is deleted before the result is used. */
+#include "tests/harness/harness.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAKE "env -u MAKEFLAGS -u MAKELEVEL -u BUILD make -s CFLAGS=-O0 "
+#define UNPACK                                                                                               \
+    MAKE "-C $ROOT BUILD=$PWD dist && mkdir source && tar xf fimrc-*.tar.gz -C source --strip-components=1 " \
+         "&& "
+
+static struct run run_slowly(const char *script)
+{
+    setenv("SCRIPT", script, 1);
+    return passes(run_plain("TIMEOUT=400 bash -euc \"$SCRIPT\""));
+}
+
+static const struct {
+    const char *name, *tool, *script;
+} ways[] = {
+    {"tarball", "tar", UNPACK MAKE "-C source install DESTDIR=$PWD/root PREFIX=/usr"},
+    {"git_url", "git",
+     "[ -e $ROOT/.git ] || { echo the sources are not a git clone; exit 77; }; git clone -q --depth 1 "
+     "file://$ROOT source && " MAKE
+     "-C source install PREFIX=$PWD/root/usr LIBDIR=$PWD/root/usr/lib64/fimrc"},
+    {"deb", "dpkg-shlibdeps",
+     UNPACK MAKE "-C source deb && dpkg-deb -f source/build/*.deb Depends | grep libjansson && dpkg-deb -x "
+                 "source/build/*.deb root"},
+};
+
+TEST_EACH(an_installed_fimrc_shows_hits_to_a_user_who_is_not_root, HOST, ways)
+{
+    need(ways[row].tool);
+    run_slowly(ways[row].script);
+    /* The test's own folder may be closed to other users. */
+    struct run run = passes(run_shell(
+        "rm -r source; home=$(mktemp -d -p /tmp); trap 'rm -r $home' EXIT; cp -a root $(command -v workload) "
+        "$home; "
+        "chmod a+rx $home $home/workload; cd $home; PROVIDER=tcp %s root/usr/bin/fimrc run ./workload cycle",
+        geteuid() ? "" : "setpriv --reuid=65534 --regid=65534 --clear-groups"));
+    assert_contains(run.err, "hits        9");
+}
+
+/* These two install the build under test. The copy keeps its times, so nothing is compiled again. */
+#define MAKE_COPY                                                                                            \
+    "mkdir copy && cp -a $BUILD/{lib,command,man,fimrc,libfimrc.so} copy && make_it() { " MAKE               \
+    "-C $ROOT BUILD=$PWD/copy \"$@\"; }; "
+
+TEST(uninstall_removes_all_that_install_made, HOST)
+{
+    struct run run = run_slowly(
+        MAKE_COPY "make_it install DESTDIR=\"$PWD/a stage\" PREFIX=/opt/x; find 'a stage' -type f; "
+                  "grep -h fimrc_folder=./ 'a stage/opt/x/share/fimrc/preload.env'; "
+                  "make_it uninstall DESTDIR=\"$PWD/a stage\" PREFIX=/opt/x; find 'a stage' -type f -o -name "
+                  "'*fimrc*' >&2");
+    assert_contains(run.out, "a stage/opt/x/share/man/man1/fimrc.1\n");
+    assert_contains(run.out, "a stage/opt/x/share/doc/fimrc/docs/options.md\n");
+    assert_contains(run.out, "fimrc_folder='/opt/x/lib'\n");
+    ck_assert_str_eq(run.err, "");
+}
+
+TEST(the_installed_preload_env_works_from_anywhere_even_in_sh, HOST)
+{
+    struct run run =
+        run_slowly(MAKE_COPY "make_it install PREFIX=\"$PWD/R&D tools\"; rm -r copy; "
+                             "sh -c '. \"./R&D tools/share/fimrc/preload.env\"; workload cycle'");
+    assert_contains(run.err, "hits        9");
+}
+
+TEST(the_manual_formats_cleanly_and_lists_every_option, HOST)
+{
+    need("groff");
+    struct run run = passes(run_shell(
+        "cat $BUILD/man/fimrc.[17] | groff -ww -man -Tascii -P-cbou >manual && ! grep @VERSION manual && "
+        "for name in $(fimrc options | grep -o '^FIMRC[A-Z_]*'); do grep -q \"$name (default\" manual || "
+        "exit; done"));
+    ck_assert_str_eq(run.err, "");
+}
