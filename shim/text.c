@@ -122,7 +122,6 @@ static void add_string(struct text *text, const char *string, const struct conve
     pad(text, ' ', length, how->left ? how->width : 0);
 }
 
-// NOLINTBEGIN(clang-analyzer-valist.Uninitialized): the analyser cannot follow a list through a pointer
 static size_t read_amount(const char **format, va_list *arguments)
 {
     if (**format == '*') {
@@ -174,7 +173,6 @@ static bool convert(struct text *text, char letter, va_list *arguments, const st
     }
     return true;
 }
-// NOLINTEND(clang-analyzer-valist.Uninitialized)
 
 void text_add_list(struct text *text, const char *format, va_list *arguments)
 {

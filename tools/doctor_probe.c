@@ -58,7 +58,7 @@ const char *probe_list(struct providers *providers)
 
 static bool use(struct fid_domain *domain, void *buffer, int times)
 {
-    if (!buffer || buffer == MAP_FAILED)
+    if (!buffer)
         return false;
     memset(buffer, times, BUFFER_SIZE);
     for (int i = 0; i < times; i++) {
@@ -81,7 +81,7 @@ static bool use_and_replace(struct fid_domain *domain)
     }
     for (int times = 2; times > 0 && worked; times--) {
         place = mmap(place, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        worked = use(domain, place, times) && munmap(place, BUFFER_SIZE) == 0;
+        worked = place != MAP_FAILED && use(domain, place, times) && munmap(place, BUFFER_SIZE) == 0;
     }
     return worked;
 }

@@ -85,7 +85,7 @@ static void add_summary(const struct report *report, struct text *text)
     add_bar(text, outcomes, totals[TOTAL_REQUESTS]);
     text_add(text, "<p>Result: ");
     report_saving(report, text);
-    text_add(text, "%s.</p></section>\n", report->processes > 1 ? ", summed over the processes" : "");
+    text_add(text, ".</p></section>\n");
 }
 
 static void add_advice(const struct report *report, struct text *text)

@@ -63,6 +63,8 @@ void report_saving(const struct report *report, struct text *text)
         text_add(text, "caching would have ");
     text_add(text, "%s about %s (an estimate from measured %s)", gained ? "saved" : "cost", time_words(net).s,
              observing ? "calls" : "misses");
+    if (report->processes > 1)
+        text_add(text, ", summed over the processes");
 }
 
 void total_text(enum total total, uint64_t value, struct text *text)

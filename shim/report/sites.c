@@ -90,7 +90,7 @@ static void describe(const struct call *call, struct frame *frame)
     struct text id = text_over(frame->build_id, sizeof frame->build_id, ESCAPE_NONE);
     for (size_t i = 0; i < module->dlpi_phnum && !id.length; i++) {
         const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
-        if (segment->p_type == PT_NOTE) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        if (segment->p_type == PT_NOTE)
             add_build_id((const char *)(module->dlpi_addr + segment->p_vaddr), segment->p_memsz,
                          segment->p_align == 8 ? 8 : 4, &id);
     }
