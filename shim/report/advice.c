@@ -27,10 +27,18 @@ static bool matters(const struct draft *draft, uint64_t cases)
            cases >= real_registrations(draft) / SMALLEST_SHARE && cases >= draft->totals[TOTAL_HITS] / 100;
 }
 
-static bool misses_from(struct draft *draft, uint64_t cases, const char *cause)
+/* While fimrc backs off it cannot tell why a request would have missed, so those are shared out pro rata. */
+static bool misses_matter(const struct draft *draft, uint64_t misses)
 {
-    text_add(&draft->text, "%s of misses %s", share_words(cases, draft->totals[TOTAL_MISSES]).s, cause);
-    return matters(draft, cases);
+    uint64_t unseen = scaled(draft->bypasses[BYPASS_BACKOFF], misses, draft->totals[TOTAL_MISSES]);
+    return misses / draft->report->processes >= FEWEST_CASES && matters(draft, capped_sum(misses, unseen));
+}
+
+static bool misses_from(struct draft *draft, enum miss_reason reason, const char *cause)
+{
+    uint64_t misses = draft->misses[reason];
+    text_add(&draft->text, "%s of misses %s", share_words(misses, draft->totals[TOTAL_MISSES]).s, cause);
+    return misses_matter(draft, misses);
 }
 
 static bool requests_from(struct draft *draft, uint64_t cases, const char *cause)
@@ -68,21 +76,6 @@ static uint64_t needed(uint64_t limit, uint64_t refetched)
     return round_figure(scaled(capped_sum(limit, refetched), 5, 4));
 }
 
-static bool any_domain(const struct draft *draft, bool (*test)(const struct domain_row *))
-{
-    for (size_t i = 0; i < draft->figures->domain_count; i++) {
-        const struct domain_row *domain = &draft->figures->domains[i];
-        if ((domain->hits || domain->misses || domain->bypasses) && test(domain))
-            return true;
-    }
-    return false;
-}
-
-static bool pins(const struct domain_row *domain)
-{
-    return domain->pins;
-}
-
 static bool has_own_cache(const struct domain_row *domain)
 {
     return domain->own_cache;
@@ -101,7 +94,7 @@ static bool short_of_regions(const struct draft *draft)
 
 static bool short_of_resources(const struct draft *draft)
 {
-    return matters(draft, draft->misses[MISS_EVICTED]) && draft->totals[TOTAL_EXHAUSTIONS] > 0;
+    return misses_matter(draft, draft->misses[MISS_EVICTED]) && draft->totals[TOTAL_EXHAUSTIONS] > 0;
 }
 
 static bool raise_bytes(struct draft *draft, uint64_t bytes)
@@ -118,7 +111,7 @@ static bool more_bytes(struct draft *draft)
 {
     uint64_t limit = draft->figures->max_bytes;
     return limit != OPTION_UNLIMITED && !short_of_regions(draft) && !short_of_resources(draft) &&
-           misses_from(draft, draft->misses[MISS_EVICTED], "followed an eviction") &&
+           misses_from(draft, MISS_EVICTED, "followed an eviction") &&
            raise_bytes(draft, needed(limit, draft->totals[TOTAL_REFETCHED_BYTES]));
 }
 
@@ -126,7 +119,7 @@ static bool more_regions(struct draft *draft)
 {
     uint64_t regions = needed(draft->figures->max_regions, draft->totals[TOTAL_REFETCHED_REGIONS]);
     return short_of_regions(draft) && !short_of_resources(draft) &&
-           misses_from(draft, draft->misses[MISS_EVICTED], "followed an eviction") &&
+           misses_from(draft, MISS_EVICTED, "followed an eviction") &&
            recommend(draft, "FIMRC_MAX_REGIONS", count_words(regions).s,
                      "All ranks on a host draw on the device's one supply of regions.");
 }
@@ -136,7 +129,7 @@ static bool more_resources(struct draft *draft)
     uint64_t memlock = draft->figures->memlock_limit;
     if (!short_of_resources(draft))
         return false;
-    misses_from(draft, draft->misses[MISS_EVICTED], "followed an eviction, and the provider ran out of room");
+    misses_from(draft, MISS_EVICTED, "followed an eviction, and the provider ran out of room");
     if (memlock != UINT64_MAX)
         text_add(&draft->text, ": raise the memlock limit (ulimit -l), which is %s.", size_words(memlock).s);
     else
@@ -164,23 +157,20 @@ static bool too_small(struct draft *draft)
 /* No pause in the run was longer than the run. */
 static bool longer_timeout(struct draft *draft)
 {
-    uint64_t seconds = capped_sum(draft->report->elapsed_ns, 0) / NS_PER_SECOND + 1;
+    uint64_t seconds = draft->report->elapsed_ns / NS_PER_SECOND + 1;
     uint64_t tenfold = scaled(draft->options->idle_timeout_ns, 10, NS_PER_SECOND);
     seconds = tenfold && tenfold < seconds ? tenfold : seconds;
     seconds = seconds > 60 ? (seconds + 59) / 60 * 60 : seconds;
     return draft->options->idle_timeout_ns < scaled(seconds, NS_PER_SECOND, 1) &&
-           misses_from(draft, draft->misses[MISS_EXPIRED], "came after the idle timeout") &&
+           misses_from(draft, MISS_EXPIRED, "came after the idle timeout") &&
            recommend(draft, "FIMRC_IDLE_TIMEOUT", time_setting(scaled(seconds, NS_PER_SECOND, 1)).s,
                      "Idle memory stays pinned, and closed keys stay valid, for that long.");
 }
 
 static bool keep_freed(struct draft *draft)
 {
-    uint64_t cases = draft->misses[MISS_FREED];
-    if (cases > draft->totals[TOTAL_MISSES] / 2) /* then these are the entries that died unused */
-        cases = capped_sum(cases, draft->bypasses[BYPASS_BACKOFF]);
     if (draft->options->free_policy == FREE_KEEP || !draft->figures->layers[LAYER_ALLOCATOR].active ||
-        !requests_from(draft, cases, "were for memory that had been freed and allocated again"))
+        !misses_from(draft, MISS_FREED, "were for memory that had been freed and allocated again"))
         return false;
     if (draft->options->free_policy == FREE_DROP && !draft->totals[TOTAL_WRITABLE_KEYS])
         return recommend(draft, "FIMRC_FREE", "auto", "A freed block may stay pinned for 250 ms.");
@@ -192,9 +182,8 @@ static bool keep_freed(struct draft *draft)
 static bool cover_remote(struct draft *draft)
 {
     bool exact = draft->options->remote == REMOTE_AUTO || draft->options->remote == REMOTE_EXACT;
-    return exact && any_domain(draft, could_cover) &&
-           misses_from(draft, draft->misses[MISS_INEXACT_RANGE],
-                       "asked for remote rights on part of a cached region") &&
+    return exact && report_any_domain(draft->report, could_cover) &&
+           misses_from(draft, MISS_INEXACT_RANGE, "asked for remote rights on part of a cached region") &&
            recommend(draft, "FIMRC_REMOTE", "cover",
                      "A peer's key may then reach beyond the range that it was given.");
 }
@@ -213,7 +202,7 @@ static bool keep_remote(struct draft *draft)
 static bool keep_closed(struct draft *draft)
 {
     return draft->options->mode == MODE_SHARE &&
-           misses_from(draft, draft->misses[MISS_CLOSED], "repeated a registration that had been closed") &&
+           misses_from(draft, MISS_CLOSED, "repeated a registration that had been closed") &&
            recommend(draft, "FIMRC_MODE", "cache",
                      "Regions then outlive their close, so not if the program closes to cancel or revoke.");
 }
@@ -260,8 +249,8 @@ static bool all_providers(struct draft *draft)
 static bool start_caching(struct draft *draft)
 {
     const struct report *report = draft->report;
-    if (draft->options->mode != MODE_OBSERVE || !any_domain(draft, pins) ||
-        any_domain(draft, has_own_cache) || report->saved_ns <= report->cost_ns ||
+    if (draft->options->mode != MODE_OBSERVE || !report_pins(draft->report) ||
+        report_any_domain(draft->report, has_own_cache) || report->saved_ns <= report->cost_ns ||
         !requests_from(draft, draft->totals[TOTAL_HITS], "would have been hits"))
         return false;
     recommend(draft, "FIMRC_MODE", "cache", "About ");
@@ -272,7 +261,7 @@ static bool start_caching(struct draft *draft)
 static bool slower_than_provider(struct draft *draft)
 {
     const struct report *report = draft->report;
-    if (!any_domain(draft, has_own_cache) || !matters(draft, draft->totals[TOTAL_FORGONE]))
+    if (!report_any_domain(draft->report, has_own_cache) || !matters(draft, draft->totals[TOTAL_FORGONE]))
         return false;
     if (draft->options->mode == MODE_OBSERVE) {
         text_add(&draft->text,
@@ -292,7 +281,7 @@ static bool slower_than_provider(struct draft *draft)
 
 static bool changing_keys(struct draft *draft)
 {
-    return misses_from(draft, draft->misses[MISS_OTHER_KEY], "asked for another key") &&
+    return misses_from(draft, MISS_OTHER_KEY, "asked for another key") &&
            conclude(draft, ". No setting helps: here a hit needs the program to use the same key again.");
 }
 
@@ -316,8 +305,8 @@ static bool nothing_to_gain(struct draft *draft)
     if (!requests)
         return conclude(draft, "the program registered no memory where fimrc could see it.");
     if (!draft->totals[TOTAL_HITS] && fresh >= requests)
-        return conclude(draft, "no buffer was registered twice.");
-    return !any_domain(draft, pins) &&
+        return conclude(draft, "fimrc saw no buffer registered twice.");
+    return draft->figures->domain_count && !report_pins(draft->report) &&
            conclude(draft, "this provider pins no memory. The counts show what a NIC would be spared.");
 }
 

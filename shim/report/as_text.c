@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { WIDTH = 100 };
+enum { WIDTH = 100, ENOUGH_SAMPLES = 8 };
 
 static size_t column(const struct text *text)
 {
@@ -59,10 +59,18 @@ void report_saving(const struct report *report, struct text *text)
 {
     bool observing = report->options.mode == MODE_OBSERVE, gained = report->saved_ns >= report->cost_ns;
     uint64_t net = gained ? report->saved_ns - report->cost_ns : report->cost_ns - report->saved_ns;
-    if (observing)
-        text_add(text, "caching would have ");
-    text_add(text, "%s about %s (an estimate from measured %s)", gained ? "saved" : "cost", time_words(net).s,
-             observing ? "calls" : "misses");
+    uint64_t samples = report->figures.totals[TOTAL_MISSES];
+    if (!observing && !report_pins(report)) {
+        text_add(text, "no estimate of time saved, since nothing was pinned");
+        return;
+    }
+    text_add(text, "%s%s about %s ", observing ? "caching would have " : "", gained ? "saved" : "cost",
+             time_words(net).s);
+    if (!observing && gained && net && samples / report->processes < ENOUGH_SAMPLES)
+        text_add(text, "(a rough estimate from %" PRIu64 " cold %s; observe mode measures it)", samples,
+                 samples == 1 ? "miss" : "misses");
+    else
+        text_add(text, "(an estimate from measured %s)", observing ? "calls" : "misses");
     if (report->processes > 1)
         text_add(text, ", summed over the processes");
 }

@@ -114,7 +114,7 @@ static uint64_t miss_cost(const struct size_row *sizes, size_t size_class)
     return 0;
 }
 
-/* A hit counts as a saving only where the provider's own cache would not have served it. */
+/* A hit counts as a saving only where the provider pins and its own cache would not have served it. */
 static uint64_t value_of_hits(const struct snapshot *figures)
 {
     const uint64_t *totals = figures->totals;
@@ -124,10 +124,31 @@ static uint64_t value_of_hits(const struct snapshot *figures)
 
     uint64_t gained = 0, hits = 0;
     for (size_t i = 0; i < figures->domain_count; i++) {
-        hits = capped_sum(hits, figures->domains[i].hits);
-        gained = capped_sum(gained, figures->domains[i].own_cache ? 0 : figures->domains[i].hits);
+        const struct domain_row *domain = &figures->domains[i];
+        hits = capped_sum(hits, domain->hits);
+        gained = capped_sum(gained, domain->pins && !domain->own_cache ? domain->hits : 0);
     }
     return scaled(ns, gained, hits);
+}
+
+bool report_any_domain(const struct report *report, bool (*test)(const struct domain_row *))
+{
+    for (size_t i = 0; i < report->figures.domain_count; i++) {
+        const struct domain_row *domain = &report->figures.domains[i];
+        if ((domain->hits || domain->misses || domain->bypasses) && test(domain))
+            return true;
+    }
+    return false;
+}
+
+static bool pins(const struct domain_row *domain)
+{
+    return domain->pins;
+}
+
+bool report_pins(const struct report *report)
+{
+    return report_any_domain(report, pins);
 }
 
 void report_estimate(struct report *report)

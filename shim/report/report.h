@@ -77,6 +77,10 @@ uint64_t capped_sum(uint64_t one, uint64_t other);
 /* value * part / whole, without overflow; 0 if whole is 0. */
 uint64_t scaled(uint64_t value, uint64_t part, uint64_t whole);
 
+/* These ask only the domains that had requests. */
+bool report_any_domain(const struct report *report, bool (*test)(const struct domain_row *));
+bool report_pins(const struct report *report);
+
 /* Sets saved_ns and cost_ns from one process's figures. */
 void report_estimate(struct report *report);
 

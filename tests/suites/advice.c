@@ -46,7 +46,7 @@ static const struct {
     {"shared_memory", "shared_memory", "", "shared"},
     {"userfaultfd", "userfaultfd", "BLOCK_USERFAULTFD=1 FIMRC_USERFAULTFD=yes", "cycle 2 64K 40"},
     {"providers", "providers", "FIMRC_PROVIDERS=^pin", "cycle 2 64K 40"},
-    {"start_caching", "start_caching", "FIMRC_MODE=observe", "cycle 1 8M 400"},
+    {"start_caching", "start_caching", "FIMRC_MODE=observe", "cycle 1 2M 10000"},
     {"changing_keys", "changing_keys", "FI_PIN_MR_MODE=0", "keys 1", "keys 0"},
 };
 
@@ -80,7 +80,7 @@ static const struct {
     const char *name, *command, *cause;
 } fruitless[] = {
     {"no_requests", "workload cycle 1 4K 0", "registered no memory"},
-    {"no_reuse", "workload once", "no buffer was registered twice"},
+    {"no_reuse", "workload once", "no buffer registered twice"},
     {"software_provider", "PROVIDER=tcp workload cycle", "pins no memory"},
 };
 

@@ -53,7 +53,7 @@ TEST(the_text_says_what_happened_at_a_glance, HOST)
         "hits       36    90%\n",
         "misses      4    10%  first use 4\n",
         "bypasses    0\n",
-        "an estimate",
+        "estimate from",
         "evictions 0",
         "invalidations 0",
         "bytes 4 MiB (limit 1 GiB)",
@@ -67,6 +67,13 @@ TEST(the_text_says_what_happened_at_a_glance, HOST)
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
         assert_contains(run.err, parts[i]);
     ck_assert(!strstr(run.err, "advice"));
+}
+
+TEST(no_saving_is_claimed_where_nothing_pins, HOST)
+{
+    struct run run = passes(run_preloaded("PROVIDER=tcp workload cycle 1 4K 1000"));
+    assert_counter(run, "totals.hits", ==, 999);
+    assert_counter(run, "estimate.saved_ns", ==, 0);
 }
 
 TEST(a_bad_value_gets_one_line_and_the_default, HOST)
