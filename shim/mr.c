@@ -31,7 +31,7 @@ struct latest_attr {
         uint64_t reserved;
         int cuda;
     } device;
-    void *hmem_data;     /* from 1.19, with FI_HMEM */
+    void *hmem_data;     /* from 1.19 */
     size_t page_size;    /* from 1.22 */
     const void *base_mr; /* from 2.0 */
     size_t sub_mr_cnt;
@@ -262,8 +262,9 @@ static void read_attr(const struct fabric_domain *wrapper, const struct latest_a
     if (wrapper->has_hmem) {
         ours->iface = theirs->iface;
         ours->device = theirs->device;
-        ours->hmem_data = wrapper->api_version >= FI_VERSION(1, 19) ? theirs->hmem_data : NULL;
     }
+    if (wrapper->api_version >= FI_VERSION(1, 19))
+        ours->hmem_data = theirs->hmem_data;
     if (wrapper->api_version >= FI_VERSION(1, 22))
         ours->page_size = theirs->page_size;
     if (wrapper->api_version >= FI_VERSION(2, 0)) {
@@ -304,8 +305,8 @@ static bool is_ordinary(const struct fabric_domain *wrapper, const struct latest
     const uint32_t version = wrapper->api_version;
     return attr->iov_count == 1 && attr->mr_iov && !attr->offset &&
            (version < FI_VERSION(1, 5) || !attr->auth_key_size) &&
-           (!wrapper->has_hmem ||
-            (attr->iface == FI_HMEM_SYSTEM && (version < FI_VERSION(1, 19) || !attr->hmem_data))) &&
+           (!wrapper->has_hmem || attr->iface == FI_HMEM_SYSTEM) &&
+           (version < FI_VERSION(1, 19) || !attr->hmem_data) &&
            (version < FI_VERSION(1, 22) || !attr->page_size) &&
            (version < FI_VERSION(2, 0) || (!attr->base_mr && !attr->sub_mr_cnt));
 }
