@@ -70,8 +70,7 @@ static inline int fimrc_loaded(void)
     return fimrc_find_api() != NULL;
 }
 
-/* Registrations that overlap the range, now or later, stay cached whatever the limits and the idle timeout.
- */
+/* Registrations that overlap the range, now or later, are exempt from the limits and the idle timeout. */
 static inline int fimrc_pin(const void *address, size_t length)
 {
     return fimrc_loaded() ? fimrc_find_api()->pin(address, length) : -ENOSYS;
@@ -101,8 +100,7 @@ static inline int fimrc_invalidate(const void *address, size_t length)
     return fimrc_loaded() ? fimrc_find_api()->invalidate(address, length) : -ENOSYS;
 }
 
-/* Closes every idle registration that is not pinned, before it returns. Those in use close with their last
- * holder. */
+/* Closes every registration that is not pinned: idle ones now, and the rest with their last holder. */
 static inline int fimrc_flush(void)
 {
     return fimrc_loaded() ? fimrc_find_api()->flush() : -ENOSYS;

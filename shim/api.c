@@ -21,6 +21,7 @@ static bool to_range(const void *address, size_t length, struct range *range)
 
 static int add_mark(enum mark mark, const void *address, size_t length)
 {
+    const int saved_errno = errno;
     struct range range;
 
     if (!to_range(address, length, &range))
@@ -33,11 +34,13 @@ static int add_mark(enum mark mark, const void *address, size_t length)
         cache_invalidate(range, CAUSE_FLUSHED);
         cache_reap();
     }
+    errno = saved_errno;
     return 0;
 }
 
 static int remove_mark(enum mark mark, const void *address, size_t length)
 {
+    const int saved_errno = errno;
     struct range range;
 
     if (!to_range(address, length, &range))
@@ -46,6 +49,7 @@ static int remove_mark(enum mark mark, const void *address, size_t length)
         return -ENOENT;
     if (runtime_started() && mark == MARK_PINNED)
         cache_rekeep(range, marks_pin);
+    errno = saved_errno;
     return 0;
 }
 
@@ -102,6 +106,8 @@ static const uint64_t *find_counter(const struct snapshot *snapshot, const char 
         size_t offset;
     } counters[] = {TOTALS(TOTAL_NAMED) MISS_REASONS(MISS_NAMED) BYPASS_REASONS(BYPASS_NAMED)};
 
+    if (strncmp(name, "totals.", strlen("totals.")) == 0 && !strchr(name + strlen("totals."), '.'))
+        name += strlen("totals.");
     for (size_t i = 0; i < COUNT_OF(counters); i++)
         if (strcmp(name, counters[i].name) == 0)
             return (const uint64_t *)((const char *)snapshot + counters[i].offset);

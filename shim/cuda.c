@@ -1,6 +1,7 @@
 #include "shim/cuda.h"
 
 #include "cache/change.h"
+#include "cache/service.h"
 #include "shim/log.h"
 
 #include <dlfcn.h>
@@ -10,6 +11,10 @@
 /* Values of CUpointer_attribute. */
 enum attribute { BUFFER_ID = 7, IS_MANAGED = 8, RANGE_START = 11, RANGE_SIZE = 12 };
 enum { MOST_ALLOCATIONS = 4096 };
+
+/* Polling takes at most a fiftieth of a core, so it slows down when there are very many allocations. */
+#define POLL_NS (5 * MILLISECOND)
+enum { POLL_REST = 50 };
 
 struct allocation {
     struct range registered; /* spans its entries */
@@ -22,6 +27,7 @@ static pthread_once_t driver_once = PTHREAD_ONCE_INIT;
 static struct lock allocations_lock; /* its holder calls the driver, but waits for no other lock of ours */
 static struct allocation allocations[MOST_ALLOCATIONS];
 static _Atomic uint32_t allocation_count;
+static atomic_bool ever_watched;
 
 static void load_driver(void)
 {
@@ -80,31 +86,53 @@ bool cuda_watch(struct range range)
         allocations[i] = (struct allocation){range, id};
         allocation_count++;
     }
+    ever_watched = true;
     lock_drop(&allocations_lock);
+    if (i == 0)
+        cache_wake_reaper(); /* which polls only while there are allocations */
     return i < MOST_ALLOCATIONS;
 }
 
-void cuda_close_stale(void)
+/* Ends the entries of freed allocations, and forgets the allocations that have none. The lock is held. */
+static void sweep(void)
 {
-    static atomic_bool ever_stale;
-
-    if (!allocation_count && !ever_stale)
-        return;
-    lock_take(&allocations_lock);
     for (uint32_t i = allocation_count; i-- > 0;) {
         const struct range range = allocations[i].registered;
         if (cache_may_overlap(range) && cuda_buffer_id(range) == allocations[i].id)
             continue;
         cache_invalidate(range, CAUSE_FREED);
-        ever_stale = true;
         allocations[i] = allocations[--allocation_count];
     }
+}
+
+void cuda_close_stale(void)
+{
+    if (!ever_watched)
+        return;
+    lock_take(&allocations_lock);
+    sweep();
     lock_drop(&allocations_lock);
     cache_reap(); /* also for what another thread has just found */
+}
+
+uint64_t cuda_chores(uint64_t now_ns)
+{
+    static uint64_t due_ns;
+
+    if (!allocation_count)
+        return NEVER;
+    if (now_ns < due_ns)
+        return due_ns;
+    if (lock_try(&allocations_lock)) {
+        sweep();
+        lock_drop(&allocations_lock);
+    }
+    return due_ns = now_ns + smaller(larger(POLL_NS, (clock_ns() - now_ns) * POLL_REST), SECOND);
 }
 
 void cuda_forked(void)
 {
     allocations_lock.word = 0;
     allocation_count = 0;
+    ever_watched = false;
 }

@@ -16,6 +16,8 @@ struct range cuda_widen(struct range range, size_t limit);
 bool cuda_watch(struct range range);
 /* Closes the entries of freed allocations, whose keys could collide with a new registration's on EFA. */
 void cuda_close_stale(void);
+/* For the reaper: finds freed allocations with no call from the program. Returns when to run next. */
+uint64_t cuda_chores(uint64_t now_ns);
 void cuda_forked(void);
 
 #endif

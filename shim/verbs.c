@@ -20,8 +20,7 @@
 enum { MOST_DOMAINS = 256 };
 enum { ACCESS_RELAXED_ORDERING = 1 << 20 };
 
-/* Any other flag passes through: on-demand paging pins nothing, and a window may be bound where we cannot
- * see. */
+/* Other flags pass through: on-demand paging pins nothing, and windows are bound where we cannot see. */
 static const unsigned cacheable_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
                                          IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
                                          IBV_ACCESS_ZERO_BASED | ACCESS_RELAXED_ORDERING;
@@ -33,6 +32,7 @@ enum function {
     REREG,
     DEREG,
     DEALLOC_PD,
+    UNIMPORT_PD,
     CLOSE_DEVICE,
     QUERY_DEVICE,
     FUNCTION_COUNT
@@ -61,9 +61,9 @@ static _Atomic uint32_t domains_used;
 /* The library is held for good, so that the answer can be kept. */
 static void *next(enum function function, const void *caller)
 {
-    static const char *const names[] = {"ibv_reg_mr",       "ibv_reg_mr_iova", "ibv_reg_mr_iova2",
-                                        "ibv_rereg_mr",     "ibv_dereg_mr",    "ibv_dealloc_pd",
-                                        "ibv_close_device", "ibv_query_device"};
+    static const char *const names[] = {"ibv_reg_mr",      "ibv_reg_mr_iova",  "ibv_reg_mr_iova2",
+                                        "ibv_rereg_mr",    "ibv_dereg_mr",     "ibv_dealloc_pd",
+                                        "ibv_unimport_pd", "ibv_close_device", "ibv_query_device"};
 
     if (unlikely(!functions[function])) {
         const int saved_errno = errno;
@@ -119,8 +119,9 @@ static int close_for_real(const struct space *space, struct entry *entry)
     return entry->front[0] ? 0 : deregister(peek(entry->handle));
 }
 
-static struct domain *open_domain(struct ibv_pd *pd)
+static struct domain *open_domain(struct ibv_pd *pd, const void *caller)
 {
+    __typeof__(ibv_query_device) *query = next(QUERY_DEVICE, caller);
     struct domain *domain = calloc(1, sizeof *domain);
     struct ibv_device_attr *device = calloc(1, sizeof *device);
 
@@ -133,7 +134,7 @@ static struct domain *open_domain(struct ibv_pd *pd)
                                              .remote_rights = RIGHTS_REMOTE,
                                              .close = close_for_real};
         domain_open(domain, "libibverbs", pd->context->device->name, NULL);
-        if (domain->caching && device && NEXT(QUERY_DEVICE, ibv_query_device)(pd->context, device) == 0)
+        if (domain->caching && device && query && query(pd->context, device) == 0)
             limits_note_device((uint64_t)device->max_mr);
     }
     free(device);
@@ -141,7 +142,7 @@ static struct domain *open_domain(struct ibv_pd *pd)
 }
 
 /* Two threads may each add the same domain; both records are used and both are drained. */
-static NOINLINE struct domain *add_domain(struct ibv_pd *pd)
+static NOINLINE struct domain *add_domain(struct ibv_pd *pd, const void *caller)
 {
     for (uint32_t i = 0; i < MOST_DOMAINS; i++) {
         struct ibv_pd *expected = NULL;
@@ -150,7 +151,7 @@ static NOINLINE struct domain *add_domain(struct ibv_pd *pd)
         for (uint32_t used = domains_used; used <= i;)
             atomic_compare_exchange_weak(&domains_used, &used, i + 1);
 
-        struct domain *domain = open_domain(pd);
+        struct domain *domain = open_domain(pd, caller);
         domains[i].context = pd->context;
         domains[i].domain = domain;
         domains[i].pd = domain ? pd : NULL;
@@ -159,12 +160,12 @@ static NOINLINE struct domain *add_domain(struct ibv_pd *pd)
     return NULL;
 }
 
-static struct domain *domain_of(struct ibv_pd *pd)
+static struct domain *domain_of(struct ibv_pd *pd, const void *caller)
 {
     for (uint32_t i = 0; i < domains_used; i++)
         if (domains[i].pd == pd)
             return domains[i].domain;
-    return add_domain(pd);
+    return add_domain(pd, caller);
 }
 
 static int perform(struct call *call, struct range range)
@@ -181,6 +182,14 @@ static int perform(struct call *call, struct range range)
     return call->handle ? 0 : errno > 0 ? -errno : -EINVAL;
 }
 
+/* libibverbs' own ibv_reg_mr calls ibv_reg_mr_iova2, which comes back here and must not be served either. */
+static void forward(struct call *call)
+{
+    provider_depth++;
+    perform(call, call->request.range);
+    provider_depth--;
+}
+
 static bool prepare(struct call *call, struct entry *entry)
 {
     entry->front[0] = NULL;
@@ -189,10 +198,11 @@ static bool prepare(struct call *call, struct entry *entry)
 
 static uint8_t rights_of(unsigned access)
 {
-    return (
-        uint8_t)(RIGHT_SEND | (access & IBV_ACCESS_LOCAL_WRITE ? RIGHT_RECV : 0) |
-                 (access & IBV_ACCESS_REMOTE_READ ? RIGHT_REMOTE_READ : 0) |
-                 (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) ? RIGHT_REMOTE_WRITE : 0));
+    const unsigned peer_writes = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+
+    return RIGHT_SEND | (access & IBV_ACCESS_LOCAL_WRITE ? RIGHT_RECV : 0) |
+           (access & IBV_ACCESS_REMOTE_READ ? RIGHT_REMOTE_READ : 0) |
+           (access & peer_writes ? RIGHT_REMOTE_WRITE : 0);
 }
 
 static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd, void *address, size_t length,
@@ -207,7 +217,8 @@ static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd,
         return NULL;
     }
 
-    struct domain *domain = pd && !provider_depth && wanted() && from_program(caller) ? domain_of(pd) : NULL;
+    struct domain *domain =
+        pd && !provider_depth && wanted() && from_program(caller) ? domain_of(pd, caller) : NULL;
     struct verbs_call verbs = {
         {&front_end, domain,
          .request = {.range = range, .key = iova - range.start, .rights = rights_of(access)}},
@@ -218,7 +229,7 @@ static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd,
     const struct variant variant = {.access = access};
     errno = saved_errno;
     if (!domain)
-        perform(&verbs.call, range);
+        forward(&verbs.call);
     else if (range.end <= range.start || (access & ~cacheable_access))
         serve_uncached(&verbs.call, BYPASS_ARGUMENTS);
     else
@@ -274,8 +285,7 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
                                      : IBV_REREG_MR_ERR_INPUT;
 }
 
-/* Before the provider's call, while the pointers still mean these objects. If it fails, a later request
- * starts anew. */
+/* Before the real call, while the pointers still mean these objects. If that fails, caching starts anew. */
 static void close_domains(const struct ibv_pd *pd, const struct ibv_context *context)
 {
     const int saved_errno = errno;
@@ -296,6 +306,14 @@ EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 {
     close_domains(pd, NULL);
     return NEXT(DEALLOC_PD, ibv_dealloc_pd) ? NEXT(DEALLOC_PD, ibv_dealloc_pd)(pd) : ENOSYS;
+}
+
+/* It frees the object as ibv_dealloc_pd does, so the next domain may have its address. */
+EXPORT void ibv_unimport_pd(struct ibv_pd *pd)
+{
+    close_domains(pd, NULL);
+    if (NEXT(UNIMPORT_PD, ibv_unimport_pd))
+        NEXT(UNIMPORT_PD, ibv_unimport_pd)(pd);
 }
 
 EXPORT int ibv_close_device(struct ibv_context *context)
