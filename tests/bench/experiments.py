@@ -97,10 +97,11 @@ def cold_buffers():
                                Row("targets", title + "fresh mappings", NO_PRELOAD, target, cpu=True),
                                f"hits == 0 and {all_real}", all_real, rounds=101)
         # The walk starts past the limits, or the closes that a filling cache puts off would go uncounted.
-        command = "FIMRC_MAX_BYTES=64M arena pin 1M 160" if size == "1M" else "arena pin 4K 40000"
-        yield with_and_without(f"cold-arena-{size}", count, command,
+        # A round spans 4 MiB, so that each has its share of the merges.
+        slices = 4 if size == "1M" else 1024
+        yield with_and_without(f"cold-arena-{size}", slices, f"FIMRC_MAX_BYTES=64M arena pin {size} {40 * slices}",
                                Row("targets", title + "a walk through an arena", NO_PRELOAD, target),
-                               f"hits == 0 and {all_real} and evictions > 0", all_real)
+                               f"hits == 0 and {all_real} and evictions > 0", all_real, rounds=15)
 
 
 def programs():
