@@ -56,6 +56,15 @@ CASE(widens)
     EXPECT_THAT(pin->counters->registrations, <=, SLICES / 10);
 }
 
+CASE(widens_an_early_block)
+{
+    char *block = filled_block(SLICES * SPACING);
+
+    start();
+    use_slices(block, LOCAL_RIGHTS, false);
+    EXPECT_THAT(pin->counters->registrations, <=, SLICES / 10);
+}
+
 CASE(stays_exact)
 {
     start();
@@ -73,9 +82,9 @@ CASE(falls_back_to_what_was_asked)
 
 CASE(widens_within_the_limit)
 {
+    start();
     char *block = filled_block(SLICES * SPACING);
 
-    start();
     for (size_t i = 0; i < SLICES; i++)
         EXPECT_THAT(use(block + i * SPACING, SLICE, LOCAL_RIGHTS).length, <=, number_argument(0, 0));
     EXPECT_THAT(pin->counters->registrations, <, SLICES);
@@ -104,9 +113,9 @@ CASE(leaves_a_sparse_block_sparse)
 CASE(merges)
 {
     size_t asked = (size_t)CHUNK * CHUNKS;
-    char *chunks = !strcmp(argument(0, ""), "block") ? filled_block(asked) : map_filled(asked, 'A');
 
     start();
+    char *chunks = !strcmp(argument(0, ""), "block") ? filled_block(asked) : map_filled(asked, 'A');
     for (size_t i = 0; i < CHUNKS; i++)
         use(chunks + i * CHUNK, CHUNK, rights_argument(1));
     uint64_t first_pass = pin->counters->registrations;
@@ -119,9 +128,9 @@ CASE(merges)
 
 CASE(never_merges_remote_ranges)
 {
+    start();
     char *chunks = filled_block(100 * CHUNK);
 
-    start();
     for (size_t i = 0; i < 199; i++)
         EXPECT_THAT(use(chunks + i % 100 * CHUNK + i / 100 * (CHUNK / 2), CHUNK, REMOTE_RIGHTS).length, ==,
                     CHUNK);

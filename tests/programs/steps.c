@@ -4,9 +4,11 @@
  *   use:START+LENGTH:RIGHTS[:DETAIL]...   register, check what came back, and close
  *   hold:...                              the same, but leave it open
  *   close  bind  enable  refresh          act on the region held last
- *   domain[:DETAIL]                       go on with another domain; `leave` closes the current one
+ *   domain[:DETAILS]                      go on with another domain; `leave` closes the current one
  *   sleep=MS   regions=N   bytes=N        pause; cap the pin provider (`error=N` chooses its refusal)
  *   real=N   live=N   live-soon=N         expect that many real registrations so far, or still open
+ *   flags=N   pinned-kib-soon=N           expect the provider's last call to have had these; expect VmPin
+ *   discard=LENGTH                        replace the first pages of the mapping
  *
  * RIGHTS are letters: s(end) r(eceive) i(n, FI_READ) o(ut, FI_WRITE), and R and W for the remote ones.
  */
@@ -188,19 +190,21 @@ static void open_domain(const char *detail)
 
     current++;
     current->info = info;
-    info->caps |= is(detail, "rma-event") ? FI_RMA_EVENT : is(detail, "hmem") ? FI_HMEM : 0;
-    if (is(detail, "one-thread"))
+    info->caps |= strstr(detail, "rma-event") ? FI_RMA_EVENT : 0;
+    info->caps |= strstr(detail, "hmem") ? FI_HMEM : 0;
+    info->caps |= strstr(detail, "atomic") ? FI_ATOMIC : 0;
+    if (strstr(detail, "one-thread"))
         info->domain_attr->threading = FI_THREAD_DOMAIN;
-    if (is(detail, "av-auth-key"))
+    if (strstr(detail, "av-auth-key"))
         info->domain_attr->auth_key_size = SIZE_MAX;
-    if (is(detail, "api2") || is(detail, "av-auth-key"))
+    if (strstr(detail, "api2") || strstr(detail, "av-auth-key"))
         info->fabric_attr->api_version = FI_VERSION(2, 0);
     EXPECT_OK(fi_fabric(info->fabric_attr, &current->fabric, NULL));
-    if (is(detail, "domain2"))
+    if (strstr(detail, "domain2"))
         EXPECT_OK(current->fabric->ops->domain2(current->fabric, info, &current->domain, 0, NULL));
     else
         EXPECT_OK(fi_domain(current->fabric, info, &current->domain, NULL));
-    if (is(detail, "async"))
+    if (strstr(detail, "async"))
         EXPECT_OK(fi_domain_bind(current->domain, &queue, FI_REG_MR));
 }
 
@@ -245,6 +249,12 @@ static void set_or_expect(const char *verb)
         pin->settings->error = -(int)value;
     else if (is(verb, "real"))
         EXPECT_THAT(pin->counters->registrations, ==, value);
+    else if (is(verb, "pinned-kib-soon"))
+        EXPECT_SOON(process_status("VmPin") == (long)value);
+    else if (is(verb, "discard"))
+        EXPECT_OK(madvise(arena, value, MADV_DONTNEED));
+    else if (is(verb, "flags"))
+        EXPECT_THAT(pin->counters->last_flags, ==, value);
     else if (is(verb, "live"))
         EXPECT_THAT(pin->counters->live_regions, ==, value);
     else if (is(verb, "live-soon"))

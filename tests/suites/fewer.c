@@ -9,6 +9,11 @@ TEST(slices_of_one_block_come_to_hit_and_never_reach_past_it, ANY_HOST)
     assert_counter(passes(run_preloaded(ROOMY "fewer widens local")), "totals.widened", >, 0);
 }
 
+TEST(a_block_allocated_before_the_first_fabric_is_widened_too, HOST)
+{
+    passes(run_preloaded(ROOMY "fewer widens_an_early_block"));
+}
+
 TEST(remote_slices_widen_only_under_cover, HOST)
 {
     passes(run_preloaded("fewer stays_exact remote"));

@@ -111,7 +111,7 @@ static const struct script passed_through[] = {
     PASSES("with FI_RMA_EVENT as a flag", "", "", "use:0+4K:s:flag=56", "arguments"),
     PASSES("with FI_MR_SINGLE_USE", "", "", "use:0+4K:s:regattr:flag=41", "arguments"),
     PASSES("with an offset", "", "", "use:0+4K:s:offset=8", "arguments"),
-    PASSES("with hmem_data", "", "domain:api2", "use:0+4K:s:regattr:word=10", "arguments"),
+    PASSES("with hmem_data", "", "domain:api2,hmem", "use:0+4K:s:regattr:word=10", "arguments"),
     PASSES("with a page size", "", "domain:api2", "use:0+4K:s:regattr:word=11", "arguments"),
     PASSES("with a base region", "", "domain:api2", "use:0+4K:s:regattr:word=12", "arguments"),
     PASSES("for device memory", "", "domain:hmem", "use:0+4K:s:regattr:iface=3", "device_memory"),
@@ -149,6 +149,21 @@ TEST_EACH(a_provider_is_cached_only_if_another_thread_may_close, HOST, providers
 
     script.settings = text_of("FI_PIN_NAME=%s", script.name);
     play_on(script.name, &script);
+}
+
+/* EFA makes a send buffer remotely readable, and refuses libfabric's private flag from 2.5 on. */
+static const struct script efa[] = {
+    {"no private flag is added", "FI_PIN_NAME=efa", "use:0+4K:s flags=0 use:0+4K:s:shared flags=0",
+     "totals.misses", 1},
+    {"a send buffer serves only itself", "FI_PIN_NAME=efa",
+     "use:0+64K:s use:0+64K:s real=1 use:0+4K:s real=2"},
+    {"atomics pass through", "FI_PIN_NAME=efa", "domain:atomic " TWICE("use:0+4K:r") "real=2",
+     "bypasses.domain", 2},
+};
+
+TEST_EACH(on_a_provider_named_efa, ANY_HOST, efa)
+{
+    play_on("efa", &efa[row]);
 }
 
 #define FOUR_BUFFERS "use:0+64K:s use:128K+64K:s use:256K+64K:s use:384K+64K:s "
@@ -219,4 +234,20 @@ TEST_EACH(a_repeated_request_hits_and_counts_once_on, ANY_HOST, software)
 TEST_EACH(a_repeated_request_hits_and_counts_once_over, ANY_RDMA, verbs)
 {
     assert_counter(play_on(verbs[row], &repeated), "totals.requests", ==, 3);
+}
+
+/* With libfabric's own cache on, as it is by default, a plain close would unpin nothing. */
+static const struct script beneath[] = {
+    {"an entry is unpinned with its pages", "",
+     "use:0+64K:s pinned-kib-soon=64 discard=64K pinned-kib-soon=0"},
+    {"a bypass is unpinned at its close", "FIMRC_MIN_SIZE=1M",
+     "hold:0+64K:s pinned-kib-soon=64 close pinned-kib-soon=0"},
+    {"remote rights are covered", "", "use:0+64K:RW use:4K+4K:R use:8K+4K:s", "totals.hits", 2},
+    {"but not once it is off", "FI_MR_CACHE_MAX_COUNT=0", "use:0+64K:RW use:4K+4K:R use:8K+4K:s",
+     "totals.hits", 0},
+};
+
+TEST_EACH(above_the_cache_of_verbs, ANY_RDMA, beneath)
+{
+    play_on("verbs", &beneath[row]);
 }
