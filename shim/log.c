@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LINE_SIZE = 400, FULL_PIPE_WAIT_MS = 1000 };
+enum { LINE_SIZE = 320, FULL_PIPE_WAIT_MS = 1000 };
 
 static int write_all(int fd, const char *data, size_t length)
 {

@@ -9,7 +9,7 @@
 
 /*
  * One line on stderr in one write, if FIMRC_LOG lets it through. It adds the prefix and the newline, cuts
- * the line at 400 bytes and uses under 1 KiB of stack. The conversions are those of text_add().
+ * the line at 320 bytes and uses about 1 KiB of stack. The conversions are those of text_add().
  */
 void log_line(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

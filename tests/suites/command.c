@@ -145,6 +145,17 @@ TEST(options_shows_the_values_in_force, HOST)
     ck_assert_int_eq(run_plain("FIMRC_FREE=later fimrc options").status, 1);
 }
 
+TEST(a_setuid_program_ignores_the_variables_and_stays_off, HOST)
+{
+    if (run_shell("cp $BUILD/fimrc /usr/bin/id . && chown 65534 fimrc id && chmod u+s fimrc id && ./id | "
+                  "grep euid=65534")
+            .status != 0)
+        skip("no setuid program can be made here");
+    struct run run = passes(run_plain("FIMRC_MODE=cache FIMRC_STATS=/dev/null ./fimrc options"));
+    assert_contains(run.out, "FIMRC_MODE=off");
+    assert_contains(run.out, "FIMRC_STATS=off");
+}
+
 TEST(every_command_has_help_and_there_is_a_version, HOST)
 {
     passes(run_shell("for c in '' run report doctor options; do fimrc $c --help | grep -q \"^Usage: fimrc "

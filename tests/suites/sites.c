@@ -49,6 +49,12 @@ TEST(the_busiest_site_comes_first_and_hits_are_not_counted, ANY_HOST)
     ck_assert(!strstr(json_dumps(json_object_get(run.report, "sites"), 0), "libfimrc"));
 }
 
+TEST(frames_of_libfabric_are_skipped, HOST)
+{
+    struct run run = with_sites("PROVIDER='tcp;ofi_rxm' RIGHTS=remote workload once");
+    assert_contains(innermost(run.report, "module"), "/workload");
+}
+
 TEST(the_command_merges_sites_and_adds_the_callers_line, HOST)
 {
     with_sites("FIMRC_STATS=1.json workload sites 6");
