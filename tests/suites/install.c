@@ -20,7 +20,8 @@ static const struct {
 } ways[] = {
     {"tarball", "tar", UNPACK MAKE "-C source install DESTDIR=$PWD/root PREFIX=/usr"},
     {"git_url", "git",
-     "[ -e $ROOT/.git ] || { echo the sources are not a git clone; exit 77; }; git clone -q --depth 1 "
+     "[ -e $ROOT/.git ] && git -C $ROOT rev-parse HEAD || { echo git cannot read the sources; exit 77; }; "
+     "git clone -q --depth 1 "
      "file://$ROOT source && " MAKE
      "-C source install PREFIX=$PWD/root/usr LIBDIR=$PWD/root/usr/lib64/fimrc"},
     {"deb", "dpkg-shlibdeps",
