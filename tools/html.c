@@ -28,7 +28,7 @@ static const char head[] =
     "table{width:100%;border-collapse:collapse}td,th{padding:.25em .5em .25em 0;text-align:left;"
     "vertical-align:top}tr+tr{border-top:1px solid var(--line)}\n"
     ".n{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}"
-    ".plot{width:40%;vertical-align:middle}\n"
+    ".plot{width:40%;vertical-align:middle}.wide .plot{width:15%}\n"
     ".bar{display:flex;height:.9em}.wide>.bar{height:1.6em}.bar i{min-width:2px}\n"
     ".hits{background:#2b7bd1}.misses{background:#e8930c}.bypasses{background:#8b93a1}\n"
     ".key{display:inline-block;width:.75em;height:.75em;margin-right:.35em}\n"
