@@ -1,0 +1,150 @@
+#include "tests/programs/safety/safety.h"
+
+#include <sched.h>
+#include <stdio.h>
+
+enum { MAX_DESCRIPTOR = 1024 };
+
+struct fid_domain *domain;
+pthread_t churners[CHURNERS];
+_Atomic uint64_t churned;
+static atomic_bool stopping;
+
+void open_pin(void)
+{
+    domain = open_link("pin").domain;
+}
+
+bool argument_is(int index, const char *word)
+{
+    return !strcmp(argument(index, ""), word);
+}
+
+bool is_fresh(char *buffer)
+{
+    static _Atomic unsigned transfers;
+    int byte = (int)(++transfers % 255 + 1);
+
+    return transfer_carries(domain, buffer, SIZE, LOCAL_RIGHTS, byte + (byte == (unsigned char)*buffer));
+}
+
+bool is_cached(char *buffer)
+{
+    EXPECT(is_fresh(buffer));
+    uint64_t calls = pin->counters->calls;
+    EXPECT(is_fresh(buffer));
+    return pin->counters->calls == calls;
+}
+
+char *cached_mapping(void)
+{
+    char *buffer = map_filled(SIZE, 0);
+
+    EXPECT(is_cached(buffer));
+    return buffer;
+}
+
+void replace_by_madvise(char *buffer)
+{
+    EXPECT_OK(madvise(buffer, SIZE, MADV_DONTNEED));
+}
+
+/* The new mapping goes around libc, so only the munmap can have told anyone. */
+void replace_by_munmap(char *buffer)
+{
+    EXPECT_OK(munmap(buffer, SIZE));
+    EXPECT(RAW(mmap, buffer, SIZE, READ_WRITE, ANONYMOUS | MAP_FIXED_NOREPLACE, -1) == (long)buffer);
+}
+
+void replace_by_asm(char *buffer)
+{
+    EXPECT_OK(RAW(madvise, buffer, SIZE, MADV_DONTNEED));
+}
+
+void expect_noticed(void (*replace)(char *), char *buffer)
+{
+    replace(buffer);
+    EXPECT(wait_for_unpin(buffer, SIZE));
+    EXPECT(is_fresh(buffer));
+}
+
+void expect_cache_at_work(void (*replace)(char *))
+{
+    char *buffer = cached_mapping();
+
+    expect_noticed(replace, buffer);
+    EXPECT_OK(munmap(buffer, SIZE));
+}
+
+void expect_nothing_pinned(void)
+{
+    EXPECT_SOON(pin->counters->live_regions == 0);
+}
+
+/* Two transfers each, so that fimrc has no cause to back off. */
+void churn_once(uint64_t *seed)
+{
+    uint64_t choice = next_random(seed);
+    size_t size = 4 * KIB << choice % 7;
+    bool mapped = choice >> 8 & 1;
+    char *buffer = mapped ? map_filled(size, 0) : malloc(size);
+
+    for (int turn = 0; turn < 2; turn++)
+        EXPECT(transfer_carries(domain, buffer, size, LOCAL_RIGHTS, (int)next_random(seed)));
+    if (mapped)
+        EXPECT_OK(munmap(buffer, size));
+    else
+        free(buffer);
+    churned++;
+}
+
+static void *churn(void *first_seed)
+{
+    for (uint64_t seed = (uintptr_t)first_seed; !stopping; pthread_testcancel())
+        churn_once(&seed);
+    return NULL;
+}
+
+void start_churn(void)
+{
+    static uintptr_t seeds;
+    uint64_t before = churned;
+
+    stopping = false;
+    for (int i = 0; i < CHURNERS; i++)
+        churners[i] = spawn_thread(churn, (void *)++seeds);
+    while (churned < before + CHURNERS)
+        sleep_ms(1);
+}
+
+void stop_churn(void)
+{
+    stopping = true;
+    for (int i = 0; i < CHURNERS; i++)
+        join_thread(churners[i]);
+}
+
+int find_descriptor(int first, const char *text)
+{
+    for (int descriptor = first; descriptor < MAX_DESCRIPTOR; descriptor++) {
+        char path[64], target[256] = "";
+
+        snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+        if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, text))
+            return descriptor;
+    }
+    return -1;
+}
+
+/* safety without CALL PROGRAM [ARGUMENT]... */
+CASE(without)
+{
+    const char *words[16] = {NULL};
+
+    EXPECT(argument_is(0, "userfaultfd") || argument_is(0, "membarrier"));
+    refuse_call(argument_is(0, "userfaultfd") ? SYS_userfaultfd : SYS_membarrier, EPERM);
+    for (int i = 0; i < 15; i++)
+        words[i] = argument(i + 1, NULL);
+    execvp(words[0], (char **)words);
+    fail_program("cannot run %s", words[0]);
+}

@@ -1,0 +1,34 @@
+# The safety tests' extra programs, their long runs, and the run of the whole library under UBSan.
+STALE_PARTS := $(call test_objects,tests/programs/stale/*.c) $(SUPPORT)
+STATIC_JEMALLOC := $(wildcard $(shell $(CC) -print-file-name=libjemalloc_pic.a))
+
+# `stale` with an allocator linked into the executable.
+$(TEST_BUILD)/programs/stale-hidden-heap: $(TEST_BUILD)/objects/plugins/hidden_heap.o $(STALE_PARTS)
+	$(CC) $(TEST_LINK) -o $@ $^ -lfabric $(URING_LIBS)
+$(TEST_BUILD)/programs/stale-jemalloc: $(STALE_PARTS) $(STATIC_JEMALLOC)
+	$(CC) $(TEST_LINK) -rdynamic -o $@ $^ -lfabric $(URING_LIBS) -lm -lstdc++
+$(TEST_BUILD)/programs/stale-hidden-heap $(TEST_BUILD)/programs/stale-jemalloc: | $(TEST_BUILD)/programs/stale
+test-programs: $(TEST_BUILD)/programs/stale-hidden-heap $(if $(STATIC_JEMALLOC),$(TEST_BUILD)/programs/stale-jemalloc)
+
+.PHONY: soak stale-matrix check-ubsan
+STRESS_OPERATIONS ?= 10000000
+soak: test-programs
+	STRESS_OPERATIONS=$(STRESS_OPERATIONS) $(RUNNER) stress/no_byte_is_stale_and
+
+# Every way in every row on soft-RoCE. The emulated machine has an environment of its own, hence the nesting.
+stale-matrix: test-programs
+	VM_TIMEOUT=7200 tests/vm/rdma-vm "STALE_EVERY_WAY=1 TEST_CACHE='$(TEST_CACHE)' LIBFABRIC2='$(LIBFABRIC2)' \
+		$(RUNNER) --guest \$$($(RUNNER) --list --rdma stale/)"
+
+# Only the library is built again. The runner uses the one beside its own folder, so it is copied there.
+# A finding traps, which needs no run-time library in the preload: the test fails with SIGILL, status 132.
+UBSAN_BUILD := $(BUILD)/ubsan
+UBSAN_FLAGS := -fsanitize=undefined -fsanitize-undefined-trap-on-error
+UBSAN_TESTS := layers/ watcher/ limits/ reuse/a_ fewer/ differential/ failures/ life/nothing life/the_ \
+	neighbours/every_form stale/nothing_is_stale_or_left_pinned/settled stress/no_byte_is_stale_and
+check-ubsan: test-programs
+	$(MAKE) BUILD=$(UBSAN_BUILD) CFLAGS='$(CFLAGS) $(UBSAN_FLAGS)' $(UBSAN_BUILD)/libfimrc.so
+	mkdir -p $(UBSAN_BUILD)/tests
+	cp -f $(RUNNER) $(UBSAN_BUILD)/tests/
+	ln -sf $(abspath $(addprefix $(TEST_BUILD)/,programs plugins provider)) $(UBSAN_BUILD)/tests/
+	$(UBSAN_BUILD)/tests/run --host $(UBSAN_TESTS)

@@ -1,0 +1,92 @@
+/* The life of a process. tests/suites/watcher.c has the program that closes every descriptor. */
+#include "tests/safety/checks.h"
+
+#include <stdlib.h>
+
+enum { STACK_PROMISE = 2048 };
+
+static const char *const events[] = {
+    "forks_among_busy_threads",
+    "forks_while_a_thread_is_inside_the_provider",
+    "forks_from_inside_a_registration",
+    "forks_around_libc",
+    "vforks",
+    "spawns",
+    "execs",
+    "daemonises",
+    "exits_while_threads_register",
+    "ends_threads",
+    "has_a_cancellation_pending",
+    "is_cancelled_inside_the_provider",
+    "cancels_busy_threads",
+    "unmaps_in_a_signal_handler",
+};
+
+TEST_EACH(nothing_hangs_or_goes_stale_in_a_program_that, HOST, events)
+{
+    passes_either_way("", events[row]);
+}
+
+TEST(a_daemon_gets_a_watcher_of_its_own, HOST)
+{
+    passes(run_preloaded(PATIENT "safety daemonises watched"));
+}
+
+static const struct {
+    const char *name, *arguments;
+} endings[] = {
+    {"as the last thread", "alone"},
+    {"before another thread first registers", "before"},
+    {"while another thread carries on", "after"},
+};
+
+TEST_EACH(the_process_ends_and_reports_when_main_calls_pthread_exit, HOST, endings)
+{
+    struct run run = passes_either_way("", text_of("ends_its_main_thread %s", endings[row].arguments));
+
+    assert_counter(run, "totals.hits", >, 0);
+}
+
+TEST(the_watcher_outlasts_the_main_thread, HOST)
+{
+    passes(run_preloaded(PATIENT "safety ends_its_main_thread after watched"));
+}
+
+/* The pin provider holds a reference to libfabric, so only without it can libfabric really go. */
+static const struct {
+    const char *name, *command;
+} unloadings[] = {
+    {"after its domain is closed", "env -u FI_PROVIDER_PATH unload unloads tcp closed"},
+    {"with idle entries", "env -u FI_PROVIDER_PATH unload unloads tcp open"},
+    {"with idle entries that pin", "unload unloads pin open"},
+};
+
+TEST_EACH(memory_can_be_released_once_libfabric_is_unloaded, ANY_HOST, unloadings)
+{
+    assert_counter(passes(run_preloaded("%s", unloadings[row].command)), "totals.hits", ==, 4);
+}
+
+TEST(a_late_destructor_can_release_and_register, ANY_HOST)
+{
+    assert_contains(passes(run_preloaded("unload leaves_it_to_a_destructor pin")).out, "released");
+}
+
+static const char *const stack_settings[] = {"FIMRC_USERFAULTFD=try", "FIMRC_USERFAULTFD=no",
+                                             "FIMRC_VERIFY=yes"};
+
+/* Beyond what the same calls need without fimrc. Lazy binding is the loader's cost, and varies by processor.
+ */
+TEST_EACH(hooks_and_misses_use_under_2_KiB_of_stack, HOST, stack_settings)
+{
+    char *plain = passes(run_plain("LD_BIND_NOW=1 safety measures_its_stack")).out;
+    char *preloaded =
+        passes(run_preloaded("LD_BIND_NOW=1 %s safety measures_its_stack", stack_settings[row])).out;
+
+    assert_contains(preloaded, "eviction");
+    while (*preloaded) {
+        const char *step = strsep(&preloaded, " ");
+        strsep(&plain, " ");
+        long extra = strtol(strsep(&preloaded, "\n"), NULL, 10) - strtol(strsep(&plain, "\n"), NULL, 10);
+        ck_assert_msg(extra < STACK_PROMISE, "%s takes %ld more bytes of stack", step, extra);
+    }
+}

@@ -1,0 +1,84 @@
+/* No way of replacing pages leaves a registration stale or pinned. tests/programs/stale has the ways. */
+#include "tests/safety/checks.h"
+
+#include <stdlib.h>
+
+#define OWN_CACHE_OFF "FI_MR_CACHE_MAX_COUNT=0 "
+#define SETTLE "STALE_SETTLE=1 "
+#define NO_WATCHER "FIMRC_USERFAULTFD=no "
+
+static void assert_all_ways_pass(struct run run)
+{
+    char *verdicts = run.out;
+
+    run.out = ""; /* a failure shows the faults alone */
+    passes(run);
+    assert_contains(verdicts, "control ok");
+    for (const char *line; (line = strsep(&verdicts, "\n"));)
+        if (strstr(line, " skipped"))
+            note("%s", line);
+}
+
+TEST(the_ways_fool_a_cache_that_watches_nothing, HOST)
+{
+    struct run run = passes(run_plain("STALE_NAIVE=1 STALE_ALLOW=read_only stale pin"));
+
+    assert_contains(run.out, "munmap_whole STALE");
+}
+
+/* The pin provider has no cache of its own, and refuses read-only memory. */
+static const struct {
+    const char *name, *settings, *allowed;
+} on_pin[] = {
+    {"at once", "", ""},
+    {"settled", SETTLE, ""},
+    {"at once without userfaultfd", NO_WATCHER, "unwatched"},
+    {"settled without userfaultfd", SETTLE NO_WATCHER, "unwatched"},
+};
+
+TEST_EACH(nothing_is_stale_or_left_pinned, ANY_HOST, on_pin)
+{
+    assert_all_ways_pass(run_preloaded(STALE_SETTINGS "%s STALE_ALLOW=read_only,%s stale pin",
+                                       on_pin[row].settings, on_pin[row].allowed));
+}
+
+static const char *const options[] = {"VERIFY=yes", "USERFAULTFD=yes", "FREE=drop", "SHARED_MEMORY=yes"};
+
+TEST_EACH(nothing_is_stale_or_left_pinned_under, HOST, options)
+{
+    assert_all_ways_pass(
+        run_preloaded(STALE_SETTINGS SETTLE "FIMRC_%s STALE_ALLOW=read_only stale pin", options[row]));
+}
+
+TEST(nothing_is_stale_or_left_pinned_where_userfaultfd_is_blocked, HOST)
+{
+    assert_all_ways_pass(run_preloaded(STALE_SETTINGS SETTLE "STALE_ALLOW=read_only,unwatched "
+                                                             "safety without userfaultfd stale pin"));
+}
+
+/* Emulation is slow, so each row takes a sample of the ways. `make stale-matrix` has every row take all. */
+static const struct {
+    const char *name, *settings, *allowed, *sample;
+} on_verbs[] = {
+    {"own cache on at once", "", "read_only", "'race_*' uring_madvise"},
+    {"own cache on settled", SETTLE, "read_only", "free_mmapped asm_madvise file_punch"},
+    {"own cache off at once", OWN_CACHE_OFF, "", "cow_read_only free_heap_trim"},
+    {"own cache off settled", OWN_CACHE_OFF SETTLE, "", "munmap_hugetlb unaligned_hugetlb"},
+    {"own cache on at once without userfaultfd", NO_WATCHER, "read_only,unwatched",
+     "asm_munmap stack_cached"},
+    {"own cache on settled without userfaultfd", NO_WATCHER SETTLE, "read_only,unwatched",
+     "madv_dontneed dlclose"},
+    {"own cache off at once without userfaultfd", NO_WATCHER OWN_CACHE_OFF, "unwatched",
+     "mremap_target fork_after"},
+    {"own cache off settled without userfaultfd", NO_WATCHER OWN_CACHE_OFF SETTLE, "unwatched",
+     "realloc_move sbrk"},
+};
+
+TEST_EACH(nothing_is_stale_or_left_pinned_on_verbs, ANY_RDMA, on_verbs)
+{
+    const char *ways = getenv("STALE_EVERY_WAY") ? "'*'" : on_verbs[row].sample;
+
+    assert_all_ways_pass(run_preloaded(STALE_SETTINGS
+                                       "FI_PROVIDER=verbs %s STALE_ALLOW=%s stale verbs control %s",
+                                       on_verbs[row].settings, on_verbs[row].allowed, ways));
+}
