@@ -8,7 +8,7 @@ void (*forwarder_callback)(void *start, size_t length);
 
 #define NEXT(name)                                                                                           \
     ({                                                                                                       \
-        static __typeof__(name) *_Atomic next;                                                               \
+        static __typeof__(name) *next;                                                                       \
         next ? next : (next = dlsym(RTLD_NEXT, #name));                                                      \
     })
 

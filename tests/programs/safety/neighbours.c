@@ -203,7 +203,9 @@ CASE(registers_in_the_middle_of_a_release)
     open_pin();
     set_forwarder_callback(register_in_between);
     for (int i = 0; i < 3; i++) {
-        char *buffer = awaited = cached_mapping();
+        char *buffer = cached_mapping();
+
+        awaited = buffer;
         expect_noticed(replacements[i], buffer);
         EXPECT(!awaited);
     }
