@@ -116,3 +116,10 @@ TEST_EACH(libfabric_and_fimrc_both_see_releases_with_its_monitor, ANY_RDMA, moni
         PATIENT "FIMRC_PROVIDERS=pin FI_MR_CACHE_MONITOR=%s safety lives_beside_libfabrics_monitor %s",
         monitors[row].monitor, monitors[row].order));
 }
+
+/* Here both watch the same domain. memhooks is the default, which tests/suites/stale.c runs under. */
+TEST(nothing_is_stale_on_a_domain_with_libfabrics_userfaultfd_monitor, ANY_RDMA)
+{
+    passes(run_preloaded(STALE_SETTINGS "FI_PROVIDER=verbs FI_MR_CACHE_MONITOR=userfaultfd STALE_SETTLE=1 "
+                                        "STALE_ALLOW=unwatched stale verbs free_mmapped madv_dontneed"));
+}

@@ -46,6 +46,11 @@ TEST(verify_notices_an_unseen_unmap_without_userfaultfd, HOST)
     passes(run_preloaded(PATIENT "FIMRC_VERIFY=yes FIMRC_USERFAULTFD=no safety registers_what_asm_unmapped"));
 }
 
+TEST(verify_notices_any_replaced_page_where_it_may_read_page_frames, HOST)
+{
+    passes(run_preloaded(PATIENT "FIMRC_VERIFY=yes FIMRC_USERFAULTFD=no safety replaces_pages_unseen"));
+}
+
 TEST(fimrcs_threads_sleep_beside_an_entry_that_never_expires, HOST)
 {
     passes(run_preloaded(PATIENT "safety goes_quiet"));

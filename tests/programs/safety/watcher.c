@@ -116,6 +116,27 @@ CASE(registers_what_asm_unmapped)
     expect_nothing_pinned();
 }
 
+static void need_page_frames(const char *resident)
+{
+    uint64_t entry = 0;
+    int pagemap = open("/proc/self/pagemap", O_RDONLY);
+
+    if (pread(pagemap, &entry, sizeof entry, (uintptr_t)resident / PAGE * sizeof entry) < 0 || !(entry << 9))
+        skip_program("page frames are hidden from a process without CAP_SYS_ADMIN");
+}
+
+CASE(replaces_pages_unseen)
+{
+    open_pin();
+    char *buffer = cached_mapping();
+    need_page_frames(buffer);
+    for (size_t page = 0; page < SIZE / PAGE; page++) {
+        EXPECT_OK(RAW(madvise, buffer + page * PAGE, PAGE, MADV_DONTNEED));
+        EXPECT(is_cached(buffer));
+    }
+    EXPECT_SOON(pin->counters->live_regions == 1);
+}
+
 static long switches(int who)
 {
     struct rusage usage;

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <threads.h>
 
 static char *on_stack;
@@ -94,6 +95,28 @@ WAY(stack_of_a_c11_thread, UNCACHEABLE)
         EXPECT(thrd_create(&thread, lend_stack, NULL) == thrd_success);
         borrow_stack();
         EXPECT(thrd_join(thread, NULL) == thrd_success);
+        released();
+    }
+}
+
+static void lend_timer_stack(union sigval unused)
+{
+    lend_stack(NULL);
+}
+
+/* libc starts a thread for each expiry, with no call that a hook could see. */
+WAY(stack_of_a_timer_thread, UNCACHEABLE)
+{
+    struct sigevent expiry = {.sigev_notify = SIGEV_THREAD, .sigev_notify_function = lend_timer_stack};
+    timer_t timer;
+
+    prepare_loan();
+    EXPECT_OK(timer_create(CLOCK_MONOTONIC, &expiry, &timer));
+    long threads = process_status("Threads");
+    for (int turn = 0; turn < 2; turn++) {
+        EXPECT_OK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL));
+        borrow_stack();
+        EXPECT_SOON(process_status("Threads") == threads);
         released();
     }
 }
