@@ -310,7 +310,7 @@ static bool nothing_to_gain(struct draft *draft)
            conclude(draft, "this provider pins no memory. The counts show what a NIC would be spared.");
 }
 
-/* Each writes its text and says whether it applies. Every one has a test in which following it helps. */
+/* Each writes its text and says whether it applies. */
 static const struct {
     const char *id;
     bool (*write)(struct draft *draft);
