@@ -24,11 +24,15 @@ stale-matrix: test-programs
 # A finding traps, which needs no run-time library in the preload: the test fails with SIGILL, status 132.
 UBSAN_BUILD := $(BUILD)/ubsan
 UBSAN_FLAGS := -fsanitize=undefined -fsanitize-undefined-trap-on-error
-UBSAN_TESTS := layers/ watcher/ limits/ reuse/a_ fewer/ differential/ failures/ life/nothing life/the_ \
-	neighbours/every_form stale/nothing_is_stale_or_left_pinned/settled stress/no_byte_is_stale_and
+UBSAN_TESTS := layers/ watcher/*/lost_to watcher/*/busy_later watcher/verify_notices limits/calls_pass \
+	limits/*membarrier reuse/a_request reuse/an_option fewer/consecutive fewer/eviction fewer/a_parked \
+	differential/ life/*/forks_among life/*/ends_threads life/the_watcher neighbours/*delete*jemalloc \
+	report/every report/the_text report/a_bad report/an_unknown report/observing sites/the_busiest \
+	stale/*_under/ stress/no_byte_is_stale_and
 check-ubsan: test-programs
 	$(MAKE) BUILD=$(UBSAN_BUILD) CFLAGS='$(CFLAGS) $(UBSAN_FLAGS)' $(UBSAN_BUILD)/libfimrc.so
 	mkdir -p $(UBSAN_BUILD)/tests
 	cp -f $(RUNNER) $(UBSAN_BUILD)/tests/
 	ln -sf $(abspath $(addprefix $(TEST_BUILD)/,programs plugins provider)) $(UBSAN_BUILD)/tests/
-	$(UBSAN_BUILD)/tests/run --host $(UBSAN_TESTS)
+	ln -sf $(abspath $(BUILD))/fimrc $(UBSAN_BUILD)/
+	set -f; $(UBSAN_BUILD)/tests/run --host $(UBSAN_TESTS)
