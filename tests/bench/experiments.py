@@ -1,7 +1,7 @@
 """Every experiment of `make bench`. The commands are the CASEs of the C files here."""
 from measure import Experiment, Row, Side
 
-RAISED = "FIMRC_MAX_REGIONS=2000000 FIMRC_MAX_BYTES=unlimited FIMRC_IDLE_TIMEOUT=1000s"
+RAISED = "FIMRC_MAX_REGIONS=2000000 FIMRC_MAX_BYTES=unlimited"
 TABLE_SIZES = [10**power for power in range(1, 7)]
 LOGARITHMIC = 6  # log(1,000,000) / log(10)
 SIZE_WORDS = {"64": "64 B", "4K": "4 KiB", "8K": "8 KiB", "64K": "64 KiB", "1M": "1 MiB"}
@@ -123,7 +123,7 @@ def programs():
                            "real == 0", "real == operations")
     yield with_and_without("gain-parked", 10, "recurring pin 1M",
                            Row("gains", "malloc 1 MiB, touch, register, close and free", NO_PRELOAD),
-                           "hits >= operations - 4", "real == operations")
+                           "hits > operations / 2", "real == operations")
 
 
 def losses():

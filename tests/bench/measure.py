@@ -65,7 +65,8 @@ class Worker:
         env.update(word.split("=", 1) for word in words if "=" in word)
         env["FI_PROVIDER_PATH"] = f"{paths.build}/tests/provider"
         if side.kind == "fimrc":
-            env.update(LD_PRELOAD=f"{paths.build}/libfimrc.so", FIMRC_STATS=self.report)
+            # A side may wait longer for its turn than the default timeout allows.
+            env.update(LD_PRELOAD=f"{paths.build}/libfimrc.so", FIMRC_STATS=self.report, FIMRC_IDLE_TIMEOUT="1000s")
         program = paths.ucx if side.kind == "ucx" else f"{paths.build}/bench/worker"
         self.errors = open(os.path.join(self.folder.name, "errors"), "w+")
         self.process = subprocess.Popen([program] + [word for word in words if "=" not in word], env=env,
