@@ -40,9 +40,8 @@ def bars(title, peer, colour, wanted, records):
     if not found:
         return
     yield from heading(title, [("fimrc", OURS), (peer.format(**found[0][1]["versions"]), colour)])
-    longest = max(record["medians"][side] for _, record, *sides in found for side in sides)
     for place, (label, record, ours, theirs) in enumerate(found):
-        top = 55 + 38 * place
+        top, longest = 55 + 38 * place, max(record["medians"][ours], record["medians"][theirs])
         yield text(140, top + 18, label, "end")
         for y, side, fill in ((top, ours, OURS), (top + 15, theirs, colour)):
             length = 260 * record["medians"][side] / longest
@@ -75,7 +74,7 @@ def lines(title, record):
 
 def write(results, path):
     records = {record["name"]: record for record in results["experiments"] if "rows" in record}
-    panels = [(0, 0, bars("A hit: register and close", "UCX {ucx}, bare get and put", UCX, HOST_BARS, records)),
+    panels = [(0, 0, bars("A hit (each pair to its own scale)", "UCX {ucx}, bare get and put", UCX, HOST_BARS, records)),
               (WIDTH // 2, 0, bars("A hit on soft-RoCE, in an emulated machine", "libfabric {libfabric}'s cache",
                                    LIBFABRIC, ROCE_BARS, records))]
     for place, (name, title) in enumerate((("hit", "Hit"), ("miss", "Miss"), ("invalidation", "Invalidation (madvise)"))):
