@@ -3,7 +3,6 @@
 #include "cache/tree.h"
 
 enum { SLOT_FREE, SLOT_TAKEN, SLOT_READY /* plus the cause */ };
-enum { GRANULES_TO_SCAN = 32 };
 #define READER_PATIENCE_NS (200 * MILLISECOND)
 
 static struct range posted(const struct posted_range *slot)
@@ -26,21 +25,11 @@ static uint32_t post(struct posted_range *slots, uint32_t count, struct range ra
     return count;
 }
 
-static bool filter_passes(struct range range)
-{
-    if (range_size(range) > GRANULES_TO_SCAN << FILTER_SHIFT)
-        return true;
-    for (uintptr_t granule = range.start >> FILTER_SHIFT; granule <= (range.end - 1) >> FILTER_SHIFT;
-         granule++)
-        if (peek(*filter_cell(granule << FILTER_SHIFT)))
-            return true;
-    return false;
-}
-
 bool cache_may_overlap(struct range range)
 {
     struct walk walk;
-    return range.start < range.end && cache_alive() && filter_passes(range) &&
+    return range.start < range.end && cache_alive() &&
+           (range_size(range) > SHORT_RANGE || !cache_surely_clear(range)) &&
            (tree_overlapping(&walk, range) || !tree_walk_valid(&walk));
 }
 

@@ -7,19 +7,46 @@
 
 #include "cache/lease.h"
 
-/* The filter counts the entries on each granule of the address space, which wraps around it. */
-enum { FILTER_SHIFT = 12, FILTER_SIZE = 1 << 22 };
+/*
+ * The filter has a cell for each granule of the address space, which wraps around it. A cell is 0 if no entry
+ * lies there. Otherwise it counts them, and gives one gap that they all leave, by its distances from the
+ * granule's two ends: the blocks between registered ones are the likeliest to be freed.
+ */
+enum { GRANULE = 1 << 12, FILTER_SIZE = 1 << 22, GAP_UNIT = 16, GAP_BITS = 9, COUNT_SHIFT = 2 * GAP_BITS };
 
-ALWAYS_INLINE _Atomic uint16_t *filter_cell(uintptr_t address)
+ALWAYS_INLINE _Atomic uint32_t *filter_cell(uintptr_t address)
 {
-    return &layout.filter[(address >> FILTER_SHIFT) % FILTER_SIZE];
+    return &layout.filter[address / GRANULE % FILTER_SIZE];
 }
 
-/* True only if no entry lies on a range of at most one granule's length. */
+ALWAYS_INLINE uint32_t gap_start(uint32_t cell)
+{
+    return cell % (1 << GAP_BITS) * GAP_UNIT;
+}
+
+ALWAYS_INLINE uint32_t gap_end(uint32_t cell)
+{
+    return GRANULE - gap_start(cell >> GAP_BITS);
+}
+
+/* For a range within one granule. */
+ALWAYS_INLINE bool granule_clear(uintptr_t start, uintptr_t end)
+{
+    const uint32_t cell = peek(*filter_cell(start));
+    return !cell || (start % GRANULE >= gap_start(cell) && (end - 1) % GRANULE < gap_end(cell));
+}
+
+/* True only if no entry lies on the range. It looks at every granule, so the range should be short. */
 ALWAYS_INLINE bool cache_surely_clear(struct range range)
 {
-    return !(peek(*filter_cell(range.start)) | peek(*filter_cell(range.end - 1)));
+    for (uintptr_t border; unlikely((border = range.start | (GRANULE - 1)) < range.end - 1);
+         range.start = border + 1)
+        if (!granule_clear(range.start, border + 1))
+            return false;
+    return granule_clear(range.start, range.end);
 }
+
+enum { SHORT_RANGE = 32 * GRANULE };
 
 /* Whether an entry, even a pending or a dead one, may overlap the range. */
 bool cache_may_overlap(struct range range);

@@ -197,14 +197,14 @@ void holders_clear_hits(uint32_t space_id)
 {
     for (uint32_t id = LAST_RESORT; id <= peek(last_id); id++)
         for (uint32_t i = 0; i < HIT_CLASSES; i++)
-            if (peek(holders[id]->hits[space_id][i]))
-                poke(holders[id]->hits[space_id][i], 0);
+            if (peek(holders[id]->hits[hit_counter(space_id, i)]))
+                poke(holders[id]->hits[hit_counter(space_id, i)], 0);
 }
 
 uint64_t cache_space_hits(const struct space *space, uint32_t hit_class)
 {
     uint64_t hits = 0;
     for (uint32_t id = LAST_RESORT; id <= last_id; id++)
-        hits += peek(holders[id]->hits[space->id][hit_class]);
+        hits += peek(holders[id]->hits[hit_counter(space->id, hit_class)]);
     return hits;
 }

@@ -17,7 +17,7 @@ bool index_start(void)
     layout.hints = sys_reserve(most_hints * sizeof *layout.hints);
     layout.filter = sys_reserve(FILTER_SIZE * sizeof *layout.filter);
     buckets = sys_reserve((table.config.capacity + FEWEST_BUCKETS) * sizeof *buckets);
-    poke(layout.hint_mask, FEWEST_HINTS - HINT_WAYS);
+    poke(layout.hint_count, FEWEST_HINTS);
     return layout.hints && layout.filter && buckets;
 }
 
@@ -29,29 +29,74 @@ void index_clear(void)
     keyed_count = 0;
 }
 
-void index_hint(const struct request *request, const struct entry *entry)
+static bool hint_is_spent(uint32_t index, const struct entry *successor)
 {
-    _Atomic uint32_t *ways =
-        hint_bucket(kind_of(request->space, request->rights), request->range, request->key);
-    uint32_t moving = index_of(entry);
+    return index == index_of(successor) || !entry_live(entry_at(index));
+}
 
-    for (uint32_t way = 0; way < HINT_WAYS; way++) {
-        const uint32_t displaced = peek(ways[way]);
-        poke(ways[way], moving);
-        if (displaced == index_of(entry) || !entry_live(entry_at(displaced)))
-            return;
-        moving = displaced;
+/* The hint that was in the place moves to a spent one nearby, or else over any of those. */
+void index_hint(uint32_t place, const struct entry *entry)
+{
+    const uint32_t displaced = peek(layout.hints[place]);
+    uint32_t way = 1;
+
+    poke(layout.hints[place], index_of(entry));
+    if (hint_is_spent(displaced, entry))
+        return;
+    while (way < HINT_WAYS && !hint_is_spent(peek(layout.hints[place ^ way]), entry))
+        way++;
+    poke(layout.hints[place ^ (way < HINT_WAYS ? way : 1 + displaced % (HINT_WAYS - 1))], displaced);
+}
+
+/* The hints for slices are lost, and are learnt again from the tree. */
+static void double_hints(void)
+{
+    const uint64_t count = peek(layout.hint_count);
+
+    for (uint64_t i = 0; i < count; i++)
+        poke(layout.hints[i], 0);
+    poke(layout.hint_count, 2 * count);
+    for (uint32_t index = 1; index <= table.high; index++) {
+        const struct entry *entry = entry_at(index);
+        if (entry_live(entry))
+            index_hint(hint_place(peek(entry->kind), peek(entry->start), range_size(entry_range(entry)),
+                                  peek(entry->key)),
+                       entry);
     }
 }
 
-/* A count that reaches the top stays there. */
-static void count_granules(struct range range, int32_t step)
+/* Takes the bytes from `from` to `to` out of a cell's gap, which keeps the larger part that is left. */
+static uint32_t narrow_gap(uint32_t cell, uintptr_t from, uintptr_t to)
 {
-    const uint64_t granules = ((range.end - 1) >> FILTER_SHIFT) - (range.start >> FILTER_SHIFT) + 1;
+    uint64_t low = gap_start(cell), high = gap_end(cell);
+
+    from = from / GAP_UNIT * GAP_UNIT;
+    to = (to + GAP_UNIT - 1) / GAP_UNIT * GAP_UNIT;
+    if (from - smaller(from, low) > high - smaller(high, to))
+        high = smaller(high, from);
+    else
+        low = larger(low, to);
+    return (uint32_t)(cell >> COUNT_SHIFT << COUNT_SHIFT | (GRANULE - high) / GAP_UNIT << GAP_BITS |
+                      low / GAP_UNIT);
+}
+
+/* A count that reaches the top stays there. A gap widens again only when the last entry has left its granule.
+ */
+static void count_granules(struct range range, bool adding)
+{
+    const uint64_t granules = (range.end - 1) / GRANULE - range.start / GRANULE + 1;
+    const bool wraps = granules > FILTER_SIZE;
+
     for (uint64_t i = 0; i < smaller(granules, FILTER_SIZE); i++) {
-        _Atomic uint16_t *cell = filter_cell(range.start + (i << FILTER_SHIFT));
-        if (peek(*cell) != UINT16_MAX)
-            poke(*cell, (uint16_t)(peek(*cell) + step));
+        const uintptr_t base = (range.start / GRANULE + i) * GRANULE;
+        const uint32_t cell = peek(*filter_cell(base)), count = cell >> COUNT_SHIFT;
+        const uint32_t step = count == UINT32_MAX >> COUNT_SHIFT ? 0 : 1U << COUNT_SHIFT;
+        if (adding)
+            poke(*filter_cell(base),
+                 narrow_gap(cell, i || wraps ? 0 : range.start - base, smaller(range.end - base, GRANULE)) +
+                     step);
+        else
+            poke(*filter_cell(base), count == 1 ? 0 : cell - step);
     }
 }
 
@@ -83,16 +128,9 @@ static void double_buckets(void)
 
 void index_add(struct entry *entry)
 {
-    const uint32_t hints = peek(layout.hint_mask) + HINT_WAYS;
-
-    if (hints < most_hints && hints < table.entries * HINTS_PER_ENTRY) {
-        /* The new mask bit picks one of two halves, so a copy keeps every hint where it will be looked for.
-         */
-        for (uint32_t i = 0; i < hints; i++)
-            poke(layout.hints[hints + i], peek(layout.hints[i]));
-        poke(layout.hint_mask, 2 * hints - HINT_WAYS);
-    }
-    count_granules(entry_range(entry), 1);
+    if (peek(layout.hint_count) < smaller(most_hints, (uint64_t)table.entries * HINTS_PER_ENTRY))
+        double_hints();
+    count_granules(entry_range(entry), true);
     if (!space_of(entry)->keyed)
         return;
     if (++keyed_count > 2 * bucket_count)
@@ -102,7 +140,7 @@ void index_add(struct entry *entry)
 
 void index_drop(struct entry *entry)
 {
-    count_granules(entry_range(entry), -1);
+    count_granules(entry_range(entry), false);
     if (!space_of(entry)->keyed)
         return;
     uint32_t *link = bucket_of(space_of(entry)->domain, peek(entry->key));

@@ -12,6 +12,9 @@
 
 enum { HINT_WAYS = 4, LARGEST_PAGE = 1 << 16, MAX_CHANGES = 128, MAX_QUEUED = 256 };
 
+#define HINT_SPREAD 0x4d6f3000
+#define HINT_MULTIPLIER UINT64_C(0x5a79e3779b97f4a7)
+
 struct posted_range {
     _Atomic uintptr_t start, end;
     _Atomic uint32_t claim;
@@ -35,12 +38,12 @@ struct ephemeral {
 enum { SERVING = 1, DIVERTED = 2 };
 enum { LIFE_NONE, LIFE_STARTING, LIFE_READY };
 
-/* Where the tables are. Set once, but for the mask. */
+/* Where the tables are. Set once, but for the count of hints. */
 struct layout {
     _Alignas(64) struct entry *entries; /* index 0 is no entry, and its gate is always shut */
     _Atomic uint32_t *hints;            /* guesses from a request's hash to an index; never cleaned */
-    _Atomic uint32_t hint_mask;
-    _Atomic uint16_t *filter;
+    _Atomic uint64_t hint_count;
+    _Atomic uint32_t *filter;
 };
 
 extern HIDDEN struct ephemeral ephemeral;
@@ -52,10 +55,15 @@ extern HIDDEN __thread struct holder *quick_holder;
 struct holder *holder_self(void);
 int lease_settle(struct entry *entry);
 
-ALWAYS_INLINE _Atomic uint32_t *hint_bucket(uint32_t kind, struct range range, uint64_t key)
+/*
+ * The place of a request's first hint; the others are at this place xor 1, 2 and 3. The multiplier steps by
+ * the golden ratio for each page, so the buffers of a pool spread evenly, where a random hash would make some
+ * collide.
+ */
+ALWAYS_INLINE uint32_t hint_place(uint64_t kind, uintptr_t start, size_t size, uint64_t key)
 {
-    const uint64_t hash = scramble(range.start + (range.end << 21) + (key << 7) + ((uint64_t)kind << 44));
-    return &layout.hints[(uint32_t)((hash >> 40) ^ (hash >> 17)) & peek(layout.hint_mask)];
+    const uint64_t hash = (start + (size + key + kind) * HINT_SPREAD) * HINT_MULTIPLIER;
+    return (uint32_t)((hash >> 32) * peek(layout.hint_count) >> 32);
 }
 
 ALWAYS_INLINE bool lease_serving(void)
@@ -68,6 +76,11 @@ ALWAYS_INLINE void lease_touch(struct entry *entry)
 {
     if (unlikely(peek(entry->use) != USE_FRESH)) /* tested first, so that sharers only read the line */
         poke(entry->use, USE_FRESH);
+}
+
+ALWAYS_INLINE void lease_count_hit(struct holder *self, size_t counter)
+{
+    poke(self->hits[counter], peek(self->hits[counter]) + 1);
 }
 
 ALWAYS_INLINE uint16_t lease_probe(struct share *share, uint32_t count, const struct entry *entry, bool fence)
@@ -87,27 +100,40 @@ ALWAYS_INLINE bool lease_conclude(struct share *share, uint32_t count, bool take
     return taken;
 }
 
-/* Leases the first hinted entry if it is exactly what is asked for. cache_lookup() does all the rest. */
-ALWAYS_INLINE struct entry *lease_quick(struct holder *self, const struct space *space, uint32_t kind,
-                                        struct range range, uint64_t key, void *tag)
+/* A field that cannot change while we probe an open gate. A plain read lets the compiler compare it in place.
+ */
+#define SETTLED(type, field) (*(const type *)&(field))
+
+ALWAYS_INLINE bool lease_matches(const struct entry *entry, uint32_t kind, uintptr_t start, size_t size,
+                                 uint64_t key)
 {
-    const uint32_t index = peek(*hint_bucket(kind, range, key));
+    return SETTLED(uint16_t, entry->kind) == kind && SETTLED(uint64_t, entry->key) == key &&
+           SETTLED(uintptr_t, entry->start) == start && SETTLED(uintptr_t, entry->end) - start == size;
+}
+
+/* Leases the first hinted entry if it is exactly what is asked for. cache_lookup() does all the rest. */
+ALWAYS_INLINE struct entry *lease_quick(struct holder *self, uint32_t kind, uintptr_t start, size_t size,
+                                        uint64_t key, void *tag, const bool *exclusive)
+{
+    const size_t index = peek(layout.hints[hint_place(kind, start, size, key)]);
     struct entry *entry = &layout.entries[index];
     struct share *share = &self->shares[index];
-    const uint32_t count = peek(share->count);
 
     if (unlikely(!lease_serving()))
         return NULL;
+    const uint32_t count = peek(share->count);
     const uint16_t gate = lease_probe(share, count, entry, false);
-    if (unlikely(peek(entry->start) != range.start || peek(entry->end) != range.end ||
-                 peek(entry->kind) != kind || peek(entry->key) != key))
-        goto decline;
-    if (likely(gate == self->id && count == share->when_idle))
+    if (likely(gate == self->id && count == share->when_idle)) {
+        if (unlikely(!lease_matches(entry, kind, start, size, key)))
+            goto decline;
         poke(entry->tag, tag);
-    else if ((gate != self->id && gate != GATE_ANYONE) || space->exclusive || peek(entry->tag) != tag)
+    } else if ((gate != self->id && gate != GATE_ANYONE) || *exclusive || peek(entry->tag) != tag ||
+               !lease_matches(entry, kind, start, size, key)) {
         goto decline;
+    }
     lease_conclude(share, count, true);
     lease_touch(entry);
+    lease_count_hit(self, entry->counter);
     return entry;
 
 decline:

@@ -82,10 +82,9 @@ static bool still_candidate(const struct entry *entry, const struct request *req
 
 static struct entry *lease_hinted(struct holder *self, const struct request *request)
 {
-    const _Atomic uint32_t *ways =
-        hint_bucket(kind_of(request->space, request->rights), request->range, request->key);
+    const uint32_t place = request_hint_place(request);
     for (uint32_t way = 0; way < HINT_WAYS; way++) {
-        struct entry *entry = entry_at(peek(ways[way]));
+        struct entry *entry = entry_at(peek(layout.hints[place ^ way]));
         if (try_lease(self, entry, request))
             return entry;
     }
@@ -188,13 +187,13 @@ struct entry *cache_lookup(const struct request *request, struct miss *miss)
     struct entry *entry = serving ? lease_hinted(self, request) : NULL;
 
     if (!entry) {
-        if (serving && peek(*filter_cell(request->range.start)))
+        if (serving && !granule_clear(request->range.start, request->range.start + 1))
             entry = lease_from_tree(self, request);
         if (!entry)
             entry = lookup_locked(self, request, miss);
         if (!entry)
             return NULL;
-        index_hint(request, entry);
+        index_hint(request_hint_place(request), entry);
     }
     lease_touch(entry);
     return entry;

@@ -5,7 +5,11 @@
 #include "cache/table.h"
 #include "cache/tree.h"
 
-enum { MOST_MEMBERS = 48, NEIGHBOURS_TO_ASK = 64 };
+enum { MOST_MEMBERS = 128, MOST_ADJACENT_MEMBERS = 48, NEIGHBOURS_TO_ASK = 64 };
+
+/* Joining mere neighbours is a bet that they will be used again. This many bytes may be staked before one is
+ * won. */
+enum { MOST_STAKED = 16 << 20 };
 
 /* In halves. A request that straddles entries has shown that their borders cost misses; mere neighbours have
  * not. */
@@ -33,12 +37,29 @@ static void consider(const struct request *request, uintptr_t address, struct ra
     }
 }
 
+static bool straddles(const struct request *request)
+{
+    struct range member = {0, 0};
+
+    consider(request, request->range.start, &member);
+    consider(request, request->range.end - 1, &member);
+    return member.end;
+}
+
 struct range merge_plan(const struct request *request, struct range range, size_t limit)
 {
+    const bool straddling = straddles(request);
+    const uint64_t growth = straddling ? GROWTH_IF_STRADDLING : GROWTH_IF_ADJACENT;
     struct range span = range, plan = range;
-    uint64_t largest = range_size(range), growth = GROWTH_IF_ADJACENT;
+    uint64_t largest = range_size(range);
 
-    for (uint32_t members = 0; members < MOST_MEMBERS; members++) {
+    if (table.staked >= MOST_STAKED && !straddling)
+        return range;
+    if (!straddling)
+        limit = smaller(limit, MOST_STAKED);
+    if (range_size(range) > limit / growth * 2)
+        return range;
+    for (uint32_t members = 0; members < (straddling ? MOST_MEMBERS : MOST_ADJACENT_MEMBERS); members++) {
         struct range member = {0, 0};
         consider(request, span.start - 1, &member);
         consider(request, span.end, &member);
@@ -48,10 +69,10 @@ struct range merge_plan(const struct request *request, struct range range, size_
             break;
         span = range_hull(span, member);
         largest = larger(largest, range_size(member));
-        if (range_overlaps(member, request->range))
-            growth = GROWTH_IF_STRADDLING;
         if (2 * range_size(span) >= growth * largest)
             plan = span;
     }
+    if (range_size(plan) > range_size(range))
+        table.staked = straddling ? 0 : table.staked + range_size(plan);
     return plan;
 }

@@ -21,6 +21,7 @@ static enum begun publish(struct entry *entry, const struct request *request, st
     poke(entry->end, range.end);
     poke(entry->key, request->key);
     poke(entry->kind, kind_of(request->space, request->rights));
+    entry->counter = hit_counter(request->space->id, size_class(range_size(range)));
     poke(entry->state, ENTRY_PENDING);
     entry->cause = CAUSE_NONE;
     entry->moves = 0;
@@ -50,7 +51,7 @@ enum begun cache_begin(const struct request *request, struct range range, size_t
     const enum begun begun = *entry ? publish(*entry, request, range) : BEGUN_NO_ROOM;
     if (begun == BEGUN) {
         (*entry)->born_ns = now;
-        index_hint(request, *entry);
+        index_hint(request_hint_place(request), *entry);
     }
     table_unlock();
     return begun;

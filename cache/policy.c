@@ -85,6 +85,8 @@ void policy_begin(struct entry *entry, const struct request *request)
 
 void policy_ended(const struct entry *entry, enum cause cause)
 {
+    if (peek(entry->use) & USE_EVER)
+        table.staked = 0;
     if (cause == CAUSE_ABSORBED)
         return;
     struct ghost *ghost = ghost_of(space_of(entry)->id, peek(entry->start));

@@ -15,6 +15,7 @@ struct table {
     struct cache_stats stats;
     const struct space *spaces[MAX_SPACES];
     uint32_t high, free_list; /* entries above `high` have never been used */
+    uint64_t staked;          /* see merge.c */
     uint32_t last_abandoned;
     uint32_t entries, closing;
     uint32_t idle_ring, dead_ring;
@@ -42,6 +43,12 @@ static inline const struct space *space_of(const struct entry *entry)
 static inline bool entry_live(const struct entry *entry)
 {
     return peek(entry->state) == ENTRY_BUSY || peek(entry->state) == ENTRY_IDLE;
+}
+
+static inline uint32_t request_hint_place(const struct request *request)
+{
+    return hint_place(kind_of(request->space, request->rights), request->range.start,
+                      range_size(request->range), request->key);
 }
 
 /* table.c: the lock, and an entry's passage through its states. */
@@ -83,7 +90,7 @@ bool index_start(void);
 void index_clear(void);
 void index_add(struct entry *entry);
 void index_drop(struct entry *entry);
-void index_hint(const struct request *request, const struct entry *entry); /* no lock */
+void index_hint(uint32_t place, const struct entry *entry); /* no lock */
 struct entry *index_next_keyed(const void *domain, uint64_t key, const struct entry *after);
 
 /* policy.c: admission and eviction. */

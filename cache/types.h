@@ -63,7 +63,8 @@ struct entry {
     _Atomic uint64_t key; /* 0 unless the program chooses keys */
     _Atomic(void *) handle;
     _Atomic(void *) tag;   /* holders with different tags never share; a sole holder may change it */
-    _Atomic uint32_t kind; /* see kind_of() */
+    _Atomic uint16_t kind; /* see kind_of() */
+    uint16_t counter;      /* hit_counter() for a request of its whole range */
     _Atomic uint16_t gate;
     _Atomic uint8_t state;
     _Atomic uint8_t use;
@@ -99,11 +100,22 @@ struct space {
     uint32_t id;                    /* set by cache_space_open() */
 };
 
-enum { MAX_SPACES = 1024, HIT_CLASSES = 16 };
+enum { MAX_SPACES = 1 << 10, HIT_CLASSES = 12 };
 
-static inline uint32_t kind_of(const struct space *space, uint32_t rights)
+static inline uint16_t kind_of(const struct space *space, uint32_t rights)
 {
-    return space->id << 6 | rights;
+    return (uint16_t)(space->id << 6 | rights);
+}
+
+/* Class 0 holds sizes from 1 to 4 KiB, each next class four times more, and the last all the rest. */
+static inline uint32_t size_class(size_t size)
+{
+    return (uint32_t)smaller((uint32_t)(63 - __builtin_clzl((size - 1) | 2048) - 10) / 2, HIT_CLASSES - 1);
+}
+
+static inline uint16_t hit_counter(uint32_t space_id, uint32_t class)
+{
+    return (uint16_t)(space_id * HIT_CLASSES + class);
 }
 
 static inline struct range entry_range(const struct entry *entry)
@@ -127,8 +139,10 @@ enum { PROBING = 1, LEASE = 2 };
 struct holder {
     uint16_t id;
     bool vacant;
-    _Atomic uint64_t hits[MAX_SPACES][HIT_CLASSES]; /* counted by the front end */
-    struct share shares[];                          /* by entry index */
+    /* Offset so that the first counters and shares, which a hit writes, do not alias the page starts that it
+     * reads. */
+    _Alignas(1024) _Atomic uint64_t hits[MAX_SPACES * HIT_CLASSES + 128]; /* by hit_counter() */
+    struct share shares[];                                                /* by entry index */
 };
 
 enum fit { FIT_EXACT, FIT_SAME_START, FIT_COVER };

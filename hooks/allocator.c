@@ -9,10 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MALLOC_ALIGNMENT = 16, GRANULE = 1 << FILTER_SHIFT };
+enum { MALLOC_ALIGNMENT = 16 };
 enum { CHUNK_IS_MAPPED = 2, CHUNK_FLAGS = 7 }; /* in the size word before each of glibc's blocks */
 
-enum scrutiny { UNWATCHED, GLIBC_BLOCKS, OTHER_BLOCKS };
+/* How free looks at a block. Before there is a table it only minds the extents of large ones. */
+enum scrutiny { UNWATCHED, GLIBC_BLOCKS, OTHER_BLOCKS, EXTENTS_ONLY };
 static _Atomic enum scrutiny scrutiny;
 
 EXPORT void free_sized(void *block, size_t size);
@@ -23,7 +24,7 @@ void allocator_arm(void)
     next_identify_allocator();
     if (!next_allocator.usable_size)
         return;
-    scrutiny = next_allocator.is_glibc ? GLIBC_BLOCKS : OTHER_BLOCKS;
+    scrutiny = !hooks_armed ? EXTENTS_ONLY : next_allocator.is_glibc ? GLIBC_BLOCKS : OTHER_BLOCKS;
     noted_from = LARGE_BLOCK;
 }
 
@@ -34,11 +35,20 @@ ALWAYS_INLINE size_t chunk_word(const void *block)
 
 static bool is_mapped_chunk(const void *block)
 {
-    return peek(scrutiny) == GLIBC_BLOCKS && (chunk_word(block) & CHUNK_IS_MAPPED);
+    return next_allocator.is_glibc && (chunk_word(block) & CHUNK_IS_MAPPED);
+}
+
+/* For a block of glibc's in the heap. */
+ALWAYS_INLINE struct range chunk_extent(const void *block)
+{
+    return (struct range){(uintptr_t)block,
+                          (uintptr_t)block + (chunk_word(block) & ~(size_t)CHUNK_FLAGS) - sizeof(size_t)};
 }
 
 static struct range extent(void *block)
 {
+    if (next_allocator.is_glibc && !is_mapped_chunk(block))
+        return chunk_extent(block);
     return (struct range){(uintptr_t)block, (uintptr_t)block + next_allocator.usable_size(block)};
 }
 
@@ -112,12 +122,6 @@ static void release_measured(struct range block)
     }
 }
 
-/* True for nearly every block: small, and on no page that has an entry. */
-ALWAYS_INLINE bool plainly_unregistered(void *block, size_t size)
-{
-    return size <= GRANULE && cache_surely_clear((struct range){(uintptr_t)block, (uintptr_t)block + size});
-}
-
 NOINLINE void allocator_release(void *block)
 {
     if (!block || scrutiny == UNWATCHED) {
@@ -126,21 +130,21 @@ NOINLINE void allocator_release(void *block)
     }
 
     const struct range range = extent(block);
-    if (!is_mapped_chunk(block) && plainly_unregistered(block, range_size(range)))
+    if (range_size(range) < LARGE_BLOCK && !is_mapped_chunk(block) && block != probe_block &&
+        (scrutiny == EXTENTS_ONLY || cache_surely_clear(range)))
         next_allocator.free(block);
     else
         release_measured(range);
 }
 
-/* glibc's size word is a little more than the usable size, and a whole page for a block with its own mapping.
- */
+/* Nearly every block is small, in the heap and under no entry. */
 ALWAYS_INLINE void release(void *block)
 {
     const enum scrutiny how = peek(scrutiny);
+    const size_t unusual = ~(size_t)(PROBE_SIZE - 1) | CHUNK_IS_MAPPED;
 
-    if (how == UNWATCHED || !block ||
-        likely(how == GLIBC_BLOCKS && chunk_word(block) < GRANULE &&
-               plainly_unregistered(block, chunk_word(block))))
+    if (likely(how == UNWATCHED) || likely(how == GLIBC_BLOCKS && block && !(chunk_word(block) & unusual) &&
+                                           cache_surely_clear(chunk_extent(block))))
         next_allocator.free(block);
     else
         allocator_release(block);
@@ -279,7 +283,7 @@ EXPORT void *pvalloc(size_t size)
 {
     if (!next_find())
         return NULL;
-    if (!noted(size) || peek(scrutiny) != GLIBC_BLOCKS)
+    if (!noted(size) || !next_allocator.is_glibc)
         return next_allocator.pvalloc(size);
     return allocate_noted(BY_PVALLOC, range_round(0, size, sys_page_size()).end, sys_page_size());
 }
@@ -328,7 +332,7 @@ EXPORT void *realloc(void *block, size_t size)
     if (!block)
         return noted(size) ? allocate_noted(BY_MALLOC, size, MALLOC_ALIGNMENT)
                            : next_allocator.realloc(NULL, size);
-    if (size == 0 && peek(scrutiny) == GLIBC_BLOCKS) {
+    if (size == 0 && next_allocator.is_glibc) {
         release(block);
         return NULL;
     }

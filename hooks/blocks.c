@@ -97,16 +97,18 @@ static size_t untouched_bytes(struct range range, size_t enough)
     return untouched;
 }
 
-/* Twice the last window: on from it if the misses are moving through the block, else around this one. */
+/* Doubles what the last misses covered: onwards if they are moving through the block, else around this one.
+ */
 static struct range next_window(struct range block, struct range last, struct range range)
 {
-    const size_t size = smaller(2 * larger(range_size(last), range_size(range)), range_size(block));
-    uintptr_t start = block.start + (range.start - block.start) / size * size;
+    const size_t step = larger(range_size(last), range_size(range)),
+                 size = smaller(2 * step, range_size(block));
+    const uintptr_t start = block.start + (range.start - block.start) / size * size;
 
-    if (range.start >= last.start && range.start <= last.end)
-        start = last.start;
-    else if (range.end >= last.start && range.end <= last.end)
-        start = last.end - smaller(size, last.end - block.start);
+    if (range.start <= last.end && range.end > last.end)
+        return (struct range){range.start, smaller(range.start + step, block.end)};
+    if (range.end >= last.start && range.start < last.start)
+        return (struct range){range.end - smaller(step, range.end - block.start), range.end};
     return range_hull(range, (struct range){start, smaller(start + size, block.end)});
 }
 

@@ -8,6 +8,9 @@ void hooks_init(void)
 {
     next_find();
     operators_find();
+    /* Buffers are often allocated before the fabric is opened. Other programs are spared the bookkeeping. */
+    if (next_symbol("fi_fabric"))
+        allocator_arm();
 }
 
 void hooks_arm(const struct hooks_config *config)

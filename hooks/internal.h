@@ -116,7 +116,8 @@ void watcher_forked(void);
 struct layer_status watcher_status(void);
 
 /* selftest.c */
-enum { PROBE_ADDRESS = 0x5 }; /* not a page's, so the kernel would refuse it anyway */
+enum { PROBE_ADDRESS = 0x5 };  /* not a page's, so the kernel would refuse it anyway */
+enum { PROBE_SIZE = 1 << 15 }; /* the least that never takes free's fast path */
 extern HIDDEN __thread volatile bool probe_arrived;
 extern HIDDEN __thread void *volatile probe_block;
 void selftest_mapping_calls(void); /* program */

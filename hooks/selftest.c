@@ -33,7 +33,7 @@ static bool free_arrives(void)
     void (*volatile release)(void *) = free;
 
     probe_arrived = false;
-    probe_block = allocate(2 << FILTER_SHIFT); /* too large for free's fast path */
+    probe_block = allocate(PROBE_SIZE);
     release(probe_block);
     probe_block = NULL;
     return probe_arrived;

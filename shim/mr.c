@@ -2,12 +2,10 @@
 #include "shim/mr.h"
 
 #include "shim/options.h"
+#include "shim/quick.h"
 #include "shim/serve.h"
 #include "shim/stats.h"
 
-/* libfabric's six access bits, in the order of enum rights. */
-enum { ACCESS_SHIFT = 8 };
-#define PLAIN_ACCESS ((uint64_t)RIGHTS_ALL << ACCESS_SHIFT)
 _Static_assert(FI_READ >> ACCESS_SHIFT == RIGHT_READ && FI_WRITE >> ACCESS_SHIFT == RIGHT_WRITE &&
                    FI_RECV >> ACCESS_SHIFT == RIGHT_RECV && FI_SEND >> ACCESS_SHIFT == RIGHT_SEND &&
                    FI_REMOTE_READ >> ACCESS_SHIFT == RIGHT_REMOTE_READ &&
@@ -215,21 +213,19 @@ static int dispatch(struct mr_call *mr_call)
 }
 
 ALWAYS_INLINE bool quick_hit(const struct fid *fid, const void *buffer, size_t length, uint64_t access,
-                             uint64_t key, const void *context, struct fid_mr **result)
+                             uint64_t key, void *context, struct fid_mr **result)
 {
     const struct fabric_domain *wrapper = wrapper_of(fid);
-    const struct space *space = &wrapper->domain.lane.space;
-    const struct range range = {(uintptr_t)buffer, (uintptr_t)buffer + length};
     struct holder *self = quick_holder;
-    void *tag = tag_of(wrapper, context);
+    void *const tag = tag_of(wrapper, context);
 
     if (unlikely(!self || (access & ~PLAIN_ACCESS)))
         return false;
-    const struct entry *entry = lease_quick(self, space, kind_of(space, (uint32_t)access >> ACCESS_SHIFT),
-                                            range, key & wrapper->key_mask, tag);
+    const struct entry *entry =
+        lease_quick(self, wrapper->base_kind | (uint32_t)access >> ACCESS_SHIFT, (uintptr_t)buffer, length,
+                    key & wrapper->key_mask, tag, &wrapper->domain.lane.space.exclusive);
     if (unlikely(!entry))
         return false;
-    stats_hit(self, space, length);
     hand_over(peek(entry->handle), tag, result);
     return true;
 }
@@ -283,8 +279,8 @@ static NOINLINE int slow_regattr(struct fid *fid, const struct fi_mr_attr *attr,
     return dispatch(&mr_call);
 }
 
-static int reg(struct fid *fid, const void *buffer, size_t length, uint64_t access, uint64_t offset,
-               uint64_t key, uint64_t flags, struct fid_mr **result, void *context)
+int mr_reg(struct fid *fid, const void *buffer, size_t length, uint64_t access, uint64_t offset, uint64_t key,
+           uint64_t flags, struct fid_mr **result, void *context)
 {
     if (likely(!(offset | flags) && quick_hit(fid, buffer, length, access, key, context, result)))
         return 0;
@@ -325,10 +321,11 @@ void mr_install(struct fabric_domain *wrapper, struct fid_domain *domain)
     const bool quick = wrapper->domain.caching && options.mode != MODE_OBSERVE && !options.verify;
     struct fi_ops_mr *ops = &wrapper->mr_ops.table;
 
+    wrapper->base_kind = kind_of(&wrapper->domain.lane.space, 0);
     wrapper->provider_mr_ops = domain->mr;
     COPY_TABLE(wrapper->mr_ops, domain->mr);
     if (ops->reg)
-        ops->reg = quick ? reg : slow_reg;
+        ops->reg = quick ? quick_reg_for(&wrapper->domain.rules) : slow_reg;
     if (ops->regv)
         ops->regv = quick ? regv : slow_regv;
     if (ops->regattr)

@@ -27,6 +27,7 @@ struct fabric_domain {
     struct domain domain;
     uint64_t key_mask;          /* all ones if the program chooses keys */
     _Atomic uintptr_t tag_mask; /* 0 if the provider forgets a region's context */
+    uint32_t base_kind;
     uint32_t api_version;
     bool has_hmem;
     atomic_bool cache_unconfirmed; /* the environment says that verbs' own cache is on */

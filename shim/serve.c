@@ -337,7 +337,7 @@ static int serve_for_real(struct call *call, const struct variant *variant)
 
     const int result = call->hit ? 0 : serve_slowly(call, CACHEABLE, &miss);
     if (call->hit)
-        stats_hit(holder_self(), &lane->space, range_size(call->request.range));
+        stats_hit(&lane->space, range_size(call->request.range));
     return result;
 }
 

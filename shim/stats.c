@@ -39,7 +39,8 @@ struct tally *stats_open(const char *provider, const char *name, const char *ref
             strcmp(tally->row.note, row.note) != 0 || tally->row.program_keys != row.program_keys))
         tally++;
     if (tally == tallies + SNAPSHOT_DOMAINS) {
-        COPY_TEXT((--tally)->row.name, "(all others)");
+        tally--;
+        COPY_TEXT(tally->row.name, "(all others)");
     } else if (tally == tallies + tally_count) {
         tally->row = row;
         tally_count++;

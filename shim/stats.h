@@ -21,19 +21,11 @@ void stats_add(enum total total, uint64_t amount);
 void stats_miss(struct tally *tally, enum miss_reason reason, size_t size, uint64_t provider_ns);
 void stats_bypass(struct tally *tally, enum bypass_reason reason, size_t size);
 
-/* For a size above 0. */
-ALWAYS_INLINE uint32_t size_class(size_t size)
-{
-    const uint32_t class = (uint32_t)(63 - __builtin_clzl((size - 1) | 2048) - 10) / 2;
-    return class < SIZE_CLASSES ? class : SIZE_CLASSES - 1;
-}
+_Static_assert((int)SIZE_CLASSES == (int)HIT_CLASSES, "the table counts hits by the report's size classes");
 
-_Static_assert((int)SIZE_CLASSES <= (int)HIT_CLASSES, "a holder has a counter for each size class");
-
-ALWAYS_INLINE void stats_hit(struct holder *self, const struct space *space, size_t size)
+static inline void stats_hit(const struct space *space, size_t size)
 {
-    _Atomic uint64_t *hits = &self->hits[space->id][size_class(size)];
-    poke(*hits, peek(*hits) + 1);
+    lease_count_hit(holder_self(), hit_counter(space->id, size_class(size)));
 }
 
 #endif

@@ -112,8 +112,8 @@ struct lease take(struct request request)
     struct lease lease = {0};
 
     if (quick_holder)
-        lease.entry = lease_quick(quick_holder, space, kind_of(space, request.rights), request.range,
-                                  request.key, request.tag);
+        lease.entry = lease_quick(quick_holder, kind_of(space, request.rights), request.range.start,
+                                  range_size(request.range), request.key, request.tag, &space->exclusive);
     if (!lease.entry)
         lease.entry = cache_lookup(&request, &lease.miss);
     lease.hit = lease.entry;
