@@ -15,7 +15,7 @@ LIB_SOURCES := $(wildcard cache/*.c hooks/*.c shim/*.c shim/report/*.c)
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/lib/%.o)
 
 .PHONY: all clean
-all: $(BUILD)/libfimrc.so $(BUILD)/fimrc-hook/libfimrc-fi.so
+all: $(BUILD)/libfimrc.so $(BUILD)/fimrc-hook/libfimrc-fi.so $(BUILD)/fimrc-hook/libhook_noop-fi.so
 
 $(BUILD)/lib/%.o: %.c
 	@mkdir -p $(@D)
@@ -33,6 +33,10 @@ $(BUILD)/libfimrc.so: $(LIB_OBJECTS) $(BUILD)/lib/exports.map
 $(BUILD)/fimrc-hook/libfimrc-fi.so: shim/hook_provider/provider.c shim/adopt.h
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(STRICT) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden $(LDFLAGS) -shared -o $@ $< $(LIB_LIBS)
+
+# Without FI_PROVIDER_PATH libfabric asks the loader for this name, though the hook of that name is built in.
+$(BUILD)/fimrc-hook/libhook_noop-fi.so: $(BUILD)/fimrc-hook/libfimrc-fi.so
+	cp $< $@
 
 clean:
 	rm -rf $(BUILD)

@@ -28,6 +28,8 @@ void hooks_init(void);
 void hooks_arm(const struct hooks_config *config);
 /* Finds out whether calls still reach the interposers. */
 void hooks_self_test(void);
+/* Some calls are known not to, so from now on only what userfaultfd watches is cached. */
+void hooks_distrust(void);
 
 enum verdict {
     MEMORY_WATCHED,

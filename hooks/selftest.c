@@ -84,18 +84,22 @@ static bool mapping_calls_arrive(void)
     return all;
 }
 
+void hooks_distrust(void)
+{
+    if (!atomic_exchange(&calls_ever_missed, true))
+        cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
+}
+
 void selftest_mapping_calls(void)
 {
     const int saved_errno = errno;
 
     if (calls_ever_missed)
         return;
-    if (mapping_calls_arrive()) {
+    if (mapping_calls_arrive())
         calls_seen = true;
-    } else {
-        calls_ever_missed = true;
-        cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
-    }
+    else
+        hooks_distrust();
     errno = saved_errno;
 }
 

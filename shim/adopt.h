@@ -2,10 +2,13 @@
 #ifndef SHIM_ADOPT_H
 #define SHIM_ADOPT_H
 
+#include <stdint.h>
+
 struct fid_fabric;
 
-/* `inside` is any address in the libfabric that opened it. */
-typedef void adopt_function(struct fid_fabric *fabric, const char *provider, const void *inside);
+/* `version` is the libfabric that the provider was built for, and `inside` any address in the one in use. */
+typedef void adopt_function(struct fid_fabric *fabric, const char *provider, uint32_t version,
+                            const void *inside);
 #define ADOPT_SYMBOL "fimrc_adopt_fabric"
 
 #endif

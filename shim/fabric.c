@@ -2,7 +2,9 @@
  * The way in. fi_mr_reg and fi_close are inline calls through tables, so fimrc exports fi_fabric and points
  * the objects that come back at tables of its own. The providers' tables are shared and never written to.
  */
+#include "hooks/hooks.h"
 #include "shim/adopt.h"
+#include "shim/binding.h"
 #include "shim/libraries.h"
 #include "shim/mr.h"
 #include "shim/options.h"
@@ -223,12 +225,19 @@ static void wrap_fabric(struct fid_fabric *fid, const char *provider, const void
 
 EXPORT adopt_function fimrc_adopt_fabric;
 
-void fimrc_adopt_fabric(struct fid_fabric *fabric, const char *provider, const void *inside)
+void fimrc_adopt_fabric(struct fid_fabric *fabric, const char *provider, uint32_t version, const void *inside)
 {
     const int saved_errno = errno;
 
-    if (!opening_fabric) /* or else fi_fabric is about to wrap it */
-        wrap_fabric(fabric, provider, inside);
+    if (opening_fabric) /* fi_fabric is about to wrap it */
+        return;
+    wrap_fabric(fabric, provider, inside);
+    if (fabric->fid.ops->close == close_fabric) {
+        /* The provider's own, since a libfabric that is linked statically cannot be asked. */
+        CONTAINER_OF(fabric->fid.ops, struct fabric, fid_ops)->libfabric_version = version;
+        if (binding_skips_us(inside))
+            hooks_distrust();
+    }
     errno = saved_errno;
 }
 

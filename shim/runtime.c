@@ -84,13 +84,18 @@ static struct hooks_config hooks_config_from_options(void)
     };
 }
 
+static uint64_t chores(uint64_t now_ns)
+{
+    return smaller(hooks_chores(now_ns), cuda_chores(now_ns));
+}
+
 static void start(void)
 {
     const struct cache_config config = {
         .capacity = limits_capacity(),
         .idle_timeout_ns = options.idle_timeout_ns,
         .free_block = hooks_free_block,
-        .chores = hooks_chores,
+        .chores = chores,
         .forked = reborn,
         .deserted = hooks_deserted,
     };

@@ -15,7 +15,7 @@ static int show_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, 
     adopt_function *adopt = dlsym(RTLD_DEFAULT, ADOPT_SYMBOL);
 
     if (adopt)
-        adopt(attr->fabric, provider->name, __builtin_return_address(0));
+        adopt(attr->fabric, provider->name, provider->fi_version, __builtin_return_address(0));
     else
         dlerror();
     *fabric = attr->fabric;
