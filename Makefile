@@ -28,7 +28,7 @@ $(BUILD)/lib/exports.map: shim/exports.map
 # Lazy binding would cost a hook kilobytes of stack, and the hooks must never be unloaded.
 $(BUILD)/libfimrc.so: $(LIB_OBJECTS) $(BUILD)/lib/exports.map
 	$(CC) $(CFLAGS) $(filter-out -Wl$(COMMA)-Bsymbolic%,$(LDFLAGS)) -shared -pthread -o $@ $(LIB_OBJECTS) \
-		-Wl,-soname,libfimrc.so,-z,now,-z,nodelete,-z,defs,--version-script=$(BUILD)/lib/exports.map $(LIB_LIBS)
+		-Wl,-soname,libfimrc.so,-z,relro,-z,now,-z,nodelete,-z,defs,--version-script=$(BUILD)/lib/exports.map $(LIB_LIBS)
 
 $(BUILD)/fimrc-hook/libfimrc-fi.so: shim/hook_provider/provider.c shim/adopt.h
 	@mkdir -p $(@D)

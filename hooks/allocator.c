@@ -61,12 +61,12 @@ static struct range footprint(struct range block)
 
 void *allocator_reuse(size_t size, size_t alignment)
 {
-    return size >= peek(noted_from) ? park_take(size, alignment) : NULL;
+    return size >= noted_from ? park_take(size, alignment) : NULL;
 }
 
 void *allocator_note(void *block, size_t size)
 {
-    if (!block || size < peek(noted_from))
+    if (!block || size < noted_from)
         return block;
 
     const struct range range = extent(block);
@@ -140,7 +140,7 @@ NOINLINE void allocator_release(void *block)
 /* Nearly every block is small, in the heap and under no entry. */
 ALWAYS_INLINE void release(void *block)
 {
-    const enum scrutiny how = peek(scrutiny);
+    const enum scrutiny how = scrutiny; /* pairs with allocator_arm(): the filter exists */
     const size_t unusual = ~(size_t)(PROBE_SIZE - 1) | CHUNK_IS_MAPPED;
 
     if (likely(how == UNWATCHED) || likely(how == GLIBC_BLOCKS && block && !(chunk_word(block) & unusual) &&
@@ -220,7 +220,7 @@ static NOINLINE void *allocate_noted(enum entry_point entry_point, size_t size, 
 
 ALWAYS_INLINE bool noted(size_t size)
 {
-    return unlikely(size >= peek(noted_from));
+    return unlikely(size >= noted_from); /* pairs with allocator_arm(): the allocator is known */
 }
 
 /* A bad alignment is for the allocator to refuse. */
@@ -327,7 +327,7 @@ static NOINLINE void *reallocate(void *block, size_t size)
 
 EXPORT void *realloc(void *block, size_t size)
 {
-    if (peek(scrutiny) == UNWATCHED)
+    if (scrutiny == UNWATCHED)
         return next_allocator.realloc(block, size);
     if (!block)
         return noted(size) ? allocate_noted(BY_MALLOC, size, MALLOC_ALIGNMENT)

@@ -177,6 +177,8 @@ void effect_begin(struct effect *effect)
         break;
     case SYS_mprotect:
     case SYS_pkey_mprotect:
+        if (argument[2] & PROT_WRITE)
+            selftest_note_writable(pages(argument[0], argument[1]));
         if ((argument[2] & READ_WRITE) != READ_WRITE ||
             (effect->number == SYS_pkey_mprotect && (int)argument[3] > 0))
             depart(effect, pages(argument[0], argument[1]));

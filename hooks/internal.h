@@ -98,7 +98,11 @@ void kinds_forked(void);
 
 /* stacks.c */
 bool stacks_overlap(struct range range, struct range mapping); /* program */
-bool stacks_all_known(void);
+/*
+ * Program, one thread at a time. libc starts some threads, such as C11's and a timer's, without coming
+ * through pthread_create. Returns where the last such stack in the mapping ends, or 0.
+ */
+uintptr_t stacks_find_unrecorded(struct range mapping);
 void stacks_forked(void);
 
 /* segments.c: System V segments, whose size shmdt is not told. */
@@ -121,6 +125,7 @@ enum { PROBE_SIZE = 1 << 15 }; /* the least that never takes free's fast path */
 extern HIDDEN __thread volatile bool probe_arrived;
 extern HIDDEN __thread void *volatile probe_block;
 void selftest_mapping_calls(void); /* program */
+void selftest_note_writable(struct range range);
 bool hooks_see_everything(void);
 bool hooks_see_free(void);
 struct layer_status allocator_status(void);

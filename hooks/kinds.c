@@ -82,6 +82,17 @@ static bool cacheable(enum mapping_kind kind)
     return kind == KIND_PRIVATE || (kind == KIND_SHARED && hooks_config.shared_memory);
 }
 
+/* Keeps the part that holds `address`. */
+static void split_at_stack(struct mapping *mapping, uintptr_t address)
+{
+    const uintptr_t border = mapping->kind == KIND_PRIVATE ? stacks_find_unrecorded(mapping->range) : 0;
+
+    if (address < border)
+        *mapping = (struct mapping){{mapping->range.start, border}, KIND_STACK, false};
+    else if (border)
+        mapping->range.start = border;
+}
+
 /* The answer holds for the caller's own range, which its pending entry guards, even if it is not remembered.
  */
 static bool learn(struct range range, bool watch, struct mapping *mapping)
@@ -91,8 +102,10 @@ static bool learn(struct range range, bool watch, struct mapping *mapping)
     const bool found = maps_query(range.start, mapping) && mapping->range.start <= range.start;
 
     if (found) {
+        const struct range whole = mapping->range;
+        split_at_stack(mapping, range.start);
         watch = watch && cacheable(mapping->kind) && !stacks_overlap(range, mapping->range);
-        mapping->watched = watch && watcher_add(mapping->range);
+        mapping->watched = watch && watcher_add(whole);
         struct memo *memo = remember(mapping, watch || !cacheable(mapping->kind));
         if (changes_while_asking != changes)
             memo->word = 0;

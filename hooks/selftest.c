@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -90,6 +91,21 @@ void hooks_distrust(void)
         cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
 }
 
+/* A library that redirects calls by rewriting GOTs, as UCX's reloc mode does, must first make ours writable.
+ */
+void selftest_note_writable(struct range range)
+{
+    extern const HIDDEN ElfW(Ehdr) __ehdr_start;
+    const uintptr_t base = (uintptr_t)&__ehdr_start;
+    const ElfW(Phdr) *segments = (const void *)(base + __ehdr_start.e_phoff);
+
+    for (const ElfW(Phdr) *segment = segments; segment < segments + __ehdr_start.e_phnum; segment++)
+        if (segment->p_type == PT_GNU_RELRO &&
+            range_overlaps(
+                range, (struct range){base + segment->p_vaddr, base + segment->p_vaddr + segment->p_memsz}))
+            hooks_distrust();
+}
+
 void selftest_mapping_calls(void)
 {
     const int saved_errno = errno;
@@ -124,7 +140,7 @@ bool hooks_see_free(void)
 
 bool hooks_see_everything(void)
 {
-    return calls_seen && !calls_ever_missed && (free_seen || purges_seen) && stacks_all_known();
+    return calls_seen && !calls_ever_missed && (free_seen || purges_seen);
 }
 
 struct layer_status allocator_status(void)

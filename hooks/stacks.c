@@ -4,7 +4,9 @@
  */
 #include "hooks/internal.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <link.h>
 
 enum { MAX_THREADS = 1 << 15, STARTING = 1 };
@@ -13,6 +15,7 @@ struct thread {
     _Atomic uintptr_t top; /* 0 for a free slot */
     void *(*routine)(void *);
     void *argument;
+    atomic_bool supplied; /* the stack is ordinary memory, which only the program gives back */
 };
 
 static struct thread threads[MAX_THREADS];
@@ -60,8 +63,7 @@ static struct thread *claim_thread(void)
     return NULL;
 }
 
-/* A stack that the program supplies is ordinary memory, which only the program gives back. */
-static bool has_own_stack(const pthread_attr_t *attributes)
+static bool supplies_stack(const pthread_attr_t *attributes)
 {
     void *base = NULL;
     size_t size = 0;
@@ -75,9 +77,10 @@ EXPORT int pthread_create(pthread_t *id, const pthread_attr_t *attributes, void 
         return EAGAIN;
     pthread_once(&exit_key_once, create_exit_key);
 
-    struct thread *thread = overflowed || has_own_stack(attributes) ? NULL : claim_thread();
+    struct thread *thread = overflowed ? NULL : claim_thread();
     if (!thread)
         return next_calls.pthread_create(id, attributes, routine, argument);
+    thread->supplied = supplies_stack(attributes);
     thread->routine = routine;
     thread->argument = argument;
     const int error = next_calls.pthread_create(id, attributes, start_thread, thread);
@@ -114,28 +117,62 @@ static size_t headroom(void)
 }
 
 /* The mapping may go on above the stack, where the kernel has merged it with a neighbour. */
-static bool under(uintptr_t top, struct range range, struct range mapping)
+static uintptr_t end_of_stack(uintptr_t top, struct range mapping)
 {
-    return top >= mapping.start && top < mapping.end &&
-           range.start < (smaller(top + headroom(), mapping.end) & -sys_page_size());
+    return top >= mapping.start && top < mapping.end
+               ? smaller(top + headroom(), mapping.end) & -sys_page_size()
+               : 0;
 }
 
-bool stacks_overlap(struct range range, struct range mapping)
+static bool under(uintptr_t top, struct range range, struct range mapping)
 {
-    /* libc starts some threads without coming through pthread_create. */
-    const uintptr_t frame = (uintptr_t)__builtin_frame_address(0), self = (uintptr_t)pthread_self();
-    if (!own_thread && frame >= mapping.start && frame < self && frame < range.end &&
-        under(self, range, mapping))
-        return true;
+    return range.start < end_of_stack(top, mapping);
+}
+
+/* `inside` is an address in a thread's descriptor. */
+static bool is_recorded(uintptr_t inside)
+{
     for (uint32_t i = 0; i < threads_used; i++)
-        if (under(threads[i].top, range, mapping))
+        if (inside - threads[i].top < 4096)
             return true;
     return false;
 }
 
-bool stacks_all_known(void)
+/* The kernel knows an address in every thread's descriptor: that of its list of robust mutexes. */
+static uintptr_t end_of_unrecorded(const char *id_text, struct range mapping)
 {
-    return !peek(overflowed);
+    uintptr_t inside = 0;
+    size_t size;
+    long id = 0;
+
+    for (; *id_text >= '0' && *id_text <= '9'; id_text++)
+        id = id * 10 + (*id_text - '0');
+    if (!id || SYS(get_robust_list, id, &inside, &size) != 0 || !end_of_stack(inside, mapping))
+        return 0;
+    return id == SYS(getpid, 0) || is_recorded(inside) ? 0 : end_of_stack(inside, mapping);
+}
+
+uintptr_t stacks_find_unrecorded(struct range mapping)
+{
+    static _Alignas(struct dirent64) char names[4096];
+    const long fd = SYS(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    uintptr_t end = 0;
+
+    if (fd < 0)
+        return mapping.end;
+    for (long got; (got = SYS(getdents64, fd, names, sizeof names)) > 0;)
+        for (long at = 0; at < got; at += ((const struct dirent64 *)&names[at])->d_reclen)
+            end = larger(end, end_of_unrecorded(&names[at] + offsetof(struct dirent64, d_name), mapping));
+    SYS(close, fd);
+    return end;
+}
+
+bool stacks_overlap(struct range range, struct range mapping)
+{
+    for (uint32_t i = 0; i < threads_used; i++)
+        if (under(threads[i].top, range, mapping) && !threads[i].supplied)
+            return true;
+    return false;
 }
 
 void stacks_forked(void)

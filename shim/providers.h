@@ -1,5 +1,4 @@
-/* What fimrc does on each libfabric provider, as one table. Depends on nothing else, so the command uses it
- * too. */
+/* What fimrc does on each libfabric provider, as one table. */
 #ifndef SHIM_PROVIDERS_H
 #define SHIM_PROVIDERS_H
 
