@@ -29,14 +29,20 @@ static struct way {
     const char *name;
     void (*run)(void);
     unsigned traits;
-} ways[MAX_WAYS], *way;
+} ways[MAX_WAYS];
 static const struct driver *drivers[MAX_DRIVERS], *driver;
 static int way_count, driver_count;
 
 static long baseline_kib, cached_kib;
 static void *naively_kept;
-static char *reason; /* shared with the way's process */
-enum { REASON_SIZE = 200 };
+static char *last_buffer;
+static char **patterns;
+
+/* A child runs ways until one of them does not end well, and leaves here which one that was. */
+static struct {
+    struct way *way;
+    char reason[200];
+} * shared;
 
 void add_way(const char *name, void (*run)(void), unsigned traits)
 {
@@ -71,22 +77,24 @@ static bool caches_shared_memory(void)
 
 void conclude(enum verdict verdict, const char *why)
 {
-    snprintf(reason, REASON_SIZE, "%s", why);
+    snprintf(shared->reason, sizeof shared->reason, "%s", why);
     exit(verdict);
 }
 
 static bool transfer(char *buffer, char fill, int flags)
 {
     alarm(STEP_LIMIT_S);
+    last_buffer = buffer;
     if (!(flags & (NO_FILL | REGISTER_FIRST)))
         memset(buffer, fill, SIZE);
     void *region = naively_kept ? naively_kept : driver->hold(buffer, flags & SEND_ONLY);
     if (!region)
-        conclude(way->traits & READ_ONLY && allowed("read_only") ? ALLOWED : BROKEN, "registration refused");
+        conclude(shared->way->traits & READ_ONLY && allowed("read_only") ? ALLOWED : BROKEN,
+                 "registration refused");
     if (flags & REGISTER_FIRST)
         memset(buffer, fill, SIZE);
     bool fresh = driver->carries(region, buffer);
-    if (is_set("STALE_NAIVE") && fill != 'W')
+    if (is_set("STALE_NAIVE"))
         naively_kept = region;
     else
         driver->let_go(region);
@@ -107,7 +115,7 @@ char *first_use(char *buffer, int flags)
     if (!transfer(buffer, 'A', flags))
         conclude(STALE, "the first transfer");
     cached_kib = driver->pinned_kib() - baseline_kib;
-    if (cached_kib < (long)(SIZE / KIB) && !(way->traits & exempt) && !allowed("uncached"))
+    if (cached_kib < (long)(SIZE / KIB) && !(shared->way->traits & exempt) && !allowed("uncached"))
         conclude(UNCACHED, "nothing was kept after the first transfer");
     return buffer;
 }
@@ -115,8 +123,8 @@ char *first_use(char *buffer, int flags)
 /* A pause would hide a watcher that is merely late, so both settings are needed. */
 void released(void)
 {
-    bool unseen = (way->traits & AROUND_LIBC && allowed("unwatched")) ||
-                  (way->traits & BY_FREE && allowed("hidden_free"));
+    bool unseen = (shared->way->traits & AROUND_LIBC && allowed("unwatched")) ||
+                  (shared->way->traits & BY_FREE && allowed("hidden_free"));
 
     if (is_set("STALE_SETTLE") && !unseen)
         expect_pinned_at_most(0, "after its pages were given back");
@@ -134,40 +142,93 @@ void must_be_refused(char *buffer)
         conclude(STALE, "a registration was served that the provider would refuse");
 }
 
-/* Threads that start with the first registration would otherwise take the addresses that ways reuse. */
+/*
+ * Starts fimrc's threads, which would otherwise take the addresses that ways reuse. The hit keeps fimrc from
+ * backing off after many ways.
+ */
 static void warm_up(void)
 {
     char *scratch = map_anonymous(SIZE);
 
-    baseline_kib = driver->pinned_kib();
-    EXPECT(transfer(scratch, 'W', 0));
+    for (int turn = 0; turn < 2; turn++)
+        driver->let_go(driver->hold(scratch, false));
     EXPECT(mmap(scratch, SIZE, PROT_NONE, ANONYMOUS | MAP_FIXED, -1, 0) == scratch);
     expect_pinned_at_most(0, "after the warm-up");
 }
 
-static _Noreturn void run_way(void)
+static void drop_last_buffer(void)
 {
-    if (way->traits & NO_ARRIVAL && allowed("unwatched"))
-        conclude(ALLOWED, "only userfaultfd could see it");
-    if (way->traits & TRUNCATES && caches_shared_memory())
-        conclude(ALLOWED, "FIMRC_SHARED_MEMORY rules it out");
+    char *page = page_above(last_buffer);
+
+    if (!mprotect(page, PAGE, PROT_READ))
+        mprotect(page, PAGE, READ_WRITE);
+}
+
+static void run_way(void)
+{
     alarm(STEP_LIMIT_S);
-    driver->open();
     warm_up();
-    way->run();
+    shared->way->run();
     expect_pinned_at_most(cached_kib > (long)(SIZE / KIB) ? cached_kib : (long)((SIZE + PAGE) / KIB),
                           "the old pages as well as the new");
-    conclude(OK, "");
+}
+
+static const char *why_exempt(const struct way *way)
+{
+    if (way->traits & NO_ARRIVAL && allowed("unwatched"))
+        return "only userfaultfd could see it";
+    return way->traits & TRUNCATES && caches_shared_memory() ? "FIMRC_SHARED_MEMORY rules it out" : NULL;
+}
+
+static bool is_chosen(const struct way *way)
+{
+    for (char **pattern = patterns; *pattern; pattern++)
+        if (!fnmatch(*pattern, way->name, 0))
+            return true;
+    return !*patterns;
+}
+
+static struct way *first_chosen_from(struct way *way)
+{
+    while (way < ways + way_count && !is_chosen(way))
+        way++;
+    return way < ways + way_count ? way : NULL;
+}
+
+static bool shares_a_process(const struct way *way)
+{
+    return way && !(way->traits & (BY_FREE | ALONE)) && !is_set("STALE_NAIVE");
+}
+
+/* Opening a driver takes far longer than a way does. */
+static _Noreturn void run_ways(void)
+{
+    alarm(STEP_LIMIT_S);
+    driver->open();
+    baseline_kib = driver->pinned_kib();
+    for (;;) {
+        const char *exemption = why_exempt(shared->way);
+        struct way *next = first_chosen_from(shared->way + 1);
+
+        if (!exemption)
+            run_way();
+        if (!shares_a_process(shared->way) || !shares_a_process(next))
+            conclude(exemption ? ALLOWED : OK, exemption ? exemption : "");
+        printf("%s %s\n", shared->way->name, verdict_words[exemption ? ALLOWED : OK]);
+        if (!exemption)
+            drop_last_buffer();
+        shared->way = next;
+    }
 }
 
 static enum verdict attempt(void)
 {
     int status;
 
-    *reason = '\0';
+    *shared->reason = '\0';
     pid_t child = fork();
     if (!child)
-        run_way();
+        run_ways();
     EXPECT(child > 0 && waitpid(child, &status, 0) == child);
     if (WIFSIGNALED(status))
         return WTERMSIG(status) == SIGALRM ? HANG : CRASH;
@@ -176,49 +237,50 @@ static enum verdict attempt(void)
     return WEXITSTATUS(status) < VERDICTS ? WEXITSTATUS(status) : CRASH;
 }
 
+static enum verdict attempt_until_sure(void)
+{
+    for (int misses = 1;; misses++) {
+        const struct way *first = shared->way;
+        enum verdict verdict = attempt();
+
+        misses = shared->way == first ? misses : 1;
+        if (verdict != MISSED || misses == ATTEMPTS || allowed("other_heap"))
+            return verdict;
+    }
+}
+
 static bool is_acceptable(enum verdict verdict)
 {
     if (verdict == SKIPPED || verdict == ALLOWED || (verdict == MISSED && allowed("other_heap")))
         return true;
     if (is_set("STALE_NAIVE"))
-        return verdict == STALE || (verdict == OK && way->traits & SAME_PAGES);
+        return verdict == STALE || (verdict == OK && shared->way->traits & SAME_PAGES);
     return verdict == OK;
-}
-
-static bool is_chosen(char **patterns)
-{
-    for (char **pattern = patterns; *pattern; pattern++)
-        if (!fnmatch(*pattern, way->name, 0))
-            return true;
-    return !*patterns;
 }
 
 /* Faults go to stderr, so that a long list of successes does not bury them. */
 int main(int argc, char **argv)
 {
-    int ran = 0, faults = 0;
+    int faults = 0;
 
     for (int i = 0; argc > 1 && i < driver_count; i++)
         driver = strcmp(drivers[i]->name, argv[1]) ? driver : drivers[i];
-    if (!driver)
+    patterns = argv + 2;
+    if (!driver || !first_chosen_from(ways))
         fail_program("usage: stale DRIVER [PATTERN]...");
     if (!allowed("unwatched") && !is_set("STALE_NAIVE"))
         need_userfaultfd();
     if (driver->prepare)
         driver->prepare();
-    reason = map_at(NULL, REASON_SIZE, MAP_SHARED | MAP_ANONYMOUS, -1);
+    shared = (void *)map_at(NULL, sizeof *shared, MAP_SHARED | MAP_ANONYMOUS, -1);
     setvbuf(stdout, NULL, _IONBF, 0);
-    for (way = ways; way < ways + way_count; way++) {
-        if (!is_chosen(argv + 2))
-            continue;
-        enum verdict verdict = MISSED;
-        for (int tries = allowed("other_heap") ? 1 : ATTEMPTS; verdict == MISSED && tries; tries--)
-            verdict = attempt();
-        fprintf(is_acceptable(verdict) ? stdout : stderr, "%s %s%s%s\n", way->name, verdict_words[verdict],
-                *reason ? ": " : "", reason);
+    for (shared->way = first_chosen_from(ways); shared->way;
+         shared->way = first_chosen_from(shared->way + 1)) {
+        enum verdict verdict = attempt_until_sure();
+
+        fprintf(is_acceptable(verdict) ? stdout : stderr, "%s %s%s%s\n", shared->way->name,
+                verdict_words[verdict], *shared->reason ? ": " : "", shared->reason);
         faults += !is_acceptable(verdict);
-        ran++;
     }
-    EXPECT_THAT(ran, >, 0);
     return faults > 0;
 }

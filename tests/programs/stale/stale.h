@@ -5,9 +5,13 @@
 #include "tests/support/kernel.h"
 #include "tests/support/support.h"
 
-#define SIZE (256 * KIB) /* of the buffer under test */
+#ifdef __x86_64__
+#define SIZE (64 * KIB) /* of the buffer under test: a few pages, since emulated transfers are slow */
+#else
+#define SIZE (256 * KIB)
+#endif
 
-/* A driver is one file that ends with DRIVER(...). Each way runs in a process of its own. */
+/* A driver is one file that ends with DRIVER(...). */
 struct driver {
     const char *name;
     void (*open)(void);
@@ -41,6 +45,7 @@ enum trait {
     NO_ARRIVAL = 32,  /* and no hook sees the new ones come */
     BY_FREE = 64,
     READ_ONLY = 128,
+    ALONE = 256, /* needs a process to itself, as BY_FREE does */
 };
 
 void add_way(const char *name, void (*run)(void), unsigned traits);

@@ -109,7 +109,7 @@ WAY(asm_mremap_dontunmap, UNSEEN)
     reuse(buffer);
 }
 
-WAY(asm_brk, UNSEEN)
+WAY(asm_brk, UNSEEN | ALONE)
 {
     free(malloc(100 * KIB));
     char *start = sbrk(2 * SIZE), *buffer = first_use(page_above(start), 0);
@@ -185,6 +185,8 @@ static void race(void *(*unmap)(void *))
             HOPE(now_ms() < deadline);
         second_use(buffer, REGISTER_FIRST);
         join_thread(thread);
+        if (round % 4 == 0) /* fimrc backs off when nothing is ever reused */
+            first_use(first_use(buffer, 0), 0);
         EXPECT_OK(munmap(buffer, SIZE));
     }
     released();

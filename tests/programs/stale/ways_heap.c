@@ -193,7 +193,7 @@ WAY(cxx_delete, BY_FREE)
 }
 
 /* malloc maps the hole with no call that a hook sees. */
-WAY(asm_munmap_then_malloc, AROUND_LIBC)
+WAY(asm_munmap_then_malloc, AROUND_LIBC | ALONE)
 {
     char *base = map_anonymous(2 * MAPPED_BLOCK), *buffer = first_use(base + 3 * MAPPED_BLOCK / 2, 0);
 

@@ -58,7 +58,7 @@ static char *map_huge_page(void *where)
     return huge_page;
 }
 
-WAY(munmap_hugetlb, PLAIN)
+WAY(munmap_hugetlb, ALONE)
 {
     char *buffer = first_use(map_huge_page(NULL), 0);
 
@@ -123,7 +123,7 @@ WAY(unaligned_mremap, PLAIN)
     reuse(buffer);
 }
 
-WAY(unaligned_hugetlb, PLAIN)
+WAY(unaligned_hugetlb, ALONE)
 {
     char *base = map_huge_page(NULL), *buffer = first_use(base + MIB, 0);
 
@@ -301,12 +301,12 @@ static void lower_the_break(bool by_brk)
     second_use(buffer, 0);
 }
 
-WAY(sbrk, PLAIN)
+WAY(sbrk, ALONE)
 {
     lower_the_break(false);
 }
 
-WAY(brk, PLAIN)
+WAY(brk, ALONE)
 {
     lower_the_break(true);
 }

@@ -15,6 +15,7 @@ static void use_in_turn(char *buffer)
         return;
     }
     HOPE(buffer == on_stack);
+    on_stack = NULL;
     second_use(buffer, 0);
 }
 
@@ -127,7 +128,7 @@ static char *library_buffer(void *plugin)
     return page_above(dlsym(plugin, "plugin_buffer")) + PAGE;
 }
 
-WAY(dlclose, PLAIN)
+WAY(dlclose, ALONE)
 {
     void *plugin = open_plugin(0);
     char *buffer = first_use(library_buffer(plugin), 0);
