@@ -167,6 +167,7 @@ struct survey cache_survey(struct range range)
         survey.revoking |= entry->writable && entry->idled && !entry_live(entry);
         if (!entry_live(entry))
             continue;
+        entry->use &= (uint8_t)~USE_REFERENCED;
         const struct range own = entry_range(entry);
         survey.inside |= smaller(own.end, range.end) - larger(own.start, range.start) >= range_size(own) / 2;
         survey.held |= holders_count(entry) != 0;
@@ -175,4 +176,15 @@ struct survey cache_survey(struct range range)
     }
     table_unlock();
     return survey;
+}
+
+void cache_drop_unreferenced(struct range block)
+{
+    struct walk walk;
+
+    table_lock();
+    FOR_OVERLAPPING (entry, &walk, block)
+        if (peek(entry->state) == ENTRY_IDLE && !(peek(entry->use) & USE_REFERENCED))
+            table_retire(entry, CAUSE_FREED);
+    table_unlock();
 }

@@ -81,6 +81,9 @@ struct survey cache_survey(struct range range);
 /* After cache_invalidate(): the block goes to free_block() once the dead entries on it are closed. */
 void cache_withhold(struct range block);
 
+/* Takes the lock. Ends the idle entries on a block that have not been hit since cache_survey() saw them. */
+void cache_drop_unreferenced(struct range block);
+
 void cache_wake_reaper(void);
 
 #endif

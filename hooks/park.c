@@ -29,8 +29,8 @@ _Atomic size_t noted_from = SIZE_MAX;
 static struct lock park_lock;
 static struct place places[PLACES];
 static struct habit habits[HABITS];
-static uintptr_t
-    lent[PLACES]; /* blocks that came from here, and so may come back however old their entries */
+/* Blocks that came from here. One may come back however old its entries, or may have gone to another use. */
+static struct place lent[PLACES];
 static uint32_t next_lent;
 static struct range revived[PLACES]; /* when pretending: allocations that would have come from here */
 static _Atomic uint32_t occupied;
@@ -83,8 +83,8 @@ static struct habit *habit_for(size_t size)
 static bool take_back_loan(uintptr_t start)
 {
     for (uint32_t i = 0; i < PLACES; i++) {
-        if (lent[i] == start) {
-            lent[i] = 0;
+        if (lent[i].block.start == start) {
+            lent[i].block.start = 0;
             return true;
         }
     }
@@ -186,7 +186,8 @@ static struct range unpark(size_t size, size_t alignment)
         block = best->block;
         vacate(best);
         unparked_count++;
-        lent[next_lent++ % PLACES] = block.start;
+        lent[next_lent++ % PLACES] =
+            (struct place){block, hooks_config.parking == PARK_ALWAYS ? NEVER : best->deadline_ns + TURN_NS};
     }
     lock_drop(&park_lock);
     return block;
@@ -232,6 +233,22 @@ bool hooks_would_unpark(struct range range)
     return found;
 }
 
+/* Takes out one loan that has had time to be used. */
+static struct range overdue_loan(uint64_t now)
+{
+    struct range block = {0, 0};
+
+    lock_park();
+    for (struct place *loan = lent; loan < lent + PLACES && !block.start; loan++) {
+        if (loan->block.start && loan->deadline_ns <= now && now != NEVER) {
+            block = loan->block;
+            loan->deadline_ns = NEVER;
+        }
+    }
+    lock_drop(&park_lock);
+    return block;
+}
+
 /* Takes out one block whose time is up. When there is none, sets the alarm for the next. */
 static struct range expire_one(uint64_t now)
 {
@@ -249,6 +266,8 @@ static struct range expire_one(uint64_t now)
             smallest = smaller(smallest, least_fit(place->block));
         }
     }
+    for (const struct place *loan = lent; loan < lent + PLACES; loan++)
+        next = loan->block.start ? smaller(next, loan->deadline_ns) : next;
     /* A block that nobody came for ends the habit, unless others like it have come and gone since. */
     struct habit *habit = block.start ? habit_for(range_size(block)) : NULL;
     if (habit && habit->freed_ns + PARK_NS <= now) {
@@ -263,10 +282,13 @@ static struct range expire_one(uint64_t now)
 
 uint64_t hooks_chores(uint64_t now_ns)
 {
-    if (alarm_ns <= now_ns && (alarm_ns != NEVER || peek(occupied)))
-        for (struct range block; (block = expire_one(now_ns)).start;)
-            if (!hooks_config.pretend)
-                allocator_discard(block);
+    if (alarm_ns > now_ns)
+        return alarm_ns;
+    for (struct range block; (block = overdue_loan(now_ns)).start;)
+        cache_drop_unreferenced(block);
+    for (struct range block; (block = expire_one(now_ns)).start;)
+        if (!hooks_config.pretend)
+            allocator_discard(block);
     return alarm_ns;
 }
 

@@ -145,6 +145,15 @@ CASE(mixes_entry_points_and_sizes)
     EXPECT_THAT(hits, >, 100);
 }
 
+CASE(goes_to_another_use)
+{
+    EXPECT_THAT(late_misses(find("malloc"), MIB, start(0)), ==, 0);
+    void *block = malloc(MIB);
+
+    EXPECT_SOON(pin->counters->live_regions == 0);
+    free(block);
+}
+
 CASE(yields_to_malloc_trim)
 {
     uint64_t access = start(0);

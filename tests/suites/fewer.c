@@ -89,6 +89,11 @@ TEST(remote_blocks_are_parked_only_under_cover_or_keep, HOST)
     passes(run_preloaded("FIMRC_FREE=keep parking is_kept_from_the_first_turn remote"));
 }
 
+TEST(a_parked_block_that_goes_to_another_use_is_unpinned, HOST)
+{
+    passes(run_preloaded("FIMRC_IDLE_TIMEOUT=never parking goes_to_another_use"));
+}
+
 TEST(free_drop_parks_nothing, HOST)
 {
     passes(run_preloaded("FIMRC_FREE=drop parking never_parks local"));
