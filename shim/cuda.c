@@ -10,6 +10,7 @@
 
 /* Values of CUpointer_attribute. */
 enum attribute { BUFFER_ID = 7, IS_MANAGED = 8, RANGE_START = 11, RANGE_SIZE = 12 };
+enum { NO_SUCH_ADDRESS = 1 }; /* CUDA_ERROR_INVALID_VALUE */
 enum { MOST_ALLOCATIONS = 4096 };
 
 /* Polling takes at most a fiftieth of a core, so it slows down when there are very many allocations. */
@@ -115,6 +116,14 @@ void cuda_close_stale(void)
     cache_reap(); /* also for what another thread has just found */
 }
 
+/* A driver that is shutting down, or that wants a context on this thread, says nothing about the memory. */
+static bool driver_answers(void)
+{
+    uint64_t id;
+    return !allocation_count ||
+           get_attribute(&id, BUFFER_ID, allocations[0].registered.start) <= NO_SUCH_ADDRESS;
+}
+
 uint64_t cuda_chores(uint64_t now_ns)
 {
     static uint64_t due_ns;
@@ -124,8 +133,12 @@ uint64_t cuda_chores(uint64_t now_ns)
     if (now_ns < due_ns)
         return due_ns;
     if (lock_try(&allocations_lock)) {
-        sweep();
+        const bool answers = driver_answers();
+        if (answers)
+            sweep();
         lock_drop(&allocations_lock);
+        if (!answers)
+            return NEVER;
     }
     return due_ns = now_ns + smaller(larger(POLL_NS, (clock_ns() - now_ns) * POLL_REST), SECOND);
 }
