@@ -1,20 +1,26 @@
 # make install, uninstall, dist and deb. PREFIX, BINDIR and LIBDIR are set in tools/tools.mk.
 DATADIR ?= $(PREFIX)/share
+INCLUDEDIR ?= $(PREFIX)/include
+PKGCONFIGDIR ?= $(LIBDIR)/pkgconfig
 MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/fimrc
 INSTALL ?= install
 
 MANUALS := $(patsubst man/%,$(BUILD)/man/%,$(wildcard man/*.[1-8]))
-DOCUMENTS := $(wildcard README.md LICENSE docs/*.*)
+DOCUMENTS := $(wildcard README.md LICENSE docs/*.* examples/*.c)
 
 # Each entry is MODE|SOURCE|the variable that names the folder|the path below it. Both install and uninstall
 # read this one list. Folders go by name because their values may hold spaces.
 INSTALLED = 755|$(BUILD)/fimrc|BINDIR|fimrc \
 	644|$(BUILD)/libfimrc.so|LIBDIR|libfimrc.so \
+	$(foreach name,fimrc hook_noop,644|$(BUILD)/fimrc-hook/lib$(name)-fi.so|LIBDIR|fimrc-hook/lib$(name)-fi.so) \
+	644|include/fimrc.h|INCLUDEDIR|fimrc.h \
+	644|packaging/fimrc.pc.in|PKGCONFIGDIR|fimrc.pc \
 	644|preload.env|DATADIR|fimrc/preload.env \
 	$(foreach page,$(MANUALS),644|$(page)|MANDIR|man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
 	$(foreach file,$(DOCUMENTS),644|$(file)|DOCDIR|$(file))
-OWN_FOLDERS = '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(DATADIR)/fimrc'
+OWN_FOLDERS = '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)/examples' '$(DESTDIR)$(DOCDIR)' \
+	'$(DESTDIR)$(DATADIR)/fimrc' '$(DESTDIR)$(LIBDIR)/fimrc-hook'
 
 entry_part = $(word $(2),$(subst |, ,$(1)))
 entry_target = '$(DESTDIR)$($(call entry_part,$(1),3))/$(call entry_part,$(1),4)'
@@ -41,6 +47,9 @@ install: all
 	$(foreach entry,$(INSTALLED),$(call install_entry,$(entry)))
 	folder=$$(realpath -ms '$(LIBDIR)' | sed 's/[&|\\]/\\&/g') && \
 		sed -i "s|fimrc_folder=build #.*|fimrc_folder='$$folder'|" '$(DESTDIR)$(DATADIR)/fimrc/preload.env'
+	escaped() { realpath -ms "$$1" | sed 's/[ #]/\\&/g; s/[&|\\]/\\&/g'; } && \
+		sed -i -e "s|@INCLUDEDIR@|$$(escaped '$(INCLUDEDIR)')|; s|@LIBDIR@|$$(escaped '$(LIBDIR)')|" \
+		-e 's/@VERSION@/$(VERSION)/' '$(DESTDIR)$(PKGCONFIGDIR)/fimrc.pc'
 
 uninstall:
 	rm -f $(foreach entry,$(INSTALLED),$(call entry_target,$(entry)))

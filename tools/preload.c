@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #ifndef LIBRARY_FROM_COMMAND
 #define LIBRARY_FROM_COMMAND "../lib"
@@ -66,4 +67,41 @@ bool library_preload(const char *library)
     free(others);
     free(list);
     return true;
+}
+
+static void add_last(const char *variable, const char *separator, const char *item)
+{
+    const char *value = getenv(variable), *before = value ? value : "";
+    char *padded = joined("%s%s%s", separator, before, separator),
+         *sought = joined("%s%s%s", separator, item, separator),
+         *after = joined("%s%s%s", before, *before ? separator : "", item);
+
+    if (!strstr(padded, sought))
+        setenv(variable, after, 1);
+    free(after);
+    free(sought);
+    free(padded);
+}
+
+/* A leading @ sets an order, and an entry that begins with + is a file. */
+static bool names_a_folder(const char *path)
+{
+    for (path += *path == '@'; *(path += strspn(path, ":")); path += strcspn(path, ":"))
+        if (*path != '+')
+            return true;
+    return false;
+}
+
+/* A folder in FI_PROVIDER_PATH ends libfabric's default search, so ours must not be the first there. */
+void hook_switch_on(const char *library)
+{
+    const char *path = getenv("FI_PROVIDER_PATH");
+    const bool by_default = !path || !*path;
+    char *folder = joined("%.*sfimrc-hook", (int)(basename(library) - library), library);
+
+    if (access(folder, X_OK) == 0 && (by_default || names_a_folder(path))) {
+        add_last(by_default ? "LD_LIBRARY_PATH" : "FI_PROVIDER_PATH", ":", folder);
+        add_last("FI_HOOK", ";", "fimrc");
+    }
+    free(folder);
 }

@@ -11,5 +11,7 @@ const char *library_missing(void);
 
 /* Puts it first in LD_PRELOAD, in place of any other copy. False after a complaint. */
 bool library_preload(const char *library);
+/* Makes libfabric load the hook provider that lies beside it, unless that would hide another provider. */
+void hook_switch_on(const char *library);
 
 #endif

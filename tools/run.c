@@ -88,6 +88,8 @@ static bool set_up_environment(void)
     if (!library)
         complain("%s", library_missing());
     bool preloaded = library && library_preload(library);
+    if (preloaded)
+        hook_switch_on(library);
     free(library);
 
     const char *stats = getenv("FIMRC_STATS");

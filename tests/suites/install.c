@@ -33,9 +33,14 @@ TEST_EACH(an_installed_fimrc_shows_hits_to_a_user_who_is_not_root, HOST, ways)
 {
     need(ways[row].tool);
     run_slowly(ways[row].script);
+    passes(run_shell("test -f root/usr/include/fimrc.h && ls root/usr/share/man/man3/fimrc.3* && find root "
+                     "-name fimrc.pc | grep pkgconfig"));
+    assert_contains(
+        passes(run_shell("rm -r source; FI_PROVIDER_PATH= root/usr/bin/fimrc run through_handle shm")).err,
+        "hits        8");
     /* The test's own folder may be closed to other users. */
     struct run run = passes(run_shell(
-        "rm -r source; home=$(mktemp -d -p /tmp); trap 'rm -r $home' EXIT; cp -a root $(command -v workload) "
+        "home=$(mktemp -d -p /tmp); trap 'rm -r $home' EXIT; cp -a root $(command -v workload) "
         "$home; "
         "chmod a+rx $home $home/workload; cd $home; PROVIDER=tcp %s root/usr/bin/fimrc run ./workload cycle",
         geteuid() ? "" : "setpriv --reuid=65534 --regid=65534 --clear-groups"));
@@ -44,7 +49,7 @@ TEST_EACH(an_installed_fimrc_shows_hits_to_a_user_who_is_not_root, HOST, ways)
 
 /* These two install the build under test. The copy keeps its times, so nothing is compiled again. */
 #define MAKE_COPY                                                                                            \
-    "mkdir copy && cp -a $BUILD/{lib,command,man,fimrc,libfimrc.so} copy && make_it() { " MAKE               \
+    "mkdir copy && cp -a $BUILD/{lib,command,man,fimrc,fimrc-hook,libfimrc.so} copy && make_it() { " MAKE    \
     "-C $ROOT BUILD=$PWD/copy \"$@\"; }; "
 
 TEST(uninstall_removes_all_that_install_made, HOST)
@@ -68,11 +73,21 @@ TEST(the_installed_preload_env_works_from_anywhere_even_in_sh, HOST)
     assert_contains(run.err, "hits        9");
 }
 
+TEST(the_installed_example_builds_with_pkg_config, HOST)
+{
+    struct run run = run_slowly(
+        MAKE_COPY "top=\"$PWD/R&D tools\"; make_it install PREFIX=\"$top\"; rm -r copy; "
+                  "export PKG_CONFIG_PATH=$top/lib/pkgconfig; cp \"$top/share/doc/fimrc/examples/pool.c\" .; "
+                  "eval \"cc pool.c $(pkg-config --cflags --libs 'fimrc >= 0.1' libfabric)\"; "
+                  "\"$top/bin/fimrc\" run ./a.out");
+    ck_assert_str_eq(run.out, "96 hits\n");
+}
+
 TEST(the_manual_formats_cleanly_and_lists_every_option, HOST)
 {
     need("groff");
     struct run run = passes(run_shell(
-        "cat $BUILD/man/fimrc.[17] | groff -ww -man -Tascii -P-cbou >manual && ! grep @VERSION manual && "
+        "cat $BUILD/man/fimrc.[137] | groff -ww -man -Tascii -P-cbou >manual && ! grep @VERSION manual && "
         "for name in $(fimrc options | grep -o '^FIMRC[A-Z_]*'); do grep -q \"$name (default\" manual || "
         "exit; done"));
     ck_assert_str_eq(run.err, "");
