@@ -2,6 +2,8 @@
 #include "tests/safety/allocators.h"
 #include "tests/safety/checks.h"
 
+#include <stdlib.h>
+
 #define SOME_WAYS                                                                                            \
     "control 'free_*' 'realloc_*' cxx_delete munmap_middle madv_dontneed mremap_move mmap_fixed sbrk"
 #define NO_WATCHER "FIMRC_USERFAULTFD=no "
@@ -83,15 +85,23 @@ TEST_EACH(every_form_of_delete_is_safe_under, HOST, allocators)
 
 static const char *const orders[] = {"before", "after"};
 
-/* The prefix of libfabric 2.x brings the newer UCX. */
+/* The system has UCX 1.13 or so, and the prefix of libfabric 2.x brings a newer one. */
+static void need_newer_ucx(void)
+{
+    if (place == HOST_2)
+        need(text_of("%s/lib/libucs.so.0", getenv("LIBFABRIC2")));
+}
+
 TEST_EACH(ucx_and_fimrc_both_see_releases_when_ucx_starts, ANY_HOST, orders)
 {
+    need_newer_ucx();
     passes_either_way("", text_of("lives_beside_ucx %s", orders[row]));
 }
 
 /* In this mode UCX rewrites every library's GOT, and its calls then skip fimrc's hooks. */
 TEST_EACH(nothing_is_stale_when_ucx_in_reloc_mode_starts, ANY_HOST, orders)
 {
+    need_newer_ucx();
     passes_either_way("UCX_MEM_MMAP_HOOK_MODE=reloc",
                       text_of("lives_beside_ucx %s may_not_cache", orders[row]));
 }

@@ -76,28 +76,48 @@ static void prepare_loan(void)
     EXPECT(!sem_init(&offered, 0, 0) && !sem_init(&used, 0, 0));
 }
 
-WAY(stack_of_another_thread, UNCACHEABLE)
+static void borrow_from_posix_thread(void)
 {
-    prepare_loan();
-    for (int turn = 0; turn < 2; turn++) {
-        pthread_t thread = spawn_thread(lend_posix_stack, NULL);
-        borrow_stack();
-        join_thread(thread);
-        released();
-    }
+    pthread_t thread = spawn_thread(lend_posix_stack, NULL);
+
+    borrow_stack();
+    join_thread(thread);
+    released();
 }
 
 /* thrd_create does not go through pthread_create. */
+static void borrow_from_c11_thread(void)
+{
+    thrd_t thread;
+
+    EXPECT(thrd_create(&thread, lend_stack, NULL) == thrd_success);
+    borrow_stack();
+    EXPECT(thrd_join(thread, NULL) == thrd_success);
+    released();
+}
+
+WAY(stack_of_another_thread, UNCACHEABLE)
+{
+    prepare_loan();
+    borrow_from_posix_thread();
+    borrow_from_posix_thread();
+}
+
 WAY(stack_of_a_c11_thread, UNCACHEABLE)
 {
     prepare_loan();
-    for (int turn = 0; turn < 2; turn++) {
-        thrd_t thread;
-        EXPECT(thrd_create(&thread, lend_stack, NULL) == thrd_success);
-        borrow_stack();
-        EXPECT(thrd_join(thread, NULL) == thrd_success);
-        released();
-    }
+    borrow_from_c11_thread();
+    borrow_from_c11_thread();
+}
+
+/* glibc hands the same stack on, so what was learnt of it under its first thread is out of date. */
+WAY(stack_passed_to_a_c11_thread, UNCACHEABLE | ALONE)
+{
+    prepare_loan();
+    borrow_from_posix_thread();
+    on_stack = NULL;
+    borrow_from_c11_thread();
+    borrow_from_c11_thread();
 }
 
 static void lend_timer_stack(union sigval unused)
