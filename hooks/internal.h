@@ -97,12 +97,8 @@ void kinds_forget(struct range range);
 void kinds_forked(void);
 
 /* stacks.c */
-bool stacks_overlap(struct range range, struct range mapping); /* program */
-/*
- * Program, one thread at a time. libc starts some threads, such as C11's and a timer's, without coming
- * through pthread_create. Returns where the last such stack in the mapping ends, or 0.
- */
-uintptr_t stacks_find_unrecorded(struct range mapping);
+/* Program, one thread at a time. Where the last running thread's stack in the mapping ends, or 0. */
+uintptr_t stacks_end_in(struct range mapping);
 void stacks_forked(void);
 
 /* segments.c: System V segments, whose size shmdt is not told. */

@@ -85,12 +85,23 @@ static bool cacheable(enum mapping_kind kind)
 /* Keeps the part that holds `address`. */
 static void split_at_stack(struct mapping *mapping, uintptr_t address)
 {
-    const uintptr_t border = mapping->kind == KIND_PRIVATE ? stacks_find_unrecorded(mapping->range) : 0;
+    const uintptr_t border = mapping->kind == KIND_PRIVATE ? stacks_end_in(mapping->range) : 0;
 
     if (address < border)
         *mapping = (struct mapping){{mapping->range.start, border}, KIND_STACK, false};
     else if (border)
         mapping->range.start = border;
+}
+
+/* A stack that glibc keeps for a later thread shows only by its guard, and may have merged with what lies
+ * above. */
+static bool may_begin_with_stack(const struct mapping *mapping)
+{
+    enum { LARGEST_GUARD = 1 << 20 };
+    struct mapping below;
+
+    return mapping->kind == KIND_PRIVATE && maps_query(mapping->range.start - 1, &below) &&
+           below.kind == KIND_READ_ONLY && range_size(below.range) <= LARGEST_GUARD;
 }
 
 /* The answer holds for the caller's own range, which its pending entry guards, even if it is not remembered.
@@ -104,8 +115,10 @@ static bool learn(struct range range, bool watch, struct mapping *mapping)
     if (found) {
         const struct range whole = mapping->range;
         split_at_stack(mapping, range.start);
-        watch = watch && cacheable(mapping->kind) && !stacks_overlap(range, mapping->range);
+        watch = watch && cacheable(mapping->kind);
         mapping->watched = watch && watcher_add(whole);
+        if (!mapping->watched && may_begin_with_stack(mapping))
+            mapping->range.start = range.start & -sys_page_size();
         struct memo *memo = remember(mapping, watch || !cacheable(mapping->kind));
         if (changes_while_asking != changes)
             memo->word = 0;
@@ -114,12 +127,11 @@ static bool learn(struct range range, bool watch, struct mapping *mapping)
     return found;
 }
 
-static enum verdict judge_kind(const struct mapping *mapping, struct range range)
+static enum verdict judge_kind(const struct mapping *mapping)
 {
     if (mapping->kind == KIND_READ_ONLY)
         return MEMORY_READ_ONLY;
-    if (mapping->kind == KIND_STACK ||
-        (mapping->kind == KIND_PRIVATE && stacks_overlap(range, mapping->range)))
+    if (mapping->kind == KIND_STACK)
         return MEMORY_STACK;
     return cacheable(mapping->kind) ? MEMORY_WATCHED : MEMORY_SHARED;
 }
@@ -133,7 +145,7 @@ static enum verdict judge(struct range range, bool pins, struct mapping *mapping
         if (!learn(range, watch, mapping))
             return MEMORY_UNKNOWN;
 
-    const enum verdict verdict = judge_kind(mapping, range);
+    const enum verdict verdict = judge_kind(mapping);
     if (verdict != MEMORY_WATCHED || !pins || mapping->watched)
         return verdict;
     return hooks_config.watcher != WATCHER_REQUIRED && hooks_see_everything() ? MEMORY_WATCHED
@@ -165,5 +177,5 @@ enum verdict hooks_recall(struct range range)
     lock_take(&memo_lock);
     const bool known = recall(range.start, &mapping, &asked);
     lock_drop(&memo_lock);
-    return known ? judge_kind(&mapping, range) : MEMORY_WATCHED;
+    return known ? judge_kind(&mapping) : MEMORY_WATCHED;
 }

@@ -25,10 +25,17 @@ static pthread_key_t exit_key;
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 static __thread struct thread *own_thread;
 
+static void forget_own_stack(void)
+{
+    if (hooks_armed)
+        kinds_forget((struct range){(uintptr_t)pthread_self(), (uintptr_t)pthread_self() + 1});
+}
+
 static void forget_thread(void *thread)
 {
     ((struct thread *)thread)->top = 0;
     own_thread = NULL;
+    forget_own_stack();
 }
 
 static void create_exit_key(void)
@@ -43,8 +50,7 @@ static void *start_thread(void *argument)
 
     own_thread = thread;
     thread->top = (uintptr_t)pthread_self();
-    if (hooks_armed)
-        kinds_forget((struct range){thread->top, thread->top + 1});
+    forget_own_stack();
     pthread_setspecific(exit_key, thread);
     return thread->routine(thread->argument);
 }
@@ -124,11 +130,6 @@ static uintptr_t end_of_stack(uintptr_t top, struct range mapping)
                : 0;
 }
 
-static bool under(uintptr_t top, struct range range, struct range mapping)
-{
-    return range.start < end_of_stack(top, mapping);
-}
-
 /* `inside` is an address in a thread's descriptor. */
 static bool is_recorded(uintptr_t inside)
 {
@@ -138,7 +139,10 @@ static bool is_recorded(uintptr_t inside)
     return false;
 }
 
-/* The kernel knows an address in every thread's descriptor: that of its list of robust mutexes. */
+/*
+ * libc starts some threads, such as C11's and a timer's, without coming through pthread_create. But the
+ * kernel knows an address in every thread's descriptor: that of its list of robust mutexes.
+ */
 static uintptr_t end_of_unrecorded(const char *id_text, struct range mapping)
 {
     uintptr_t inside = 0;
@@ -152,7 +156,7 @@ static uintptr_t end_of_unrecorded(const char *id_text, struct range mapping)
     return id == SYS(getpid, 0) || is_recorded(inside) ? 0 : end_of_stack(inside, mapping);
 }
 
-uintptr_t stacks_find_unrecorded(struct range mapping)
+uintptr_t stacks_end_in(struct range mapping)
 {
     static _Alignas(struct dirent64) char names[4096];
     const long fd = SYS(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -160,19 +164,13 @@ uintptr_t stacks_find_unrecorded(struct range mapping)
 
     if (fd < 0)
         return mapping.end;
+    for (uint32_t i = 0; i < threads_used; i++)
+        end = threads[i].supplied ? end : larger(end, end_of_stack(threads[i].top, mapping));
     for (long got; (got = SYS(getdents64, fd, names, sizeof names)) > 0;)
         for (long at = 0; at < got; at += ((const struct dirent64 *)&names[at])->d_reclen)
             end = larger(end, end_of_unrecorded(&names[at] + offsetof(struct dirent64, d_name), mapping));
     SYS(close, fd);
     return end;
-}
-
-bool stacks_overlap(struct range range, struct range mapping)
-{
-    for (uint32_t i = 0; i < threads_used; i++)
-        if (under(threads[i].top, range, mapping) && !threads[i].supplied)
-            return true;
-    return false;
 }
 
 void stacks_forked(void)
