@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { BUFFERS = 3, PROBE = 4096 };
 
@@ -14,7 +15,7 @@ int main(int argc, char **argv)
     char *buffers[BUFFERS];
 
     for (int i = 0; i < BUFFERS; i++)
-        EXPECT((buffers[i] = calloc(1, MIB)));
+        buffers[i] = memset(malloc(MIB), 0, MIB);
     uint64_t began = now_ms();
     for (long i = 0; i < transfers; i++) {
         char *buffer = buffers[i % BUFFERS];

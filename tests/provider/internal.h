@@ -14,6 +14,8 @@ extern struct pin_ops pin_ops;
 extern struct fi_ops_mr pin_mr_ops;
 extern int pin_mr_mode;
 
+/* Opens this thread's ring now, if it can, so that a first registration costs what later ones do. */
+void regions_prepare(void);
 /* Gives a forked child empty books and rings of its own. */
 void regions_forget(void);
 

@@ -55,6 +55,7 @@ static int open_domain2(struct fid_fabric *fabric, struct fi_info *info, struct 
     domain->fid = (struct fid_domain){{FI_CLASS_DOMAIN, context, &fid_ops}, &domain_ops, &pin_mr_ops};
     domain->fabric = (struct fabric *)fabric;
     domain->fabric->domains++;
+    regions_prepare();
     *opened = &domain->fid;
     return 0;
 }

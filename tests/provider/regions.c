@@ -96,6 +96,27 @@ static void give_slot(struct shard *shard, unsigned slot)
     shard->first_free = slot + 1;
 }
 
+static unsigned own_shard(void)
+{
+    static _Atomic unsigned threads;
+    static __thread unsigned thread;
+
+    if (!thread)
+        thread = ++threads;
+    return thread % SHARDS;
+}
+
+void regions_prepare(void)
+{
+    struct shard *shard = &shards[own_shard()];
+    int state = lock(shard);
+    unsigned slot;
+
+    if (!take_slot(shard, &slot))
+        give_slot(shard, slot);
+    unlock(shard, state);
+}
+
 /* Calls `match` on every live region and counts the matches; `last` gets the descriptor of one. */
 static size_t search(bool (*match)(const struct region *, const void *), const void *argument, void **last)
 {
@@ -221,12 +242,7 @@ static struct fi_ops region_ops = {
 
 static int enter(struct region *region, uint64_t requested_key)
 {
-    static _Atomic unsigned threads;
-    static __thread unsigned thread;
-
-    if (!thread)
-        thread = ++threads;
-    region->shard = thread % SHARDS;
+    region->shard = own_shard();
     struct shard *shard = &shards[region->shard];
     int state = lock(shard), error = take_slot(shard, &region->slot);
     if (!error && (region->ring = shard->banks[region->slot / RING_SLOTS]->ring)) {
