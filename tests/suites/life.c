@@ -13,6 +13,7 @@ static const char *const events[] = {
     "vforks",
     "spawns",
     "execs",
+    "sets_its_group",
     "daemonises",
     "exits_while_threads_register",
     "ends_threads",
@@ -50,6 +51,12 @@ TEST_EACH(the_process_ends_and_reports_when_main_calls_pthread_exit, HOST, endin
 TEST(the_watcher_outlasts_the_main_thread, HOST)
 {
     passes(run_preloaded(PATIENT "safety ends_its_main_thread after watched"));
+}
+
+TEST(the_reporter_does_not_keep_a_process_alive, HOST)
+{
+    passes(run_preloaded("FIMRC_STATS_INTERVAL=10s safety ends_its_main_thread before"));
+    passes(run_preloaded("FIMRC_STATS_INTERVAL=10s safety ends_its_main_thread after"));
 }
 
 /* The pin provider holds a reference to libfabric, so only without it can libfabric really go. */

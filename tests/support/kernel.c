@@ -87,5 +87,7 @@ void await_child(pid_t child)
     EXPECT_THAT(child, >, 0);
     while (waitpid(child, &status, 0) < 0 && errno == EINTR)
         ;
+    if (WIFEXITED(status) && WEXITSTATUS(status) == 77)
+        _exit(77);
     EXPECT_THAT(status, ==, 0);
 }

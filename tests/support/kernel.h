@@ -31,7 +31,7 @@ bool map_into_hole(char *hole, size_t length);
 
 pthread_t spawn_thread(void *(*body)(void *), void *argument);
 void *join_thread(pthread_t thread);
-/* Fails the program unless the child exits 0. */
+/* Fails the program unless the child exits 0, or skips it if the child did. */
 void await_child(pid_t child);
 
 #endif

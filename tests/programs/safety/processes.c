@@ -189,6 +189,17 @@ CASE(execs)
     fail_program("exec failed");
 }
 
+/* glibc signals every thread, fimrc's too, and waits for each to answer. */
+CASE(sets_its_group)
+{
+    open_pin();
+    inherited = cached_mapping();
+    start_churn();
+    for (int round = 0; round < 10; round++)
+        EXPECT_OK(setgid(getgid()));
+    expect_parent_unharmed();
+}
+
 static _Noreturn void become_daemon(int verdict)
 {
     pid_t founder = getpid();
