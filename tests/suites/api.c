@@ -1,7 +1,5 @@
 /* fimrc.h, with the library and without. */
-#include "tests/harness/harness.h"
-
-#define PATIENT "FIMRC_IDLE_TIMEOUT=never "
+#include "tests/safety/checks.h"
 
 static const struct {
     const char *name, *compiler;

@@ -1,6 +1,6 @@
 /* FIMRC_VERBS on soft-RoCE. The places differ in libibverbs too: Debian's, and the prefix's much newer one.
  */
-#include "tests/harness/harness.h"
+#include "tests/safety/checks.h"
 
 #define COUNTED "LD_PRELOAD=\"$LIBFIMRC:$PLUGINS/count_verbs.so\" FIMRC_IDLE_TIMEOUT=never "
 #define CACHED COUNTED "FIMRC_VERBS=yes "
@@ -107,15 +107,23 @@ TEST_EACH(passes_its_own_checks, RDMA, packaged)
     ck_assert_int_gt(counter(json_load_file("client.json", 0, NULL), "totals.misses"), 0);
 }
 
-TEST(no_way_of_replacing_pages_sends_old_bytes_or_leaves_them_pinned, RDMA)
+static const struct {
+    const char *name, *settings;
+} layers[] = {
+    {"at once", ""},
+    {"settled without userfaultfd", "STALE_SETTLE=1 FIMRC_USERFAULTFD=no STALE_ALLOW=unwatched"},
+};
+
+TEST_EACH(no_way_of_replacing_pages_sends_old_bytes_or_leaves_them_pinned, RDMA, layers)
 {
-    struct run run =
-        passes(run_preloaded("FIMRC_VERBS=yes FIMRC_STATS=off FIMRC_IDLE_TIMEOUT=never stale ibverbs"));
+    struct run run = run_preloaded(STALE_SETTINGS "FIMRC_VERBS=yes %s stale ibverbs", layers[row].settings);
     int right = 0;
 
     for (const char *at = run.out; (at = strstr(at, " ok\n")); at++)
         right++;
     note("%d ways", right);
+    run.out = ""; /* a failure shows the faults alone */
+    passes(run);
     ck_assert_int_gt(right, 50);
 }
 
