@@ -1,6 +1,6 @@
 # The safety tests' extra programs, their long runs, and the run of the whole library under UBSan.
 STALE_PARTS := $(call test_objects,tests/programs/stale/*.c) $(SUPPORT)
-STATIC_JEMALLOC := $(wildcard $(shell $(CC) -print-file-name=libjemalloc_pic.a))
+STATIC_JEMALLOC := $(wildcard $(shell $(CC) -print-file-name=libjemalloc_pic.a 2>/dev/null))
 
 # `stale` with an allocator linked into the executable.
 $(TEST_BUILD)/programs/stale-hidden-heap: $(TEST_BUILD)/objects/plugins/hidden_heap.o $(STALE_PARTS)

@@ -174,7 +174,7 @@ static void grow(char *base, size_t length, char *buffer)
         refill_and_reuse(buffer, base, length);
 }
 
-/* A watcher that splits a mapping makes these two fail with EFAULT. */
+/* A watcher that splits a mapping makes these fail with EFAULT. */
 WAY(mremap_grow, SAME_PAGES)
 {
     char *base = map_anonymous(4 * SIZE);
@@ -182,14 +182,43 @@ WAY(mremap_grow, SAME_PAGES)
     grow(base, 4 * SIZE, first_use(base + SIZE, 0));
 }
 
+/* A reservation that is opened in two steps is one mapping to the kernel, unless a watcher parts them. */
+static void extend_and_grow(bool by_mmap, bool touch)
+{
+    char *base = mmap(NULL, 4 * SIZE, PROT_NONE, ANONYMOUS, -1, 0), *buffer = base + SIZE;
+
+    EXPECT_OK(mprotect(buffer, SIZE, READ_WRITE));
+    first_use(buffer, 0);
+    EXPECT(by_mmap ? !!map_at(buffer + SIZE, SIZE, ANONYMOUS | MAP_FIXED, -1)
+                   : !mprotect(buffer + SIZE, SIZE, READ_WRITE));
+    if (touch)
+        buffer[SIZE] = 1;
+    grow(buffer, 2 * SIZE, buffer);
+}
+
 WAY(mremap_grow_after_mprotect, SAME_PAGES)
 {
-    char *base = mmap(NULL, 4 * SIZE, PROT_NONE, ANONYMOUS, -1, 0);
+    extend_and_grow(false, false);
+}
 
-    EXPECT_OK(mprotect(base + SIZE, SIZE, READ_WRITE));
-    first_use(base + SIZE, 0);
-    EXPECT_OK(mprotect(base + 2 * SIZE, SIZE, READ_WRITE));
-    grow(base + SIZE, 2 * SIZE, base + SIZE);
+WAY(mremap_grow_after_mprotect_and_use, SAME_PAGES)
+{
+    extend_and_grow(false, true);
+}
+
+WAY(mremap_grow_after_mmap_and_use, SAME_PAGES)
+{
+    extend_and_grow(true, true);
+}
+
+/* The kernel joins the halves again only if the watcher has let go of both or neither. */
+WAY(mremap_grow_after_replacing_half, PLAIN)
+{
+    char *buffer = used_mapping();
+
+    EXPECT(map_at(buffer + SIZE / 2, SIZE / 2, ANONYMOUS | MAP_FIXED, -1));
+    buffer[SIZE / 2] = 1;
+    grow(buffer, SIZE, buffer);
 }
 
 static void advise(char *buffer, int advice, int then)
