@@ -14,7 +14,7 @@ bool index_start(void)
 {
     while (most_hints < MOST_HINTS && most_hints < (uint64_t)table.config.capacity * HINTS_PER_ENTRY)
         most_hints *= 2;
-    layout.hints = sys_reserve(most_hints * sizeof *layout.hints);
+    layout.hints = sys_reserve_aligned(most_hints * sizeof *layout.hints);
     layout.filter = sys_reserve(FILTER_SIZE * sizeof *layout.filter);
     buckets = sys_reserve((table.config.capacity + FEWEST_BUCKETS) * sizeof *buckets);
     poke(layout.hint_count, FEWEST_HINTS);
@@ -63,6 +63,8 @@ static void double_hints(void)
                                   peek(entry->key)),
                        entry);
     }
+    if (2 * count * sizeof *layout.hints >= HUGE_PAGE)
+        sys_make_huge(layout.hints, 2 * count * sizeof *layout.hints);
 }
 
 /* Takes the bytes from `from` to `to` out of a cell's gap, which keeps the larger part that is left. */

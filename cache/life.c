@@ -5,8 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20 };
-
 static void come_alive(void)
 {
     ephemeral.pid = SYS(getpid, 0);
@@ -16,19 +14,14 @@ static void come_alive(void)
 
 bool cache_start(const struct cache_config *config)
 {
-    const size_t size = config->capacity * sizeof(struct entry);
-    char *entries = sys_reserve(size);
+    struct entry *entries = sys_reserve_aligned(config->capacity * sizeof *entries);
 
     table.config = *config;
     table.limits = (struct cache_limits){UINT64_MAX, UINT64_MAX, UINT64_MAX};
-    if (!entries || !index_start() || !policy_start() || !reaper_prepare() || !holders_start()) {
-        sys_unreserve(entries, size);
+    if (!entries || !index_start() || !policy_start() || !reaper_prepare() || !holders_start())
         return false;
-    }
-    if (size > HUGE_PAGE) /* a large table is dense, and its hits are bound by the TLB */
-        SYS(madvise, entries + HUGE_PAGE, size - HUGE_PAGE, MADV_HUGEPAGE);
     SYS(madvise, &ephemeral, sizeof ephemeral, MADV_WIPEONFORK);
-    layout.entries = (struct entry *)entries;
+    layout.entries = entries;
     come_alive();
     return true;
 }

@@ -12,7 +12,14 @@ static struct entry *take_free_entry(void)
         table.free_list = entry->next;
         return entry;
     }
-    return table.high + 1 < table.config.capacity ? entry_at(++table.high) : NULL;
+    if (table.high + 1 >= table.config.capacity)
+        return NULL;
+
+    struct entry *entry = entry_at(++table.high);
+    const uintptr_t into_page = (uintptr_t)entry % HUGE_PAGE;
+    if (into_page < sizeof *entry)
+        sys_make_huge((char *)entry - into_page - HUGE_PAGE, HUGE_PAGE);
+    return entry;
 }
 
 static enum begun publish(struct entry *entry, const struct request *request, struct range range)

@@ -68,6 +68,19 @@ void sys_unreserve(void *memory, size_t size)
         SYS(munmap, (char *)memory - page, size + 2 * page);
 }
 
+void *sys_reserve_aligned(size_t size)
+{
+    return (void *)range_round((uintptr_t)sys_reserve(size + HUGE_PAGE), 0, HUGE_PAGE).end;
+}
+
+void sys_make_huge(const volatile void *memory, size_t size)
+{
+    enum { ADVICE_COLLAPSE = 25 };
+
+    if (SYS(madvise, memory, size, MADV_HUGEPAGE) == 0)
+        SYS(madvise, memory, size, ADVICE_COLLAPSE); /* before Linux 6.1, khugepaged does it in time */
+}
+
 void sys_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline_ns)
 {
     const struct timespec deadline = {(time_t)(deadline_ns / SECOND), (long)(deadline_ns % SECOND)};

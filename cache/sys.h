@@ -87,6 +87,13 @@ size_t sys_page_size(void);
 void *sys_reserve(size_t size);
 void sys_unreserve(void *memory, size_t size);
 
+/* The same, starting on a huge page, and for good. */
+enum { HUGE_PAGE = 2 << 20 };
+void *sys_reserve_aligned(size_t size);
+/* Moves memory that is all in use to huge pages, if the kernel will: a large table's hits are bound by the
+ * TLB. */
+void sys_make_huge(const volatile void *memory, size_t size);
+
 void sys_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline_ns);
 void sys_wake(_Atomic uint32_t *word, int32_t waiters);
 

@@ -9,11 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MALLOC_ALIGNMENT = 16 };
+enum { MALLOC_ALIGNMENT = 16, SMALLEST_MAPPED_CHUNK = 128 << 10 };
 enum { CHUNK_IS_MAPPED = 2, CHUNK_FLAGS = 7 }; /* in the size word before each of glibc's blocks */
 
-/* How free looks at a block. Before there is a table it only minds the extents of large ones. */
-enum scrutiny { UNWATCHED, GLIBC_BLOCKS, OTHER_BLOCKS, EXTENTS_ONLY };
+/*
+ * How free looks at a block. Before there is a table, only the extents of those with a mapping to themselves
+ * are kept: their system calls hide the cost.
+ */
+enum scrutiny { UNWATCHED, MAPPED_CHUNKS, GLIBC_BLOCKS, OTHER_BLOCKS };
 static _Atomic enum scrutiny scrutiny;
 
 EXPORT void free_sized(void *block, size_t size);
@@ -22,10 +25,13 @@ EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
 void allocator_arm(void)
 {
     next_identify_allocator();
-    if (!next_allocator.usable_size)
-        return;
-    scrutiny = !hooks_armed ? EXTENTS_ONLY : next_allocator.is_glibc ? GLIBC_BLOCKS : OTHER_BLOCKS;
-    noted_from = LARGE_BLOCK;
+    if (hooks_armed && next_allocator.usable_size) {
+        scrutiny = next_allocator.is_glibc ? GLIBC_BLOCKS : OTHER_BLOCKS;
+        noted_from = LARGE_BLOCK;
+    } else if (next_allocator.is_glibc) {
+        scrutiny = MAPPED_CHUNKS;
+        noted_from = SMALLEST_MAPPED_CHUNK;
+    }
 }
 
 ALWAYS_INLINE size_t chunk_word(const void *block)
@@ -66,7 +72,7 @@ void *allocator_reuse(size_t size, size_t alignment)
 
 void *allocator_note(void *block, size_t size)
 {
-    if (!block || size < noted_from)
+    if (!block || size < noted_from || (scrutiny == MAPPED_CHUNKS && !is_mapped_chunk(block)))
         return block;
 
     const struct range range = extent(block);
@@ -131,23 +137,34 @@ NOINLINE void allocator_release(void *block)
 
     const struct range range = extent(block);
     if (range_size(range) < LARGE_BLOCK && !is_mapped_chunk(block) && block != probe_block &&
-        (scrutiny == EXTENTS_ONLY || cache_surely_clear(range)))
+        (scrutiny == MAPPED_CHUNKS || cache_surely_clear(range)))
         next_allocator.free(block);
     else
         release_measured(range);
 }
 
 /* Nearly every block is small, in the heap and under no entry. */
+ALWAYS_INLINE bool plainly_harmless(enum scrutiny how, const void *block)
+{
+    const size_t unusual = ~(size_t)(PROBE_SIZE - 1) | CHUNK_IS_MAPPED;
+
+    if (likely(how == MAPPED_CHUNKS))
+        return !(chunk_word(block) & CHUNK_IS_MAPPED);
+    return how == GLIBC_BLOCKS && !(chunk_word(block) & unusual) && cache_surely_clear(chunk_extent(block));
+}
+
 ALWAYS_INLINE void release(void *block)
 {
     const enum scrutiny how = scrutiny; /* pairs with allocator_arm(): the filter exists */
-    const size_t unusual = ~(size_t)(PROBE_SIZE - 1) | CHUNK_IS_MAPPED;
 
-    if (likely(how == UNWATCHED) || likely(how == GLIBC_BLOCKS && block && !(chunk_word(block) & unusual) &&
-                                           cache_surely_clear(chunk_extent(block))))
+    if (likely(how == UNWATCHED)) {
+        __asm__ volatile(""); /* keeps this jump apart from the next, which saves each of them a branch */
         next_allocator.free(block);
-    else
+    } else if (likely(block && plainly_harmless(how, block))) {
+        next_allocator.free(block);
+    } else {
         allocator_release(block);
+    }
 }
 
 EXPORT void free(void *block)
@@ -201,8 +218,7 @@ static void *forward_allocation(enum entry_point entry_point, size_t size, size_
     return NULL;
 }
 
-/* `alignment` is a power of two. */
-static NOINLINE void *allocate_noted(enum entry_point entry_point, size_t size, size_t alignment)
+static NOINLINE void *allocate_or_unpark(enum entry_point entry_point, size_t size, size_t alignment)
 {
     const int saved_errno = errno;
     void *block = park_take(size, alignment);
@@ -216,6 +232,16 @@ static NOINLINE void *allocate_noted(enum entry_point entry_point, size_t size, 
         block = forward_allocation(entry_point, size, alignment);
     }
     return allocator_note(block, size);
+}
+
+/* `alignment` is a power of two. */
+static NOINLINE void *allocate_noted(enum entry_point entry_point, size_t size, size_t alignment)
+{
+    if (scrutiny != MAPPED_CHUNKS)
+        return allocate_or_unpark(entry_point, size, alignment);
+
+    void *block = forward_allocation(entry_point, size, alignment);
+    return block && is_mapped_chunk(block) ? allocator_note(block, size) : block;
 }
 
 ALWAYS_INLINE bool noted(size_t size)
