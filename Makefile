@@ -12,7 +12,7 @@ LIB_LIBS := -Wl,--as-needed -ldl
 COMMA := ,
 
 LIB_SOURCES := $(wildcard cache/*.c hooks/*.c shim/*.c shim/report/*.c)
-LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/lib/%.o)
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/lib/%.o) $(BUILD)/lib/shim/quick_x86_64.o
 
 .PHONY: all clean
 all: $(BUILD)/libfimrc.so $(BUILD)/fimrc-hook/libfimrc-fi.so $(BUILD)/fimrc-hook/libhook_noop-fi.so
@@ -20,6 +20,10 @@ all: $(BUILD)/libfimrc.so $(BUILD)/fimrc-hook/libfimrc-fi.so $(BUILD)/fimrc-hook
 $(BUILD)/lib/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(STRICT) $(CPPFLAGS) $(CFLAGS) $(LIB_FLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/lib/%.o: %.S
+	@mkdir -p $(@D)
+	$(CC) -I. $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/lib/exports.map: shim/exports.map
 	@mkdir -p $(@D)

@@ -17,7 +17,7 @@ bool index_start(void)
     layout.hints = sys_reserve_aligned(most_hints * sizeof *layout.hints);
     layout.filter = sys_reserve(FILTER_SIZE * sizeof *layout.filter);
     buckets = sys_reserve((table.config.capacity + FEWEST_BUCKETS) * sizeof *buckets);
-    poke(layout.hint_count, FEWEST_HINTS);
+    poke(layout.hint_shift, 64 - (uint32_t)__builtin_ctz(FEWEST_HINTS));
     return layout.hints && layout.filter && buckets;
 }
 
@@ -27,6 +27,11 @@ void index_clear(void)
     SYS(madvise, layout.filter, FILTER_SIZE * sizeof *layout.filter, MADV_DONTNEED);
     memset(buckets, 0, bucket_count * sizeof *buckets);
     keyed_count = 0;
+}
+
+static uint64_t hint_count(void)
+{
+    return UINT64_C(1) << (64 - peek(layout.hint_shift));
 }
 
 static bool hint_is_spent(uint32_t index, const struct entry *successor)
@@ -51,16 +56,16 @@ void index_hint(uint32_t place, const struct entry *entry)
 /* The hints for slices are lost, and are learnt again from the tree. */
 static void double_hints(void)
 {
-    const uint64_t count = peek(layout.hint_count);
+    const uint64_t count = hint_count();
 
     for (uint64_t i = 0; i < count; i++)
         poke(layout.hints[i], 0);
-    poke(layout.hint_count, 2 * count);
+    layout.hint_shift--;
     for (uint32_t index = 1; index <= table.high; index++) {
         const struct entry *entry = entry_at(index);
         if (entry_live(entry))
-            index_hint(hint_place(peek(entry->kind), peek(entry->start), range_size(entry_range(entry)),
-                                  peek(entry->key)),
+            index_hint(hint_place(space_of(entry)->salt, peek(entry->kind), peek(entry->start),
+                                  range_size(entry_range(entry)), peek(entry->key)),
                        entry);
     }
     if (2 * count * sizeof *layout.hints >= HUGE_PAGE)
@@ -130,7 +135,7 @@ static void double_buckets(void)
 
 void index_add(struct entry *entry)
 {
-    if (peek(layout.hint_count) < smaller(most_hints, (uint64_t)table.entries * HINTS_PER_ENTRY))
+    if (hint_count() < smaller(most_hints, (uint64_t)table.entries * HINTS_PER_ENTRY))
         double_hints();
     count_granules(entry_range(entry), true);
     if (!space_of(entry)->keyed)

@@ -12,8 +12,8 @@
 
 enum { HINT_WAYS = 4, LARGEST_PAGE = 1 << 16, MAX_CHANGES = 128, MAX_QUEUED = 256 };
 
-#define HINT_SPREAD 0x4d6f3000
-#define HINT_MULTIPLIER UINT64_C(0x5a79e3779b97f4a7)
+#define HINT_BY_START UINT64_C(0x5a79e3779b97f4a7)
+#define HINT_BY_REST UINT64_C(0x4f1bbcdcbfa53e0b)
 
 struct posted_range {
     _Atomic uintptr_t start, end;
@@ -38,11 +38,11 @@ struct ephemeral {
 enum { SERVING = 1, DIVERTED = 2 };
 enum { LIFE_NONE, LIFE_STARTING, LIFE_READY };
 
-/* Where the tables are. Set once, but for the count of hints. */
+/* Where the tables are. Set once, but for the shift. */
 struct layout {
     _Alignas(64) struct entry *entries; /* index 0 is no entry, and its gate is always shut */
     _Atomic uint32_t *hints;            /* guesses from a request's hash to an index; never cleaned */
-    _Atomic uint64_t hint_count;
+    _Atomic uint32_t hint_shift;        /* 64 less the logarithm of their number */
     _Atomic uint32_t *filter;
 };
 
@@ -60,10 +60,10 @@ int lease_settle(struct entry *entry);
  * the golden ratio for each page, so the buffers of a pool spread evenly, where a random hash would make some
  * collide.
  */
-ALWAYS_INLINE uint32_t hint_place(uint64_t kind, uintptr_t start, size_t size, uint64_t key)
+ALWAYS_INLINE uint32_t hint_place(uintptr_t salt, uint32_t kind, uintptr_t start, size_t size, uint64_t key)
 {
-    const uint64_t hash = (start + (size + key + kind) * HINT_SPREAD) * HINT_MULTIPLIER;
-    return (uint32_t)((hash >> 32) * peek(layout.hint_count) >> 32);
+    const uint64_t rest = salt + ((kind & RIGHTS_ALL) << 8) + size + key;
+    return (uint32_t)((start * HINT_BY_START + rest * HINT_BY_REST) >> peek(layout.hint_shift));
 }
 
 ALWAYS_INLINE bool lease_serving(void)
@@ -112,10 +112,10 @@ ALWAYS_INLINE bool lease_matches(const struct entry *entry, uint32_t kind, uintp
 }
 
 /* Leases the first hinted entry if it is exactly what is asked for. cache_lookup() does all the rest. */
-ALWAYS_INLINE struct entry *lease_quick(struct holder *self, uint32_t kind, uintptr_t start, size_t size,
-                                        uint64_t key, void *tag, const bool *exclusive)
+ALWAYS_INLINE struct entry *lease_quick(struct holder *self, uintptr_t salt, uint32_t kind, uintptr_t start,
+                                        size_t size, uint64_t key, void *tag, const bool *exclusive)
 {
-    const size_t index = peek(layout.hints[hint_place(kind, start, size, key)]);
+    const size_t index = peek(layout.hints[hint_place(salt, kind, start, size, key)]);
     struct entry *entry = &layout.entries[index];
     struct share *share = &self->shares[index];
 

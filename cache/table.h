@@ -47,7 +47,7 @@ static inline bool entry_live(const struct entry *entry)
 
 static inline uint32_t request_hint_place(const struct request *request)
 {
-    return hint_place(kind_of(request->space, request->rights), request->range.start,
+    return hint_place(request->space->salt, kind_of(request->space, request->rights), request->range.start,
                       range_size(request->range), request->key);
 }
 

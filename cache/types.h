@@ -92,6 +92,7 @@ struct space {
     /* Returns 0 or an error. Called with no lock held, from any thread. */
     int (*close)(const struct space *space, struct entry *entry);
     const void *domain; /* keys are unique within it */
+    uintptr_t salt; /* for the hints: any number that tells it from the others, and that a hit has at hand */
     bool pins;
     bool keyed;                     /* the program chooses the keys */
     bool exclusive;                 /* one holder at a time */

@@ -37,6 +37,7 @@ static bool open_lane(struct lane *lane, struct domain *domain)
     lane->space = (struct space){
         .close = observing ? close_nothing : domain->rules.close,
         .domain = domain,
+        .salt = lane == &domain->lane && domain->object ? (uintptr_t)domain->object : (uintptr_t)lane,
         .pins = domain->rules.pins && !observing,
         .keyed = domain->rules.program_keys,
         .exclusive = domain->rules.exclusive || domain->rules.program_keys,

@@ -38,6 +38,7 @@ struct reuse_rules {
 struct domain {
     struct lane lane; /* the ordinary one, and the head of the list */
     struct reuse_rules rules;
+    const void *object; /* what the program calls it by */
     struct tally *tally;
     bool has_lanes;
     atomic_bool caching;

@@ -95,6 +95,7 @@ static void wrap_domain(struct fid_fabric *fid, const struct fi_info *info, stru
     if (!wrapper)
         return;
     wrapper->domain.rules = reuse_rules(fabric->rule, info, maps_keys);
+    wrapper->domain.object = domain;
     wrapper->key_mask = wrapper->domain.rules.program_keys ? UINT64_MAX : 0;
     wrapper->tag_mask = UINTPTR_MAX;
     wrapper->api_version = fid->api_version;

@@ -221,9 +221,9 @@ ALWAYS_INLINE bool quick_hit(const struct fid *fid, const void *buffer, size_t l
 
     if (unlikely(!self || (access & ~PLAIN_ACCESS)))
         return false;
-    const struct entry *entry =
-        lease_quick(self, wrapper->base_kind | (uint32_t)access >> ACCESS_SHIFT, (uintptr_t)buffer, length,
-                    key & wrapper->key_mask, tag, &wrapper->domain.lane.space.exclusive);
+    const struct entry *entry = lease_quick(
+        self, (uintptr_t)fid, wrapper->base_kind | (uint32_t)access >> ACCESS_SHIFT, (uintptr_t)buffer,
+        length, key & wrapper->key_mask, tag, &wrapper->domain.lane.space.exclusive);
     if (unlikely(!entry))
         return false;
     hand_over(peek(entry->handle), tag, result);

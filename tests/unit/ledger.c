@@ -59,6 +59,7 @@ struct space *open_space(struct space space)
     *kept = space;
     kept->close = close_registration;
     kept->domain = kept;
+    kept->salt = space_count;
     kept->exclusive |= kept->keyed;
     ck_assert(cache_space_open(kept));
     return kept;
@@ -112,8 +113,9 @@ struct lease take(struct request request)
     struct lease lease = {0};
 
     if (quick_holder)
-        lease.entry = lease_quick(quick_holder, kind_of(space, request.rights), request.range.start,
-                                  range_size(request.range), request.key, request.tag, &space->exclusive);
+        lease.entry =
+            lease_quick(quick_holder, space->salt, kind_of(space, request.rights), request.range.start,
+                        range_size(request.range), request.key, request.tag, &space->exclusive);
     if (!lease.entry)
         lease.entry = cache_lookup(&request, &lease.miss);
     lease.hit = lease.entry;
