@@ -109,6 +109,7 @@ static void begin_mremap(struct effect *effect)
     const uintptr_t *argument = effect->arguments;
     const struct range old = maybe_huge_pages(argument[0], argument[1]);
 
+    effect->errno_before = errno;
     depart(effect, old);
     if (argument[3] & MREMAP_FIXED)
         depart(effect, maybe_huge_pages(argument[4], argument[2]));

@@ -24,6 +24,7 @@ void hooks_after_fork(void)
 {
     watcher_forked();
     stacks_forked();
+    maps_forked();
 }
 
 void hooks_forked(void)

@@ -67,6 +67,7 @@ struct effect {
     uintptr_t arguments[5];
     struct range ranges[2]; /* bracketed */
     uint32_t changes[2], count;
+    int errno_before;
 };
 
 /* The pages that a call on a mapping of unknown page size may reach. */
@@ -77,6 +78,9 @@ void effect_end(const struct effect *effect, long result); /* -1 for a failure, 
 /* New pages have appeared at these addresses, so whatever was there is gone. */
 void arrival(struct range range);
 
+/* regrow.c: after an mremap has failed. Returns the result to give instead. */
+long regrow_in_pieces(const struct effect *effect);
+
 /* maps.c: the kernel's list of mappings. */
 enum mapping_kind { KIND_NONE, KIND_PRIVATE, KIND_SHARED, KIND_DEVICE, KIND_STACK, KIND_READ_ONLY };
 
@@ -86,7 +90,7 @@ struct mapping {
     bool watched; /* by userfaultfd */
 };
 
-/* Program. Finds the first mapping that ends above `address`; false if there is none or no way to ask. */
+/* Finds the first mapping that ends above `address`; false if there is none or no way to ask. */
 bool maps_query(uintptr_t address, struct mapping *mapping);
 void maps_forked(void);
 bool maps_huge_pages_seen(void);
@@ -109,6 +113,7 @@ struct range segment_detaching(uintptr_t address);
 /* watcher.c: userfaultfd. */
 bool watcher_start(void);               /* program: whether it runs */
 bool watcher_add(struct range mapping); /* program */
+bool watcher_ever_ran(void);
 void watcher_remove(struct range range);
 void watcher_stand_down(void); /* program: for good, since the program wants a userfaultfd of its own */
 void watcher_stop(void);       /* program */

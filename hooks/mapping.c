@@ -56,6 +56,8 @@ static bool begin(struct effect *effect)
 
 static long end(const struct effect *effect, long result)
 {
+    if (unlikely(result == -1 && effect->number == SYS_mremap))
+        result = regrow_in_pieces(effect);
     effect_end(effect, result);
     return result;
 }

@@ -123,7 +123,7 @@ static bool read_list(long fd, uintptr_t address, struct mapping *mapping)
 
 /* The file is opened each time, since a descriptor of ours could be closed under us. /proc/self is empty once
  * the main thread has ended. */
-bool maps_query(uintptr_t address, struct mapping *mapping)
+static bool query_file(uintptr_t address, struct mapping *mapping)
 {
     const long fd = SYS(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
 
@@ -137,6 +137,19 @@ bool maps_query(uintptr_t address, struct mapping *mapping)
     if (answer == -ENOTTY)
         poke(no_query, true);
     SYS(close, fd);
+    return found;
+}
+
+bool maps_query(uintptr_t address, struct mapping *mapping)
+{
+    static __thread volatile bool
+        inside; /* a signal handler's mremap must not wait for the thread that it interrupted */
+
+    if (inside)
+        return false;
+    inside = true;
+    const bool found = query_file(address, mapping);
+    inside = false;
     return found;
 }
 

@@ -255,6 +255,11 @@ bool watcher_add(struct range mapping)
     return added;
 }
 
+bool watcher_ever_ran(void)
+{
+    return ever_ran;
+}
+
 void watcher_remove(struct range range)
 {
     if (cache_alive() && state == RUNNING && descriptor_is_ours()) {
