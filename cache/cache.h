@@ -33,6 +33,8 @@ struct cache_stats {
 
 /* From a constructor: the services run at least as long as the calling thread. */
 void cache_anchor(void);
+/* The same for any thread that is about to start a service. */
+void cache_count_thread(void);
 /* Once. If it fails, nothing else here may be called. */
 bool cache_start(const struct cache_config *config);
 /* Finishes the work of a fork, if one has happened since the table was last used. */
@@ -71,8 +73,9 @@ bool cache_sighted(const struct request *request);
 enum begun { BEGUN, BEGUN_NO_ROOM, BEGUN_CHANGING };
 enum begun cache_begin(const struct request *request, struct range range, size_t merge_limit,
                        struct entry **entry);
-/* Closes what the pending entry makes redundant. False if its memory has changed since cache_begin(). */
-bool cache_absorb(struct entry *entry);
+/* Closes what the pending entry will make redundant, once it has these rights. False if its memory has
+ * changed since cache_begin(). */
+bool cache_absorb(struct entry *entry, uint8_t rights);
 /* The caller has set `handle` and `front`, and now holds a lease. False if the memory changed. */
 bool cache_commit(struct entry *entry, uint8_t rights, void *tag);
 void cache_abort(struct entry *entry);
@@ -81,6 +84,9 @@ void cache_abort(struct entry *entry);
 int cache_release(struct entry *entry);
 /* The leased entry is never served again, and closes with its last holder. */
 void cache_condemn(struct entry *entry, enum cause cause);
+/* Condemns the entry and takes a lease, if it still has this handle. If it is being closed, waits for that
+ * instead. */
+bool cache_seize(struct entry *entry, const void *handle);
 /* The held entry with this handle that starts at `start`, or NULL. */
 struct entry *cache_find_held(uintptr_t start, const void *handle);
 

@@ -161,6 +161,9 @@ struct survey cache_survey(struct range range)
     struct survey survey = {0};
     struct walk walk;
 
+    if (table_interrupted())
+        return (struct survey){.held = true, .revoking = true};
+
     table_lock();
     FOR_OVERLAPPING (entry, &walk, range) {
         survey.held |= peek(entry->state) == ENTRY_PENDING;

@@ -8,6 +8,8 @@
 /* Record 1 belongs to no thread. It takes, under the lock, the closes of threads that can get no record. */
 enum { LAST_RESORT = 1, MAX_HOLDERS = 8192 };
 
+#define PROBE_PATIENCE_NS (3 * SECOND)
+
 static struct holder *holders[MAX_HOLDERS];
 static _Atomic uint32_t last_id;
 static atomic_bool need_fence;
@@ -45,7 +47,7 @@ static void thread_ended(void *unused)
     counted = false;
 }
 
-static void count_thread(void)
+void cache_count_thread(void)
 {
     if (counted || !have_exit_key || pthread_setspecific(exit_key, &exit_key) != 0)
         return;
@@ -60,14 +62,14 @@ static void anchor_child(void)
     service_forget_all();
     desertion.word = 0;
     living = counted;
-    count_thread();
+    cache_count_thread();
 }
 
 void cache_anchor(void)
 {
     have_exit_key = pthread_key_create(&exit_key, thread_ended) == 0;
     pthread_atfork(NULL, NULL, anchor_child);
-    count_thread();
+    cache_count_thread();
 }
 
 static struct holder *add_holder(void)
@@ -114,7 +116,7 @@ struct holder *holder_self(void)
         return own_holder;
     cache_ready();
     if (!cache_reentered())
-        count_thread();
+        cache_count_thread();
     table_lock();
     for (uint32_t id = LAST_RESORT + 1; id <= peek(last_id) && !own_holder; id++)
         if (holders[id]->vacant)
@@ -148,6 +150,31 @@ bool holders_need_fence(void)
     return peek(need_fence);
 }
 
+/*
+ * A probe is a few instructions, but a signal handler may have interrupted it and may now be waiting for us,
+ * in exit() say. One that lasts too long counts as a lease, and the reaper looks again later.
+ */
+static NOINLINE uint32_t outwait_probe(struct holder *holder, uint32_t index, uint32_t seen)
+{
+    enum { SPINS = 100 };
+    uint64_t deadline = NEVER;
+
+    for (uint32_t attempt = 0; seen & PROBING; attempt++) {
+        const uint64_t now = attempt >= SPINS ? clock_ns() : 0;
+        if (holder == own_holder || now > deadline) {
+            poke(holder->stalled_ns, larger(now, 1));
+            reaper_doubt();
+            return seen + PROBING;
+        }
+        if (attempt == SPINS)
+            deadline = now - peek(holder->stalled_ns) < PROBE_PATIENCE_NS ? now : now + PROBE_PATIENCE_NS;
+        if (attempt >= SPINS)
+            sys_pause(attempt - SPINS);
+        seen = atomic_load_explicit(&holder->shares[index].count, memory_order_acquire);
+    }
+    return seen;
+}
+
 uint32_t holders_count(const struct entry *entry)
 {
     const uint32_t last = atomic_load_explicit(&last_id, memory_order_acquire); /* pairs with add_holder() */
@@ -155,14 +182,9 @@ uint32_t holders_count(const struct entry *entry)
 
     for (uint32_t id = LAST_RESORT; id <= last; id++) {
         /* Pairs with lease_conclude() and lease_drop(). */
-        const _Atomic uint32_t *count = &holders[id]->shares[index_of(entry)].count;
-        uint32_t seen = atomic_load_explicit(count, memory_order_acquire);
-        for (uint32_t attempt = 0; (seen & PROBING) && holders[id] != own_holder; attempt++) {
-            if (attempt > 100)
-                sys_pause(attempt - 100);
-            seen = atomic_load_explicit(count, memory_order_acquire);
-        }
-        sum += seen & ~(uint32_t)PROBING;
+        const uint32_t seen =
+            atomic_load_explicit(&holders[id]->shares[index_of(entry)].count, memory_order_acquire);
+        sum += unlikely(seen & PROBING) ? outwait_probe(holders[id], index_of(entry), seen) : seen;
     }
     /* With the gate open we may see a lease's return on one thread and miss its taking on another. */
     return (int32_t)sum < 0 ? 0 : sum / LEASE;

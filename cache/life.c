@@ -119,8 +119,7 @@ bool cache_space_close(const struct space *space)
 
 void cache_read_stats(struct cache_stats *stats)
 {
-    /* exit() in a signal handler may have interrupted this very thread under the lock. */
-    const bool lock = !cache_reentered();
+    const bool lock = !table_interrupted();
 
     if (lock)
         table_lock();

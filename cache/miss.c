@@ -64,14 +64,14 @@ enum begun cache_begin(const struct request *request, struct range range, size_t
     return begun;
 }
 
-bool cache_absorb(struct entry *entry)
+bool cache_absorb(struct entry *entry, uint8_t rights)
 {
     struct walk walk;
 
     table_lock();
     FOR_OVERLAPPING (old, &walk, entry_range(entry))
-        if (entry->cause == CAUSE_NONE && peek(old->kind) == peek(entry->kind) && entry_live(old) &&
-            range_covers(entry_range(entry), entry_range(old)))
+        if (entry->cause == CAUSE_NONE && peek(old->kind) == kind_of(space_of(entry), rights) &&
+            entry_live(old) && range_covers(entry_range(entry), entry_range(old)))
             table_kill(old, CAUSE_ABSORBED);
     table_close_dead(table.entries);
     const bool intact = entry->cause == CAUSE_NONE;

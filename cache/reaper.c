@@ -4,10 +4,12 @@
 
 enum { ENTRIES_PER_STRETCH = 1024 };
 #define HOLD_PATIENCE_NS SECOND
+#define RECOUNT_NS (100 * MILLISECOND)
 
 static void reap(void);
 static struct service reaper = {.name = "fimrc-reaper", .run = reap};
-static uint64_t next_tick_ns = NEVER;
+static uint64_t next_tick_ns = NEVER, next_recount_ns;
+static atomic_bool in_doubt;
 
 /* Freed blocks that the allocator has not been given yet, oldest first. */
 static struct range *withheld;
@@ -56,6 +58,8 @@ void reaper_note_close(void)
 
 void cache_withhold(struct range block)
 {
+    if (table_interrupted())
+        return;
     table_lock();
     /* With no room left the block is lost, which is better than a peer's write in its next contents. */
     if (withheld_tail - withheld_head < table.config.capacity)
@@ -135,6 +139,25 @@ static void tick(uint64_t now)
     next_tick_ns = table.idle_ring ? tick_after(now) : NEVER;
 }
 
+void reaper_doubt(void)
+{
+    if (!atomic_exchange(&in_doubt, true))
+        cache_wake_reaper();
+}
+
+/* A probe that backs out tells nobody. */
+static void recount(uint64_t now)
+{
+    in_doubt = false;
+    next_recount_ns = now + RECOUNT_NS;
+    for (struct entry *entry = entry_at(1); entry <= entry_at(table.high); entry++) {
+        if (peek(entry->state) == ENTRY_ZOMBIE)
+            table_bury(entry);
+        else if (peek(entry->state) == ENTRY_BUSY)
+            table_retire(entry, CAUSE_FLUSHED);
+    }
+}
+
 static void reap(void)
 {
     while (!reaper.stopping) {
@@ -143,10 +166,13 @@ static void reap(void)
         table_lock();
         if (now >= next_tick_ns)
             tick(now);
+        if (in_doubt && now >= next_recount_ns)
+            recount(now);
         do
             reaper_catch_up(0);
         while (table.dead_ring && close_one());
-        const uint64_t deadline = smaller(next_tick_ns, next_chore_ns);
+        const uint64_t deadline =
+            smaller(smaller(next_tick_ns, next_chore_ns), in_doubt ? next_recount_ns : NEVER);
         table_unlock();
         service_sleep(&reaper, deadline);
     }

@@ -72,6 +72,24 @@ void cache_condemn(struct entry *entry, enum cause cause)
     table_unlock();
 }
 
+bool cache_seize(struct entry *entry, const void *handle)
+{
+    struct holder *self = holder_self();
+
+    table_lock();
+    while (peek(entry->handle) == handle && peek(entry->state) == ENTRY_CLOSING && table_may_wait())
+        table_await_close();
+
+    const bool open = peek(entry->handle) == handle && peek(entry->state) >= ENTRY_BUSY &&
+                      peek(entry->state) <= ENTRY_ZOMBIE;
+    if (open) {
+        table_kill(entry, CAUSE_CLOSED);
+        (self ? self : holder_of_last_resort())->shares[index_of(entry)].count += LEASE;
+    }
+    table_unlock();
+    return open;
+}
+
 /* Closes a dead entry, or waits for whoever is closing it. True if the lock was let go. */
 static bool finish_off(struct entry *entry)
 {

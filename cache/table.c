@@ -9,34 +9,40 @@ struct table table;
 struct layout layout;
 struct ephemeral ephemeral;
 
-static __thread uint32_t depth; /* of the lock and of back-end closes */
+static __thread volatile bool locking; /* from before the lock is taken until after it is dropped */
+static __thread uint32_t closing;      /* back-end closes on this thread's stack */
 
 bool cache_reentered(void)
 {
-    return depth != 0;
+    return locking || closing;
+}
+
+bool table_interrupted(void)
+{
+    return locking;
 }
 
 void table_lock(void)
 {
     cache_ready();
-    depth++;
+    locking = true;
     lock_take(&ephemeral.lock);
     change_drain_queue();
 }
 
 bool table_try_lock(void)
 {
-    depth++;
-    if (lock_try(&ephemeral.lock))
-        return true;
-    depth--;
-    return false;
+    if (locking)
+        return false;
+    locking = true;
+    locking = lock_try(&ephemeral.lock);
+    return locking;
 }
 
 void table_unlock(void)
 {
     lock_drop(&ephemeral.lock);
-    depth--;
+    locking = false;
 }
 
 /* A new member goes just behind the head. */
@@ -178,14 +184,15 @@ int table_close(struct entry *entry)
     }
     poke(entry->state, ENTRY_CLOSING);
     table.closing++;
-    lock_drop(&ephemeral.lock); /* `depth` stays raised */
+    closing++;
+    table_unlock();
 
     const uint64_t began = clock_ns();
     const int result = call_back_end(space, entry);
     const uint64_t took = clock_ns() - began;
 
-    lock_take(&ephemeral.lock);
-    change_drain_queue();
+    table_lock();
+    closing--;
     table.stats.close_ns += took;
     table.closing--;
     table_remove(entry);
@@ -215,5 +222,5 @@ void table_await_close(void)
 
 bool table_may_wait(void)
 {
-    return depth == 1;
+    return !closing;
 }

@@ -55,6 +55,9 @@ static inline uint32_t request_hint_place(const struct request *request)
 void table_lock(void); /* applies the queued invalidations too */
 bool table_try_lock(void);
 void table_unlock(void);
+/* No lock. True in a signal handler that interrupted this thread at the lock, and that may go on to call
+ * exit(). */
+bool table_interrupted(void);
 void table_link(struct entry *entry);
 void table_remove(struct entry *entry);
 void table_open_gate(struct entry *entry, uint16_t owner);
@@ -113,6 +116,7 @@ bool change_await_events(void); /* without the lock; false if the reader takes t
 bool reaper_prepare(void);
 bool reaper_start(void); /* without the lock */
 void reaper_forked(void);
+void reaper_doubt(void); /* no lock: some entry may be taken for held that is not */
 void reaper_note_idle(void);
 void reaper_note_close(void);
 void reaper_catch_up(uint32_t most); /* lets go of the lock for a while */

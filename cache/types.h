@@ -140,6 +140,7 @@ enum { PROBING = 1, LEASE = 2 };
 struct holder {
     uint16_t id;
     bool vacant;
+    _Atomic uint64_t stalled_ns; /* when another thread last gave up waiting for its probe */
     /* Offset so that the first counters and shares, which a hit writes, do not alias the page starts that it
      * reads. */
     _Alignas(1024) _Atomic uint64_t hits[MAX_SPACES * HIT_CLASSES + 128]; /* by hit_counter() */

@@ -24,7 +24,6 @@ EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
 
 void allocator_arm(void)
 {
-    next_identify_allocator();
     if (hooks_armed && next_allocator.usable_size) {
         scrutiny = next_allocator.is_glibc ? GLIBC_BLOCKS : OTHER_BLOCKS;
         noted_from = LARGE_BLOCK;
@@ -218,6 +217,20 @@ static void *forward_allocation(enum entry_point entry_point, size_t size, size_
     return NULL;
 }
 
+/*
+ * A software provider writes by address, so a key that was closed over memory since unmapped can reach a
+ * block that glibc has just mapped there. Such a block waits for the reaper as a freed one would.
+ */
+static bool set_aside(void *block)
+{
+    const struct range range = extent(block);
+
+    if (range_size(range) < LARGE_BLOCK || !cache_may_overlap(range) || !must_withhold(range))
+        return false;
+    cache_withhold(range);
+    return true;
+}
+
 static NOINLINE void *allocate_or_unpark(enum entry_point entry_point, size_t size, size_t alignment)
 {
     const int saved_errno = errno;
@@ -225,7 +238,9 @@ static NOINLINE void *allocate_or_unpark(enum entry_point entry_point, size_t si
 
     if (block)
         return entry_point == BY_CALLOC ? memset(block, 0, size) : block;
-    block = forward_allocation(entry_point, larger(size, park_roomy_size(size) & -alignment), alignment);
+    do
+        block = forward_allocation(entry_point, larger(size, park_roomy_size(size) & -alignment), alignment);
+    while (block && set_aside(block));
     if (!block) {
         hooks_unpark_all();
         errno = saved_errno;

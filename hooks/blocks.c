@@ -112,10 +112,13 @@ static struct range next_window(struct range block, struct range last, struct ra
     return range_hull(range, (struct range){start, smaller(start + size, block.end)});
 }
 
-struct range hooks_widen(struct range range, size_t limit)
+struct range hooks_widen(struct range range, size_t limit, bool for_peers)
 {
     struct range block, wider = range;
-    struct slot *slot = hooks_see_free() ? find(range, &block) : NULL;
+    /* Other allocators have ways to free that we do not see, so their extents are not sure enough to show
+     * peers. */
+    struct slot *slot =
+        hooks_see_free() && (next_allocator.is_glibc || !for_peers) ? find(range, &block) : NULL;
 
     if (!slot)
         return range;

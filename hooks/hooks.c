@@ -6,11 +6,17 @@ atomic_bool hooks_armed;
 
 void hooks_init(void)
 {
+    static atomic_bool done;
+
+    if (done)
+        return;
     next_find();
+    next_identify_allocator();
     operators_find();
     /* Buffers are often allocated before the fabric is opened. Other programs are spared the bookkeeping. */
-    if (next_symbol("fi_fabric"))
+    if (next_symbol("fi_fabric") && !hooks_armed)
         allocator_arm();
+    done = true;
 }
 
 void hooks_arm(const struct hooks_config *config)

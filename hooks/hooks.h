@@ -22,7 +22,8 @@ struct hooks_config {
     bool pretend; /* the entries are imaginary, so no block is held back */
 };
 
-/* From a constructor: finds the next definitions. */
+/* Finds the next definitions, the first time. It needs the loader's lock, so the caller holds none of ours.
+ */
 void hooks_init(void);
 /* Once, after cache_start(). */
 void hooks_arm(const struct hooks_config *config);
@@ -53,7 +54,7 @@ bool hooks_await_quiet(void);
 uint64_t hooks_fingerprint(struct range range);
 
 /* What to register for a miss: the range, or more of its malloc block, but no more than `limit` bytes. */
-struct range hooks_widen(struct range range, size_t limit);
+struct range hooks_widen(struct range range, size_t limit, bool for_peers);
 /* When pretending: whether the range lies in a block that parking would have handed back registered. */
 bool hooks_would_unpark(struct range range);
 

@@ -23,7 +23,8 @@ struct next_allocator {
     void *(*valloc)(size_t);
     void *(*pvalloc)(size_t);
     int (*malloc_trim)(size_t);
-    size_t (*usable_size)(void *); /* NULL unless it comes from the same allocator */
+    size_t (*usable_size)(void *);     /* NULL unless it comes from the same allocator */
+    size_t (*class_size)(size_t, int); /* likewise; nallocx, of the allocators that trust a sized free */
     bool is_glibc;
 };
 
@@ -55,7 +56,7 @@ extern HIDDEN atomic_bool next_known;
 /* False only for a call that the lookup itself made. */
 bool next_find(void);
 void *next_symbol(const char *name); /* program */
-void next_identify_allocator(void);  /* program: sets the last two fields of next_allocator */
+void next_identify_allocator(void);  /* program: sets the last three fields of next_allocator */
 bool same_object(const void *one, const void *other); /* program */
 
 /* operators.c */

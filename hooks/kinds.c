@@ -104,6 +104,21 @@ static bool may_begin_with_stack(const struct mapping *mapping)
            below.kind == KIND_READ_ONLY && range_size(below.range) <= LARGEST_GUARD;
 }
 
+/*
+ * userfaultfd accepts a range with holes, and one may have been made unseen since we asked. What is mapped
+ * there later is not watched, and so does not merge with what is.
+ */
+static bool confirm(struct mapping *mapping, uintptr_t address)
+{
+    struct mapping now;
+
+    if (!maps_query(address, &now) || now.range.start > address)
+        return false;
+    mapping->range = (struct range){larger(mapping->range.start, now.range.start),
+                                    smaller(mapping->range.end, now.range.end)};
+    return true;
+}
+
 /* The answer holds for the caller's own range, which its pending entry guards, even if it is not remembered.
  */
 static bool learn(struct range range, bool watch, struct mapping *mapping)
@@ -116,7 +131,7 @@ static bool learn(struct range range, bool watch, struct mapping *mapping)
         const struct range whole = mapping->range;
         split_at_stack(mapping, range.start);
         watch = watch && cacheable(mapping->kind);
-        mapping->watched = watch && watcher_add(whole);
+        mapping->watched = watch && watcher_add(whole) && confirm(mapping, range.start);
         if (!mapping->watched && may_begin_with_stack(mapping))
             mapping->range.start = range.start & -sys_page_size();
         struct memo *memo = remember(mapping, watch || !cacheable(mapping->kind));

@@ -115,7 +115,9 @@ bool next_find(void)
 void next_identify_allocator(void)
 {
     size_t (*usable_size)(void *) = next_symbol("malloc_usable_size");
+    size_t (*class_size)(size_t, int) = next_symbol("nallocx");
 
+    next_allocator.class_size = same_object(next_allocator.free, class_size) ? class_size : NULL;
     next_allocator.is_glibc = same_object(next_allocator.free, gnu_get_libc_version());
     next_allocator.usable_size = same_object(next_allocator.free, usable_size) ? usable_size : NULL;
 }

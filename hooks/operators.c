@@ -66,21 +66,24 @@ void operators_find(void)
 }
 
 /* Only a C++ runtime can call the new-handler and throw, so it gets the requests that fail. */
-static void *ask_runtime(enum form form, size_t size, uintptr_t second, uintptr_t third)
+static void *ask_runtime(enum form form, size_t size, uintptr_t second, uintptr_t third, const void *caller)
 {
-    static const char *const runtimes[] = {"libstdc++.so.6", "libc++abi.so.1", "libc++.so.1"};
+    Dl_info object = {0};
+    const char *const runtimes[] = {"libstdc++.so.6", "libc++abi.so.1", "libc++.so.1",
+                                    dladdr(caller, &object) ? object.dli_fname
+                                                            : NULL /* linked in statically */};
 
-    for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
+    for (size_t i = 0; i < COUNT_OF(runtimes) && runtimes[i]; i++) {
         void *runtime = dlopen(runtimes[i], RTLD_LAZY | RTLD_NOLOAD);
         new_operator *allocate = runtime ? dlsym(runtime, names[form]) : NULL;
-        if (allocate)
+        if (allocate && !same_object(allocate, names))
             return allocate(size, second, third);
     }
     return NULL;
 }
 
 static NOINLINE void *new_slowly(enum form form, size_t alignment, size_t size, uintptr_t second,
-                                 uintptr_t third)
+                                 uintptr_t third, const void *caller)
 {
     new_operator *next = next_form[form];
     void *block = NULL;
@@ -93,7 +96,7 @@ static NOINLINE void *new_slowly(enum form form, size_t alignment, size_t size, 
         block = malloc(larger(size, 1));
     else if (posix_memalign(&block, larger(alignment, sizeof block), larger(size, 1)) != 0)
         block = NULL;
-    return block ? block : ask_runtime(form, size, second, third);
+    return block ? block : ask_runtime(form, size, second, third, caller);
 }
 
 /* Not the allocator's sized form: a block that was parked may be larger than its new asked for. */
@@ -120,7 +123,8 @@ DELETE_FORMS(DECLARE_DELETE)
             return ((new_operator *)next_form[FORM##name])(size, second, third);                             \
         if (!next_form[FORM##name] && FORM##simpler != FORM##name)                                           \
             return simpler(size, second, third);                                                             \
-        return new_slowly(FORM##name, (alignment) ? second : 0, size, second, third);                        \
+        return new_slowly(FORM##name, (alignment) ? second : 0, size, second, third,                         \
+                          __builtin_return_address(0));                                                      \
     }
 
 #define DEFINE_DELETE(name, alignment, simpler)                                                              \

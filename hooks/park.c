@@ -172,14 +172,17 @@ static bool fits(struct range block, size_t size, size_t alignment)
            (hooks_config.pretend || block.start % alignment == 0);
 }
 
+/* The program may later give the allocator's own sized free the size that it asked for, which must be of the
+ * block's class. */
 static struct range unpark(size_t size, size_t alignment)
 {
+    const size_t class = next_allocator.class_size && size ? next_allocator.class_size(size, 0) : 0;
     struct place *best = NULL;
     struct range block = {0, 0};
 
     lock_park();
     for (struct place *place = places; place < places + PLACES; place++)
-        if (fits(place->block, size, alignment) &&
+        if (fits(place->block, size, alignment) && (!class || class == range_size(place->block)) &&
             (!best || range_size(place->block) < range_size(best->block)))
             best = place;
     if (best) {
@@ -203,7 +206,8 @@ void *park_take(size_t size, size_t alignment)
 size_t park_roomy_size(size_t size)
 {
     const size_t model = peek(varying_size);
-    if (!model || size < LARGE_BLOCK || !similar(model, size) || hooks_config.pretend)
+    if (!model || size < LARGE_BLOCK || !similar(model, size) || hooks_config.pretend ||
+        next_allocator.class_size)
         return size;
     return (size_t)2 << (63 - __builtin_clzl(size - 1));
 }

@@ -115,7 +115,7 @@ static size_t headroom(void)
     if (peek(known))
         return peek(known);
 #ifdef __aarch64__
-    size += 4096; /* glibc's reserve for libraries loaded later */
+    size += 1664; /* glibc's reserve for libraries loaded later */
     dl_iterate_phdr(add_tls_size, &size);
 #endif
     poke(known, size);

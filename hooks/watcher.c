@@ -237,16 +237,21 @@ bool watcher_start(void)
     return state == RUNNING;
 }
 
-bool watcher_add(struct range mapping)
+static void restart_if_lost(void)
 {
-    if (state != RUNNING)
-        return false;
-    lock_take(&watcher_lock);
     if (state == RUNNING && !descriptor_is_ours()) {
         ever_lost = true;
         stop(UNUSED);
         state = start();
     }
+}
+
+bool watcher_add(struct range mapping)
+{
+    if (state != RUNNING)
+        return false;
+    lock_take(&watcher_lock);
+    restart_if_lost();
 
     const bool added = state == RUNNING && add_range(mapping) == 0;
     if (state == RUNNING && !added)
@@ -270,6 +275,12 @@ void watcher_remove(struct range range)
 
 bool hooks_await_quiet(void)
 {
+    cache_ready();
+    if (state == RUNNING && !descriptor_is_ours()) {
+        lock_take(&watcher_lock);
+        restart_if_lost();
+        lock_drop(&watcher_lock);
+    }
     for (uint32_t attempt = 0; attempt < QUIET_ATTEMPTS; attempt++) {
         if (state != RUNNING || !can_confirm || ask_if_quiet() != -EAGAIN)
             return true;

@@ -84,6 +84,19 @@ static struct reuse_rules reuse_rules(const struct provider_rule *rule, const st
     };
 }
 
+static void note_own_cache(struct fabric_domain *wrapper, const struct fabric *fabric,
+                           const struct fi_info *info)
+{
+    const bool on = provider_caches(fabric->rule, info, fabric->libfabric_version);
+    const bool widens = fabric->rule->own_cache == OWN_CACHE_WIDENS;
+    const bool taken_on_trust = on && widens && options.mode == MODE_OBSERVE; /* which may change no call */
+
+    wrapper->takes_nocache = on || widens;
+    wrapper->cache_unconfirmed = widens;
+    wrapper->tag_mask = taken_on_trust ? 0 : UINTPTR_MAX;
+    domain_set_own_cache(&wrapper->domain, on, taken_on_trust);
+}
+
 static void wrap_domain(struct fid_fabric *fid, const struct fi_info *info, struct fid_domain *domain,
                         bool maps_keys)
 {
@@ -97,19 +110,12 @@ static void wrap_domain(struct fid_fabric *fid, const struct fi_info *info, stru
     wrapper->domain.rules = reuse_rules(fabric->rule, info, maps_keys);
     wrapper->domain.object = domain;
     wrapper->key_mask = wrapper->domain.rules.program_keys ? UINT64_MAX : 0;
-    wrapper->tag_mask = UINTPTR_MAX;
     wrapper->api_version = fid->api_version;
     wrapper->has_hmem = info->caps & FI_HMEM;
     runtime_start();
     domain_open(&wrapper->domain, fabric->provider, attr && attr->name ? attr->name : "",
                 provider_refusal(fabric->rule, info));
-    if (provider_caches(fabric->rule, info, fabric->libfabric_version)) {
-        const bool widens = fabric->rule->own_cache == OWN_CACHE_WIDENS,
-                   observing = options.mode == MODE_OBSERVE;
-        wrapper->cache_unconfirmed = widens;
-        wrapper->tag_mask = widens && observing ? 0 : UINTPTR_MAX;
-        domain_set_own_cache(&wrapper->domain, true, widens && observing);
-    }
+    note_own_cache(wrapper, fabric, info);
     if (wrapper->domain.caching && fabric->rule->pins && attr)
         limits_note_device(attr->mr_cnt);
 

@@ -87,7 +87,8 @@ static uint64_t provider_flags(const struct mr_call *mr_call)
 {
     const struct call *call = &mr_call->call;
     const bool host = mr_call->attr.iface == FI_HMEM_SYSTEM && range_size(call->request.range);
-    const bool around = call->domain->own_cache && call->domain->caching && options.mode != MODE_OBSERVE;
+    const bool around =
+        wrapper_of(mr_call->fid)->takes_nocache && call->domain->caching && options.mode != MODE_OBSERVE;
 
     return mr_call->flags | (around && (host || call->for_cache) ? FLAG_NOCACHE : 0);
 }
@@ -129,6 +130,8 @@ static int perform(struct call *call, struct range range)
     mr_call->attr.context = context;
     if (result == 0)
         call->handle = *mr_call->result;
+    if (result == 0 && region_claim_if_ours(call->handle))
+        domain_stop_caching(call->domain, "the provider shares regions through a cache of its own");
     if (result == 0 && confirming)
         confirm_own_cache(mr_call, context);
     return result;

@@ -30,7 +30,8 @@ struct fabric_domain {
     uint32_t base_kind;
     uint32_t api_version;
     bool has_hmem;
-    atomic_bool cache_unconfirmed; /* the environment says that verbs' own cache is on */
+    bool takes_nocache;
+    atomic_bool cache_unconfirmed; /* only the environment has said whether verbs' own cache is on */
 
     ROOMY(struct fi_ops_mr) mr_ops;
     struct fi_ops_mr *provider_mr_ops;
@@ -44,6 +45,9 @@ void mr_install(struct fabric_domain *wrapper, struct fid_domain *domain);
 /* region.c: the regions that are handed out, which are the provider's own with our table in `fid.ops`. */
 bool region_wrap(struct fid_mr *mr, struct entry *entry);
 void region_unwrap(struct fid_mr *mr, const struct entry *entry);
+/* A provider with a cache that we do not know of may return a region that is ours already. Makes it a lease.
+ */
+bool region_claim_if_ours(struct fid_mr *mr);
 int region_close_for_real(const struct space *space, struct entry *entry);
 /* When observing: makes the region's close known. */
 void region_observe(struct fid_mr *mr);

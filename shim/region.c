@@ -72,6 +72,19 @@ void region_unwrap(struct fid_mr *mr, const struct entry *entry)
            sizeof(struct fi_ops *));
 }
 
+bool region_claim_if_ours(struct fid_mr *mr)
+{
+    const struct fid fid =
+        *(volatile struct fid *)&mr->fid; /* the reaper may be putting the provider's table back */
+
+    if (likely(fid.ops->close != close_region))
+        return false;
+    if (cache_seize(entry_of(&fid), mr))
+        region_of(&fid)->provider_ops->close(
+            &mr->fid); /* the entry has a reference, which now serves for this one */
+    return true;
+}
+
 int region_close_for_real(const struct space *space, struct entry *entry)
 {
     struct fid_mr *mr = peek(entry->handle);

@@ -116,6 +116,8 @@ bool runtime_start(void)
 {
     const int saved_errno = errno;
 
+    hooks_init(); /* in case another library's constructor has come before ours */
+    cache_count_thread();
     pthread_once(&start_once, start);
     if (started) {
         cache_ready();
@@ -131,8 +133,10 @@ bool runtime_start(void)
 void runtime_resume(void)
 {
     cache_ready();
-    if (unlikely(peek(silenced)) && atomic_exchange(&silenced, false))
+    if (unlikely(peek(silenced)) && atomic_exchange(&silenced, false)) {
+        cache_count_thread();
         reporter_start();
+    }
 }
 
 __attribute__((constructor)) static void on_load(void)

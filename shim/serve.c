@@ -180,16 +180,21 @@ static enum bypass_reason begin(struct call *call, struct range range, size_t me
     return reason;
 }
 
+static uint8_t rights_granted(const struct call *call)
+{
+    return call->domain->all_rights && !peek(call->request.space->private_rights) ? RIGHTS_ALL
+                                                                                  : call->request.rights;
+}
+
 /* Ends the pending entry, one way or the other. */
 static bool commit(struct call *call, int result)
 {
     struct entry *entry = call->entry;
-    const bool has_all_rights = call->domain->all_rights && !peek(call->request.space->private_rights);
 
     poke(entry->handle, call->handle);
     entry->stamp = result == 0 ? stamp_of(call, entry_range(entry)) : 0;
     if (entry->stamp && (observing() || call->front_end->prepare(call, entry))) {
-        if (cache_commit(entry, has_all_rights ? RIGHTS_ALL : call->request.rights, call->request.tag))
+        if (cache_commit(entry, rights_granted(call), call->request.tag))
             return true;
         if (!observing() && call->front_end->withdraw)
             call->front_end->withdraw(call, entry);
@@ -213,7 +218,7 @@ static bool register_wide(struct call *call)
     const struct range range = entry_range(call->entry);
 
     clear_the_way(call);
-    const bool attempted = cache_absorb(call->entry);
+    const bool attempted = cache_absorb(call->entry, rights_granted(call));
     const int result = attempted ? perform_once(call, range) : -EAGAIN;
     if (commit(call, result))
         return true;
@@ -279,7 +284,9 @@ static int serve_miss(struct call *call, const struct miss *miss)
     if (options.cuda)
         cuda_close_stale();
     if (limit && options.widen)
-        range = on_gpu(call) ? cuda_widen(asked, limit) : hooks_widen(asked, limit);
+        range = on_gpu(call)
+                    ? cuda_widen(asked, limit)
+                    : hooks_widen(asked, limit, rights_granted(call) & call->domain->rules.remote_rights);
     call->for_cache = true;
     enum bypass_reason reason = begin(call, range, on_gpu(call) ? 0 : limit);
     if (reason == CACHEABLE && range_size(entry_range(call->entry)) > range_size(asked)) {

@@ -51,6 +51,8 @@ struct pin_settings {
     PIN_ATOMIC uint64_t max_length; /* a longer region gets -FI_EINVAL */
     PIN_ATOMIC int64_t fail_next;   /* refuse this many calls, likewise */
     PIN_ATOMIC int error;           /* negative */
+    PIN_ATOMIC bool
+        share_last_region; /* as a cache of its own would, for a range within it; one thread only */
     /* Runs inside the provider's call, on the caller's thread, with none of the provider's locks held. */
     void (*PIN_ATOMIC callback)(enum pin_event event, void *start, size_t length);
 };

@@ -18,7 +18,7 @@ struct region {
     struct pin_region_info info;
     struct domain *domain;
     struct ring *ring;
-    unsigned shard, slot, generation;
+    unsigned shard, slot, generation, sharers;
 };
 
 struct bank {
@@ -36,6 +36,7 @@ static struct shard {
 
 static struct pin_counters counters;
 static struct pin_settings settings;
+static struct region *last_region;
 static unsigned generation; /* forks since the provider was loaded */
 
 void regions_forget(void)
@@ -210,6 +211,12 @@ static int close_region(struct fid *fid)
     struct shard *shard = &shards[region->shard];
     bool inherited = region->generation != generation;
 
+    if (region->sharers) {
+        region->sharers--;
+        return 0;
+    }
+    if (settings.share_last_region)
+        last_region = NULL;
     notify(PIN_BEFORE_CLOSE, region->info.start, region->info.length);
     int state = lock(shard);
     if (region->ring)
@@ -274,6 +281,11 @@ static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_
     if (!provider_keys() && descriptor_of_key(attr->requested_key))
         return -FI_ENOKEY;
 
+    if (last_region && last_region->info.start == start && last_region->info.length >= length) {
+        last_region->sharers++;
+        *mr = &last_region->mr;
+        return 0;
+    }
     notify(PIN_BEFORE_REGISTER, start, length);
     int error = charge(length);
     if (error)
@@ -292,6 +304,8 @@ static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_
     }
     region->domain->regions++;
     counters.total_bytes += length;
+    if (settings.share_last_region)
+        last_region = region;
     notify(PIN_AFTER_REGISTER, start, length);
     *mr = &region->mr;
     return 0;

@@ -10,6 +10,8 @@ $(TEST_BUILD)/programs/stale-jemalloc: $(STALE_PARTS) $(STATIC_JEMALLOC)
 $(TEST_BUILD)/programs/stale-hidden-heap $(TEST_BUILD)/programs/stale-jemalloc: | $(TEST_BUILD)/programs/stale
 test-programs: $(TEST_BUILD)/programs/stale-hidden-heap $(if $(STATIC_JEMALLOC),$(TEST_BUILD)/programs/stale-jemalloc)
 
+$(TEST_BUILD)/plugins/thrower.so: private EXTRA_LIBS = -static-libstdc++
+
 .PHONY: soak stale-matrix check-ubsan
 STRESS_OPERATIONS ?= 10000000
 soak: test-programs

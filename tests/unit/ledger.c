@@ -90,7 +90,7 @@ static struct entry *register_for_real(const struct request *request)
     if (cache_begin(request, request->range, request->fit == FIT_COVER ? merge_limit : 0, &entry) != BEGUN)
         return NULL;
     if (range_size(entry_range(entry)) > range_size(request->range))
-        cache_absorb(entry);
+        cache_absorb(entry, request->rights);
 
     struct registration *registration = calloc(1, sizeof *registration);
     *registration = (struct registration){entry_range(entry), request->space, request->rights, request->key,

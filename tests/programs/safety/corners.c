@@ -1,0 +1,232 @@
+/* Narrow windows and unusual neighbours, each of which would otherwise go stale, hang or reach too far. */
+#include "tests/programs/safety/safety.h"
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/time.h>
+#include <time.h>
+
+static pthread_barrier_t start_line;
+static long delay_ns;
+
+static void *unmap_shortly(void *buffer)
+{
+    prctl(PR_SET_TIMERSLACK, 1);
+    pthread_barrier_wait(&start_line);
+    nanosleep(&(struct timespec){0, delay_ns}, NULL);
+    EXPECT_OK(RAW(munmap, buffer, SIZE));
+    return NULL;
+}
+
+static void *stay_idle(void *unused)
+{
+    pause();
+    return NULL;
+}
+
+static void map_by_asm(char *hole)
+{
+    EXPECT(RAW(mmap, hole, SIZE, READ_WRITE, ANONYMOUS | MAP_FIXED_NOREPLACE, -1) == (long)hole);
+}
+
+/* Half of a mapping goes unseen just as a miss on the other half is having it watched. */
+CASE(holes_a_mapping_as_it_is_watched)
+{
+    uint64_t seed = 1;
+
+    need_userfaultfd();
+    open_pin();
+    cached_mapping();
+    pthread_barrier_init(&start_line, NULL, 2);
+    for (int i = 0; i < 60; i++)
+        spawn_thread(stay_idle, NULL); /* each makes the window wider */
+    for (int round = 0; round < 150; round++) {
+        char *area = mmap(NULL, 4 * SIZE, PROT_NONE, ANONYMOUS, -1, 0), *kept = area + SIZE,
+             *holed = kept + SIZE;
+
+        EXPECT_OK(mprotect(kept, 2 * SIZE, READ_WRITE));
+        delay_ns = (long)(next_random(&seed) % 300000);
+        pthread_t thread = spawn_thread(unmap_shortly, holed);
+        usleep(500);
+        pthread_barrier_wait(&start_line);
+        for (int i = 0; i < 3; i++)
+            register_and_close(domain, kept, SIZE, LOCAL_RIGHTS);
+        join_thread(thread);
+        map_by_asm(holed);
+        EXPECT(is_fresh(holed));
+        EXPECT_OK(RAW(munmap, holed, SIZE));
+        map_by_asm(holed);
+        EXPECT(is_fresh(holed));
+        EXPECT_OK(munmap(area, 4 * SIZE));
+    }
+}
+
+static struct link link_to_close;
+static char *block;
+
+static void free_block(void)
+{
+    free(block);
+    sleep_ms(50); /* for the reaper to get to it */
+}
+
+static void free_block_and_close(void)
+{
+    free_block();
+    close_link(&link_to_close);
+}
+
+/* The destructor runs under the loader's lock, and waits for the reaper's first close. */
+CASE(closes_its_domain_inside_dlclose)
+{
+    void *plugin = dlopen(argument(0, ""), RTLD_NOW);
+
+    EXPECT(plugin);
+    *(void (**)(void))dlsym(plugin, "at_unload") = free_block_and_close;
+    link_to_close = open_link("verbs");
+    block = malloc(SIZE);
+    register_and_close(link_to_close.domain, block, SIZE, LOCAL_RIGHTS);
+    EXPECT_OK(dlclose(plugin));
+}
+
+static void leave(int signal)
+{
+    exit(0); /* NOLINT(bugprone-signal-handler): as many programs do */
+}
+
+static void hit_until_signalled(void)
+{
+    domain = open_link("tcp").domain;
+    block = malloc(SIZE);
+    register_and_close(domain, block, SIZE, LOCAL_RIGHTS);
+    atexit(free_block);
+    signal(SIGALRM, leave);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 5000}}, NULL);
+    for (;;)
+        register_and_close(domain, block, SIZE, LOCAL_RIGHTS);
+}
+
+CASE(exits_from_a_handler_during_hits)
+{
+    pid_t children[24];
+
+    fi_freeinfo(open_link("tcp").info); /* so that libfabric starts up only once */
+    for (size_t i = 0; i < sizeof children / sizeof *children; i++)
+        if (!(children[i] = fork()))
+            hit_until_signalled();
+    for (size_t i = 0; i < sizeof children / sizeof *children; i++)
+        await_child(children[i]);
+}
+
+static void *open_and_close(void *unused)
+{
+    sleep_ms(100);
+    struct link link = open_link("tcp");
+    close_link(&link);
+    return NULL;
+}
+
+CASE(opens_a_fabric_after_main_has_ended)
+{
+    spawn_thread(open_and_close, NULL);
+    pthread_exit(NULL);
+}
+
+static atomic_bool may_close;
+
+static void close_late(enum pin_event event, void *start, size_t length)
+{
+    while (event == PIN_BEFORE_CLOSE && !may_close)
+        sleep_ms(1);
+}
+
+/* A provider that pins nothing writes to whatever has the address. */
+CASE(allocates_where_a_closed_key_points)
+{
+    open_pin();
+    cached_mapping();
+    char *buffer = map_filled(MAPPED_BLOCK, 0);
+    register_and_close(domain, buffer, MAPPED_BLOCK, FI_REMOTE_WRITE);
+    pin->settings->callback = close_late;
+    EXPECT_OK(munmap(buffer, MAPPED_BLOCK));
+    block = malloc(MAPPED_BLOCK - PAGE);
+    EXPECT(block && !pin->overlapping(block, MAPPED_BLOCK - PAGE));
+    may_close = true;
+}
+
+static void expect_slice_outlives_whole(struct link link)
+{
+    char *buffer = map_filled(MIB, 1);
+    struct fid_mr *whole = must_register(link.domain, buffer, MIB, REMOTE_RIGHTS);
+    struct fid_mr *slice = must_register(link.domain, buffer, PAGE, REMOTE_RIGHTS);
+
+    must_close(whole);
+    EXPECT_OK(munmap(buffer + MIB - PAGE, PAGE));
+    sleep_ms(50);
+    EXPECT(!pin || pin_matches(slice, buffer, PAGE));
+    must_close(slice);
+    close_link(&link);
+}
+
+CASE(turns_libfabrics_cache_off_too_late)
+{
+    struct fi_info *info;
+
+    EXPECT_OK(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints_for("verbs"), &info));
+    setenv("FI_MR_CACHE_MAX_COUNT", "0", 1);
+    expect_slice_outlives_whole(open_link("verbs"));
+    EXPECT_SOON(process_status("VmPin") == 0);
+}
+
+CASE(has_a_provider_that_shares_regions)
+{
+    struct link link = open_link("pin");
+
+    pin->settings->share_last_region = true;
+    expect_slice_outlives_whole(link);
+    EXPECT_THAT(pin->counters->live_regions, ==, 0);
+}
+
+CASE(merges_on_verbs)
+{
+    enum { CHUNKS = 16 };
+    struct fid_domain *verbs = open_link("verbs").domain;
+    char *buffer = map_filled(CHUNKS * SIZE, 1);
+
+    for (int i = 0; i < CHUNKS; i++)
+        register_and_close(verbs, buffer + i * SIZE, SIZE, FI_SEND);
+    EXPECT_THAT(process_status("VmPin") * KIB, ==, CHUNKS * SIZE);
+}
+
+/* The program may go on to give sdallocx() the size that it asked for. */
+CASE(gets_blocks_of_the_class_it_asks_for)
+{
+    size_t (*class_of)(size_t, int) = dlsym(RTLD_DEFAULT, "nallocx");
+
+    open_pin();
+    block = malloc(8192);
+    register_and_close(domain, block, 8192, LOCAL_RIGHTS);
+    free(block);
+    EXPECT_THAT(malloc_usable_size(malloc(5000)), ==, class_of(5000, 0));
+    EXPECT(malloc(8000) == block);
+}
+
+CASE(loads_cxx_that_runs_out_of_memory)
+{
+    void *plugin = dlopen(argument(0, ""), RTLD_NOW | RTLD_LOCAL);
+
+    EXPECT(plugin && ((bool (*)(void))dlsym(plugin, "new_throws"))());
+}
+
+CASE(verifies_after_losing_its_descriptor)
+{
+    need_userfaultfd();
+    open_pin();
+    char *buffer = cached_mapping();
+    EXPECT_OK(close(find_descriptor(3, "userfaultfd")));
+    EXPECT(is_fresh(buffer));
+    EXPECT_THAT(find_descriptor(3, "userfaultfd"), >=, 3);
+}

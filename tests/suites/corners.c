@@ -1,0 +1,61 @@
+/* Narrow windows and unusual neighbours. */
+#include "tests/safety/checks.h"
+
+TEST(a_hole_made_while_a_mapping_is_being_watched_is_not_taken_for_watched, HOST)
+{
+    passes(run_preloaded(PATIENT "FIMRC_USERFAULTFD=yes safety holes_a_mapping_as_it_is_watched"));
+}
+
+TEST(the_reaper_does_not_need_the_loaders_lock, RDMA)
+{
+    passes(run_preloaded("safety closes_its_domain_inside_dlclose $PLUGINS/calls_back.so"));
+}
+
+TEST(exit_from_a_handler_that_interrupts_a_hit_does_not_hang, HOST)
+{
+    passes(run_preloaded("FIMRC_STATS=stderr safety exits_from_a_handler_during_hits"));
+}
+
+TEST(a_thread_that_only_opens_a_fabric_takes_the_reporter_with_it, HOST)
+{
+    passes(run_preloaded("FIMRC_STATS_INTERVAL=10s safety opens_a_fabric_after_main_has_ended"));
+}
+
+TEST(malloc_returns_nothing_that_a_closed_key_on_a_software_provider_still_reaches, HOST)
+{
+    passes(run_preloaded(PATIENT
+                         "FI_PIN_PAGES=no FIMRC_MAX_BYTES=1G safety allocates_where_a_closed_key_points"));
+}
+
+TEST(the_cache_underneath_is_bypassed_even_if_the_environment_says_it_is_off, ANY_RDMA)
+{
+    assert_counter(passes(run_preloaded("safety turns_libfabrics_cache_off_too_late")), "totals.hits", ==, 1);
+}
+
+TEST(a_region_that_the_provider_shares_stays_open_for_each_holder, HOST)
+{
+    struct run run = passes(run_preloaded("FIMRC_STATS=stderr safety has_a_provider_that_shares_regions"));
+
+    assert_contains(run.err, "a cache of its own");
+}
+
+TEST(merged_regions_are_closed_under_cover_on_verbs, RDMA)
+{
+    assert_counter(passes(run_preloaded(PATIENT "safety merges_on_verbs")), "totals.merged", ==, 1);
+}
+
+TEST(a_parked_block_goes_only_to_its_own_size_class_under_jemalloc, HOST)
+{
+    passes(run_preloaded(
+        "FIMRC_FREE=keep LD_PRELOAD=$LIBFIMRC:libjemalloc.so.2 safety gets_blocks_of_the_class_it_asks_for"));
+}
+
+TEST(new_throws_in_a_c_programs_plugin_with_its_own_runtime, HOST)
+{
+    passes(run_preloaded("safety loads_cxx_that_runs_out_of_memory $PLUGINS/thrower.so"));
+}
+
+TEST(verify_notices_that_the_descriptor_is_gone, HOST)
+{
+    passes(run_preloaded("FIMRC_VERIFY=yes safety verifies_after_losing_its_descriptor"));
+}
