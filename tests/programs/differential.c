@@ -44,6 +44,7 @@ static void spoil(struct request *request)
     switch (below(7)) {
     case 0:
         request->length = 0;
+        request->buffer = MAPPING; /* verbs answers by the page offset, and a block's varies between runs */
         break;
     case 1:
         request->length = SIZE_MAX - below(2) * 4 * KIB;
