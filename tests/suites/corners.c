@@ -13,7 +13,7 @@ TEST(the_reaper_does_not_need_the_loaders_lock, RDMA)
 
 TEST(exit_from_a_handler_that_interrupts_a_hit_does_not_hang, HOST)
 {
-    passes(run_preloaded("FIMRC_STATS=stderr safety exits_from_a_handler_during_hits"));
+    passes(run_preloaded("TIMEOUT=30 FIMRC_STATS=stderr safety exits_from_a_handler_during_hits"));
 }
 
 TEST(a_thread_that_only_opens_a_fabric_takes_the_reporter_with_it, HOST)

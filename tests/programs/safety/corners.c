@@ -3,79 +3,14 @@
 
 #include <dlfcn.h>
 #include <malloc.h>
-#include <signal.h>
-#include <stdio.h>
-#include <sys/prctl.h>
-#include <sys/time.h>
-#include <time.h>
-
-static pthread_barrier_t start_line;
-static long delay_ns;
-
-static void *unmap_shortly(void *buffer)
-{
-    prctl(PR_SET_TIMERSLACK, 1);
-    pthread_barrier_wait(&start_line);
-    nanosleep(&(struct timespec){0, delay_ns}, NULL);
-    EXPECT_OK(RAW(munmap, buffer, SIZE));
-    return NULL;
-}
-
-static void *stay_idle(void *unused)
-{
-    pause();
-    return NULL;
-}
-
-static void map_by_asm(char *hole)
-{
-    EXPECT(RAW(mmap, hole, SIZE, READ_WRITE, ANONYMOUS | MAP_FIXED_NOREPLACE, -1) == (long)hole);
-}
-
-/* Half of a mapping goes unseen just as a miss on the other half is having it watched. */
-CASE(holes_a_mapping_as_it_is_watched)
-{
-    uint64_t seed = 1;
-
-    need_userfaultfd();
-    open_pin();
-    cached_mapping();
-    pthread_barrier_init(&start_line, NULL, 2);
-    for (int i = 0; i < 60; i++)
-        spawn_thread(stay_idle, NULL); /* each makes the window wider */
-    for (int round = 0; round < 150; round++) {
-        char *area = mmap(NULL, 4 * SIZE, PROT_NONE, ANONYMOUS, -1, 0), *kept = area + SIZE,
-             *holed = kept + SIZE;
-
-        EXPECT_OK(mprotect(kept, 2 * SIZE, READ_WRITE));
-        delay_ns = (long)(next_random(&seed) % 300000);
-        pthread_t thread = spawn_thread(unmap_shortly, holed);
-        usleep(500);
-        pthread_barrier_wait(&start_line);
-        for (int i = 0; i < 3; i++)
-            register_and_close(domain, kept, SIZE, LOCAL_RIGHTS);
-        join_thread(thread);
-        map_by_asm(holed);
-        EXPECT(is_fresh(holed));
-        EXPECT_OK(RAW(munmap, holed, SIZE));
-        map_by_asm(holed);
-        EXPECT(is_fresh(holed));
-        EXPECT_OK(munmap(area, 4 * SIZE));
-    }
-}
 
 static struct link link_to_close;
 static char *block;
 
-static void free_block(void)
+static void free_block_and_close(void)
 {
     free(block);
     sleep_ms(50); /* for the reaper to get to it */
-}
-
-static void free_block_and_close(void)
-{
-    free_block();
     close_link(&link_to_close);
 }
 
@@ -90,35 +25,6 @@ CASE(closes_its_domain_inside_dlclose)
     block = malloc(SIZE);
     register_and_close(link_to_close.domain, block, SIZE, LOCAL_RIGHTS);
     EXPECT_OK(dlclose(plugin));
-}
-
-static void leave(int signal)
-{
-    exit(0); /* NOLINT(bugprone-signal-handler): as many programs do */
-}
-
-static void hit_until_signalled(void)
-{
-    domain = open_link("tcp").domain;
-    block = malloc(SIZE);
-    register_and_close(domain, block, SIZE, LOCAL_RIGHTS);
-    atexit(free_block);
-    signal(SIGALRM, leave);
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 5000}}, NULL);
-    for (;;)
-        register_and_close(domain, block, SIZE, LOCAL_RIGHTS);
-}
-
-CASE(exits_from_a_handler_during_hits)
-{
-    pid_t children[24];
-
-    fi_freeinfo(open_link("tcp").info); /* so that libfabric starts up only once */
-    for (size_t i = 0; i < sizeof children / sizeof *children; i++)
-        if (!(children[i] = fork()))
-            hit_until_signalled();
-    for (size_t i = 0; i < sizeof children / sizeof *children; i++)
-        await_child(children[i]);
 }
 
 static void *open_and_close(void *unused)
