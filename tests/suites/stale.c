@@ -60,12 +60,12 @@ TEST(nothing_is_stale_or_left_pinned_where_userfaultfd_is_blocked, HOST)
 static const struct {
     const char *name, *settings, *allowed, *sample;
 } on_verbs[] = {
-    {"own cache on at once", "", "read_only", "'race_*' uring_madvise"},
-    {"own cache on settled", SETTLE, "read_only", "free_mmapped asm_madvise file_punch"},
-    {"own cache off at once", OWN_CACHE_OFF, "", "cow_read_only free_heap_trim"},
-    {"own cache off settled", OWN_CACHE_OFF SETTLE, "", "munmap_hugetlb unaligned_hugetlb"},
+    {"own cache on at once", "", "read_only", "race_asm_munmap uring_madvise 'syscall_*'"},
+    {"own cache on settled", SETTLE, "read_only", "free_mmapped 'asm_m*d*' 'file_*' 'mremap_*'"},
+    {"own cache off at once", OWN_CACHE_OFF, "", "'cow_*' 'mprotect_*' 'madv_d*'"},
+    {"own cache off settled", OWN_CACHE_OFF SETTLE, "", "'munmap_*' 'unaligned_*'"},
     {"own cache on at once without userfaultfd", NO_WATCHER, "read_only,unwatched",
-     "asm_munmap stack_cached"},
+     "asm_munmap 'stack_of_*'"},
     {"own cache on settled without userfaultfd", NO_WATCHER SETTLE, "read_only,unwatched",
      "madv_dontneed dlclose"},
     {"own cache off at once without userfaultfd", NO_WATCHER OWN_CACHE_OFF, "unwatched",

@@ -237,6 +237,7 @@ static enum verdict attempt(void)
     return WEXITSTATUS(status) < VERDICTS ? WEXITSTATUS(status) : CRASH;
 }
 
+/* fimrc may decline any one request when in doubt, so only a buffer that is never cached is a fault. */
 static enum verdict attempt_until_sure(void)
 {
     for (int misses = 1;; misses++) {
@@ -244,7 +245,8 @@ static enum verdict attempt_until_sure(void)
         enum verdict verdict = attempt();
 
         misses = shared->way == first ? misses : 1;
-        if (verdict != MISSED || misses == ATTEMPTS || allowed("other_heap"))
+        bool inconclusive = verdict == UNCACHED || (verdict == MISSED && !allowed("other_heap"));
+        if (!inconclusive || misses == ATTEMPTS)
             return verdict;
     }
 }
