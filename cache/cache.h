@@ -63,6 +63,8 @@ struct miss {
 
 /* Returns a leased entry, or else fills `miss`. */
 struct entry *cache_lookup(const struct request *request, struct miss *miss);
+/* Its first half, which finds nearly every hit. */
+struct entry *cache_lookup_unlocked(struct holder *self, const struct request *request);
 /* Records a request that is not looked up, and says whether its address was asked for before. */
 bool cache_sighted(const struct request *request);
 

@@ -180,22 +180,32 @@ static struct entry *lookup_locked(struct holder *self, const struct request *re
     return entry;
 }
 
-struct entry *cache_lookup(const struct request *request, struct miss *miss)
+__attribute__((flatten)) struct entry *cache_lookup_unlocked(struct holder *self,
+                                                             const struct request *request)
 {
-    struct holder *self = holder_self();
-    const bool serving = self && lease_serving();
-    struct entry *entry = serving ? lease_hinted(self, request) : NULL;
+    if (unlikely(!lease_serving()))
+        return NULL;
 
+    struct entry *entry = lease_hinted(self, request);
     if (!entry) {
-        if (serving && !granule_clear(request->range.start, request->range.start + 1))
-            entry = lease_from_tree(self, request);
-        if (!entry)
-            entry = lookup_locked(self, request, miss);
-        if (!entry)
+        if (granule_clear(request->range.start, request->range.start + 1) ||
+            !(entry = lease_from_tree(self, request)))
             return NULL;
         index_hint(request_hint_place(request), entry);
     }
     lease_touch(entry);
+    return entry;
+}
+
+struct entry *cache_lookup(const struct request *request, struct miss *miss)
+{
+    struct holder *self = holder_self();
+    struct entry *entry = self ? cache_lookup_unlocked(self, request) : NULL;
+
+    if (!entry && (entry = lookup_locked(self, request, miss))) {
+        index_hint(request_hint_place(request), entry);
+        lease_touch(entry);
+    }
     return entry;
 }
 

@@ -152,19 +152,6 @@ struct lane *domain_lane(struct domain *domain, const struct variant *variant)
     return lane;
 }
 
-void domain_shape(const struct lane *lane, struct request *request)
-{
-    const struct reuse_rules *rules = &lane->domain->rules;
-    const uint8_t private = peek(lane->space.private_rights);
-    const bool exact = rules->program_keys || (request->rights & private);
-
-    request->space = &lane->space;
-    request->fit = exact ? FIT_EXACT : rules->widest_fit;
-    /* To a provider, no rights at all may mean its defaults, or an error. */
-    request->spare_rights =
-        exact || rules->exact_rights || !request->rights ? 0 : RIGHTS_ALL & (uint8_t) ~private;
-}
-
 void domains_visit(void (*visit)(const struct lane *, void *), void (*then)(void *), void *context)
 {
     bool locked = false;

@@ -58,13 +58,25 @@ bool domain_close(struct domain *domain);
 
 /* NULL if there is no room for another. */
 struct lane *domain_lane(struct domain *domain, const struct variant *variant);
-/* Fills in how a request with these rights may be served. */
-void domain_shape(const struct lane *lane, struct request *request);
 
 /* Calls `visit` for each open lane, while none opens or closes. */
 void domains_visit(void (*visit)(const struct lane *lane, void *context), void (*then)(void *context),
                    void *context);
 void domains_forked(void);
+
+/* Fills in how a request with these rights may be served. */
+static inline void domain_shape(const struct lane *lane, struct request *request)
+{
+    const struct reuse_rules *rules = &lane->domain->rules;
+    const uint8_t private = peek(lane->space.private_rights);
+    const bool exact = rules->program_keys || (request->rights & private);
+
+    request->space = &lane->space;
+    request->fit = exact ? FIT_EXACT : rules->widest_fit;
+    /* To a provider, no rights at all may mean its defaults, or an error. */
+    request->spare_rights =
+        exact || rules->exact_rights || !request->rights ? 0 : RIGHTS_ALL & (uint8_t) ~private;
+}
 
 static inline const struct lane *lane_of(const struct space *space)
 {

@@ -1,4 +1,4 @@
-/* fi_mr_reg, fi_mr_regv and fi_mr_regattr: the exact hit inline, and all else translated for serve(). */
+/* fi_mr_reg, fi_mr_regv and fi_mr_regattr: hits are served here, and all else is translated for serve(). */
 #include "shim/mr.h"
 
 #include "shim/options.h"
@@ -215,6 +215,22 @@ static int dispatch(struct mr_call *mr_call)
     return result;
 }
 
+/* A slice, spare rights, or an entry that the first hint does not name. */
+static NOINLINE const struct entry *lease_inexact(const struct lane *lane, struct range range, uint8_t rights,
+                                                  uint64_t key, void *tag)
+{
+    struct request request = {.range = range, .key = key, .tag = tag, .rights = rights};
+
+    if (range.end <= range.start || range_size(range) < options.min_size)
+        return NULL;
+    domain_shape(lane, &request);
+
+    const struct entry *entry = cache_lookup_unlocked(quick_holder, &request);
+    if (entry)
+        lease_count_hit(quick_holder, hit_counter(lane->space.id, size_class(range_size(range))));
+    return entry;
+}
+
 ALWAYS_INLINE bool quick_hit(const struct fid *fid, const void *buffer, size_t length, uint64_t access,
                              uint64_t key, void *context, struct fid_mr **result)
 {
@@ -227,6 +243,10 @@ ALWAYS_INLINE bool quick_hit(const struct fid *fid, const void *buffer, size_t l
     const struct entry *entry = lease_quick(
         self, (uintptr_t)fid, wrapper->base_kind | (uint32_t)access >> ACCESS_SHIFT, (uintptr_t)buffer,
         length, key & wrapper->key_mask, tag, &wrapper->domain.lane.space.exclusive);
+    if (unlikely(!entry))
+        entry = lease_inexact(&wrapper->domain.lane,
+                              (struct range){(uintptr_t)buffer, (uintptr_t)buffer + length},
+                              (uint8_t)(access >> ACCESS_SHIFT), key & wrapper->key_mask, tag);
     if (unlikely(!entry))
         return false;
     hand_over(peek(entry->handle), tag, result);
