@@ -51,6 +51,9 @@ PRINTF_LIKE void note(const char *format, ...);
 /* Skips unless the command is on PATH, or the absolute path exists. */
 void need(const char *command_or_path);
 
+/* Whether this user may pin only a few MiB, as most may but root. */
+bool memlock_is_tight(void);
+
 /* Each test is a process of its own, so nothing that these functions return has to be freed. */
 struct run {
     const char *command;

@@ -163,6 +163,8 @@ static int default_workers(void)
     cpu_set_t cores;
     int count = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
 
+    if (memlock_is_tight())
+        return 1; /* io_uring charges all of a user's processes to one limit */
     return count < MAX_WORKERS ? count + !in_guest : MAX_WORKERS;
 }
 

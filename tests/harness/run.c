@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <wordexp.h>
@@ -201,4 +202,11 @@ void need(const char *command_or_path)
     if (*command_or_path == '/' ? access(command_or_path, F_OK)
                                 : run_shell("command -v '%s'", command_or_path).status)
         skip("%s is not installed", command_or_path);
+}
+
+bool memlock_is_tight(void)
+{
+    struct rlimit limit;
+
+    return geteuid() && !getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur < 256 << 20;
 }

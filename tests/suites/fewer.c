@@ -72,7 +72,9 @@ static const char *const entry_points[] = {
 TEST_EACH(an_allocating_loop_hits_from_its_fourth_turn_through, HOST, entry_points)
 {
     assert_counter(passes(run_preloaded("parking loops %s 64K", entry_points[row])), "totals.unparked", >, 0);
-    passes(run_preloaded("parking loops %s 40M", entry_points[row]));
+    /* No block above FIMRC_MAX_BYTES is parked, and by default that is at most half of the memlock limit. */
+    passes(run_preloaded("%s parking loops %s 40M", memlock_is_tight() ? "FIMRC_MAX_BYTES=64M" : "",
+                         entry_points[row]));
 }
 
 static const char *const sizes[] = {"512", "4K", "256K", "1M"};
