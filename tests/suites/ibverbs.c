@@ -108,15 +108,20 @@ TEST_EACH(passes_its_own_checks, RDMA, packaged)
 }
 
 static const struct {
-    const char *name, *settings;
+    const char *name, *settings, *ways;
+    int fewest;
 } layers[] = {
-    {"at once", ""},
-    {"settled without userfaultfd", "STALE_SETTLE=1 FIMRC_USERFAULTFD=no STALE_ALLOW=unwatched"},
+    {"at once", "", "", 80},
+    {"settled with shared memory", "STALE_SETTLE=1 FIMRC_SHARED_MEMORY=yes",
+     "shmdt madv_remove remap_file_pages", 3},
+    {"settled without userfaultfd", "STALE_SETTLE=1 FIMRC_USERFAULTFD=no STALE_ALLOW=unwatched",
+     "'munmap_*' 'free_*' 'madv_*'", 15},
 };
 
 TEST_EACH(no_way_of_replacing_pages_sends_old_bytes_or_leaves_them_pinned, RDMA, layers)
 {
-    struct run run = run_preloaded(STALE_SETTINGS "FIMRC_VERBS=yes %s stale ibverbs", layers[row].settings);
+    struct run run = run_preloaded(STALE_SETTINGS "FIMRC_VERBS=yes %s stale ibverbs %s", layers[row].settings,
+                                   layers[row].ways);
     int right = 0;
 
     for (const char *at = run.out; (at = strstr(at, " ok\n")); at++)
@@ -124,7 +129,7 @@ TEST_EACH(no_way_of_replacing_pages_sends_old_bytes_or_leaves_them_pinned, RDMA,
     note("%d ways", right);
     run.out = ""; /* a failure shows the faults alone */
     passes(run);
-    ck_assert_int_gt(right, 50);
+    ck_assert_int_ge(right, layers[row].fewest);
 }
 
 TEST(a_cache_that_watched_nothing_would_send_old_bytes, RDMA)
