@@ -333,7 +333,7 @@ static int serve_for_real(struct call *call, const struct variant *variant)
         return serve_slowly(call, BYPASS_DOMAIN, NULL);
 
     const struct lane *lane = variant ? domain_lane(domain, variant) : &domain->lane;
-    if (unlikely(!lane))
+    if (variant && unlikely(!lane))
         return serve_slowly(call, BYPASS_NO_RESOURCES, NULL);
     domain_shape(lane, &call->request);
 
