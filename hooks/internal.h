@@ -148,7 +148,7 @@ void park_note_allocation(struct range block, size_t size);
 void park_counts(uint64_t *parked, uint64_t *unparked);
 void park_forked(void);
 
-/* allocator.c */
+/* allocate.c and release.c */
 void allocator_arm(void); /* program */
 void *allocator_reuse(size_t size, size_t alignment);
 void *allocator_note(void *block, size_t size);

@@ -171,7 +171,7 @@ static enum bypass_reason screen(const struct mr_call *mr_call, struct range *ra
         attr->page_size || attr->base_mr || attr->sub_mr_cnt || attr->auth_key_size > AUTH_KEY_BYTES ||
         (attr->auth_key_size && !attr->auth_key))
         return BYPASS_ARGUMENTS;
-    return BYPASS_COUNT;
+    return CACHEABLE;
 }
 
 static NOINLINE int serve_variant(struct mr_call *mr_call)
@@ -205,9 +205,9 @@ static int dispatch(struct mr_call *mr_call)
     const enum bypass_reason reason = screen(mr_call, &call->request.range);
     const bool ordinary =
         !((attr->access & ~PLAIN_ACCESS) | mr_call->flags | attr->auth_key_size | attr->iface);
-    const int result = reason != BYPASS_COUNT ? serve_uncached(call, reason)
-                       : ordinary             ? serve(call, NULL)
-                                              : serve_variant(mr_call);
+    const int result = reason != CACHEABLE ? serve_uncached(call, reason)
+                       : ordinary          ? serve(call, NULL)
+                                           : serve_variant(mr_call);
     if (unlikely(options.mode == MODE_OBSERVE) && result == 0)
         region_observe(call->handle);
     else if (call->hit)

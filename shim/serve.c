@@ -13,8 +13,6 @@
 
 #include <errno.h>
 
-#define CACHEABLE BYPASS_COUNT
-
 __thread uint32_t provider_depth;
 
 static const enum bypass_reason reason_for_verdict[] = {
@@ -54,8 +52,8 @@ static void clear_the_way(const struct call *call)
 {
     if (call->domain->has_lanes && call->domain->rules.program_keys)
         cache_free_key(call->domain, call->request.key);
-    if (options.cuda &&
-        !call->for_cache) /* a miss has done this already, before it could hit its own entry */
+    /* A miss has done this already, before it could condemn its own pending entry. */
+    if (options.cuda && !call->for_cache)
         cuda_close_stale();
 }
 

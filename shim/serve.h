@@ -4,6 +4,8 @@
 
 #include "shim/domain.h"
 
+#define CACHEABLE BYPASS_COUNT /* no reason to bypass */
+
 struct call;
 
 struct front_end {

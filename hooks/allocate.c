@@ -1,8 +1,6 @@
-/*
- * malloc, free and their relatives. glibc unmaps and trims where no interposer sees it, so a freed block
- * counts as gone, to the byte.
+/* malloc, realloc and their relatives: they note large blocks for widening, and hand parked ones out again.
  */
-#include "hooks/internal.h"
+#include "hooks/chunk.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -10,17 +8,6 @@
 #include <string.h>
 
 enum { MALLOC_ALIGNMENT = 16, SMALLEST_MAPPED_CHUNK = 128 << 10 };
-enum { CHUNK_IS_MAPPED = 2, CHUNK_FLAGS = 7 }; /* in the size word before each of glibc's blocks */
-
-/*
- * How free looks at a block. Before there is a table, only the extents of those with a mapping to themselves
- * are kept: their system calls hide the cost.
- */
-enum scrutiny { UNWATCHED, MAPPED_CHUNKS, GLIBC_BLOCKS, OTHER_BLOCKS };
-static _Atomic enum scrutiny scrutiny;
-
-EXPORT void free_sized(void *block, size_t size);
-EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
 
 void allocator_arm(void)
 {
@@ -31,37 +18,6 @@ void allocator_arm(void)
         scrutiny = MAPPED_CHUNKS;
         noted_from = SMALLEST_MAPPED_CHUNK;
     }
-}
-
-ALWAYS_INLINE size_t chunk_word(const void *block)
-{
-    return ((const size_t *)block)[-1];
-}
-
-static bool is_mapped_chunk(const void *block)
-{
-    return next_allocator.is_glibc && (chunk_word(block) & CHUNK_IS_MAPPED);
-}
-
-/* For a block of glibc's in the heap. */
-ALWAYS_INLINE struct range chunk_extent(const void *block)
-{
-    return (struct range){(uintptr_t)block,
-                          (uintptr_t)block + (chunk_word(block) & ~(size_t)CHUNK_FLAGS) - sizeof(size_t)};
-}
-
-static struct range extent(void *block)
-{
-    if (next_allocator.is_glibc && !is_mapped_chunk(block))
-        return chunk_extent(block);
-    return (struct range){(uintptr_t)block, (uintptr_t)block + next_allocator.usable_size(block)};
-}
-
-/* What freeing the block can take away: for one with a mapping to itself, whole pages. */
-static struct range footprint(struct range block)
-{
-    return is_mapped_chunk((void *)block.start) ? range_round(block.start, range_size(block), sys_page_size())
-                                                : block;
 }
 
 void *allocator_reuse(size_t size, size_t alignment)
@@ -83,105 +39,6 @@ void *allocator_note(void *block, size_t size)
     }
     park_note_allocation(range, size);
     return block;
-}
-
-void hooks_free_block(void *block)
-{
-    const struct range pages = is_mapped_chunk(block) ? footprint(extent(block)) : (struct range){0, 0};
-
-    next_allocator.free(block);
-    if (pages.end)
-        kinds_forget(pages);
-}
-
-/* Whether a peer could still write to the block. Asked once its entries are dead, when none can go idle any
- * more. */
-static bool must_withhold(struct range block)
-{
-    return !hooks_config.pretend && cache_survey(block).revoking;
-}
-
-void allocator_discard(struct range block)
-{
-    const struct range pages = footprint(block);
-    const uint32_t change = cache_change_begin(pages);
-
-    blocks_drop(block);
-    cache_invalidate(pages, CAUSE_FREED);
-    if (must_withhold(block))
-        cache_withhold(block);
-    else
-        hooks_free_block((void *)block.start);
-    cache_change_end(change);
-}
-
-static void release_measured(struct range block)
-{
-    if (unlikely((void *)block.start == probe_block))
-        probe_arrived = true;
-    if (!cache_may_overlap(footprint(block))) {
-        blocks_drop(block);
-        hooks_free_block((void *)block.start);
-    } else if (!park_offer(block)) {
-        allocator_discard(block);
-    }
-}
-
-NOINLINE void allocator_release(void *block)
-{
-    if (!block || scrutiny == UNWATCHED) {
-        next_allocator.free(block);
-        return;
-    }
-
-    const struct range range = extent(block);
-    if (range_size(range) < LARGE_BLOCK && !is_mapped_chunk(block) && block != probe_block &&
-        (scrutiny == MAPPED_CHUNKS || cache_surely_clear(range)))
-        next_allocator.free(block);
-    else
-        release_measured(range);
-}
-
-/* Nearly every block is small, in the heap and under no entry. */
-ALWAYS_INLINE bool plainly_harmless(enum scrutiny how, const void *block)
-{
-    const size_t unusual = ~(size_t)(PROBE_SIZE - 1) | CHUNK_IS_MAPPED;
-
-    if (likely(how == MAPPED_CHUNKS))
-        return !(chunk_word(block) & CHUNK_IS_MAPPED);
-    return how == GLIBC_BLOCKS && !(chunk_word(block) & unusual) && cache_surely_clear(chunk_extent(block));
-}
-
-ALWAYS_INLINE void release(void *block)
-{
-    const enum scrutiny how = scrutiny; /* pairs with allocator_arm(): the filter exists */
-
-    if (likely(how == UNWATCHED)) {
-        __asm__ volatile(""); /* keeps this jump apart from the next, which saves each of them a branch */
-        next_allocator.free(block);
-    } else if (likely(block && plainly_harmless(how, block))) {
-        next_allocator.free(block);
-    } else {
-        allocator_release(block);
-    }
-}
-
-EXPORT void free(void *block)
-{
-    release(block);
-}
-
-void free_sized(void *block, size_t size)
-{
-    (void)size;
-    free(block);
-}
-
-void free_aligned_sized(void *block, size_t alignment, size_t size)
-{
-    (void)alignment;
-    (void)size;
-    free(block);
 }
 
 enum entry_point {
@@ -333,7 +190,7 @@ static void *move_block(struct range old, void *block, size_t size)
 {
     if (block) {
         memcpy(block, (void *)old.start, smaller(size, range_size(old)));
-        release((void *)old.start);
+        allocator_release((void *)old.start);
     }
     return block;
 }
@@ -354,7 +211,7 @@ static NOINLINE void *reallocate(void *block, size_t size)
     if (registered && must_withhold(old)) {
         moved = size ? move_block(old, next_allocator.malloc(size), size) : NULL;
         if (!size)
-            release(block);
+            allocator_release(block);
     } else {
         blocks_drop(old);
         moved = next_allocator.realloc(block, size);
@@ -374,7 +231,7 @@ EXPORT void *realloc(void *block, size_t size)
         return noted(size) ? allocate_noted(BY_MALLOC, size, MALLOC_ALIGNMENT)
                            : next_allocator.realloc(NULL, size);
     if (size == 0 && next_allocator.is_glibc) {
-        release(block);
+        allocator_release(block);
         return NULL;
     }
     return reallocate(block, size);
@@ -385,8 +242,7 @@ EXPORT void *reallocarray(void *block, size_t count, size_t size)
 {
     size_t total;
     if (!__builtin_mul_overflow(count, size, &total))
-        return realloc(block,
-                       total); /* NOLINT(clang-analyzer-optin.portability.UnixAPI): 0 is the caller's */
+        return realloc(block, total); /* NOLINT(*.UnixAPI) */
     errno = ENOMEM;
     return NULL;
 }
