@@ -100,16 +100,27 @@ void reaper_catch_up(uint32_t most)
         continue;
 }
 
-/* False if a fork or the exit is under way. */
-static bool close_one(void)
+/* Brackets a call into a provider or a driver. False if a fork or the exit is under way. */
+static bool step_out(void)
 {
     ephemeral.reaper_closing = true; /* pairs with cache_hold_reaper(): one of us sees the other */
-    const bool allowed = !ephemeral.reaper_holds;
-    if (allowed)
-        table_close_dead(1);
+    return !ephemeral.reaper_holds;
+}
+
+static void step_back(void)
+{
     ephemeral.reaper_closing = false;
     if (ephemeral.reaper_holds)
         sys_wake(&ephemeral.reaper_closing, INT32_MAX);
+}
+
+static bool close_one(void)
+{
+    const bool allowed = step_out();
+
+    if (allowed)
+        table_close_dead(1);
+    step_back();
     return allowed;
 }
 
@@ -161,8 +172,9 @@ static void recount(uint64_t now)
 static void reap(void)
 {
     while (!reaper.stopping) {
-        const uint64_t now = clock_ns(), next_chore_ns = table.config.chores(now);
+        const uint64_t now = clock_ns(), next_chore_ns = step_out() ? table.config.chores(now) : NEVER;
 
+        step_back();
         table_lock();
         if (now >= next_tick_ns)
             tick(now);

@@ -78,13 +78,18 @@ static void *forward_allocation(enum entry_point entry_point, size_t size, size_
  * A software provider writes by address, so a key that was closed over memory since unmapped can reach a
  * block that glibc has just mapped there. Such a block waits for the reaper as a freed one would.
  */
-static bool set_aside(void *block)
+static bool within_reach(void *block)
 {
     const struct range range = extent(block);
+    return range_size(range) >= LARGE_BLOCK && !cache_reentered() && cache_may_overlap(range) &&
+           must_withhold(range);
+}
 
-    if (range_size(range) < LARGE_BLOCK || !cache_may_overlap(range) || !must_withhold(range))
+bool allocator_set_aside(void *block)
+{
+    if (!block || scrutiny < GLIBC_BLOCKS || !within_reach(block))
         return false;
-    cache_withhold(range);
+    cache_withhold(extent(block));
     return true;
 }
 
@@ -97,7 +102,7 @@ static NOINLINE void *allocate_or_unpark(enum entry_point entry_point, size_t si
         return entry_point == BY_CALLOC ? memset(block, 0, size) : block;
     do
         block = forward_allocation(entry_point, larger(size, park_roomy_size(size) & -alignment), alignment);
-    while (block && set_aside(block));
+    while (allocator_set_aside(block));
     if (!block) {
         hooks_unpark_all();
         errno = saved_errno;
@@ -220,7 +225,9 @@ static NOINLINE void *reallocate(void *block, size_t size)
         kinds_forget(pages);
     if (registered)
         cache_change_end(change);
-    return allocator_note(moved, size);
+
+    void *safer = moved && within_reach(moved) ? allocate_noted(BY_MALLOC, size, MALLOC_ALIGNMENT) : NULL;
+    return safer ? move_block(extent(moved), safer, size) : allocator_note(moved, size);
 }
 
 EXPORT void *realloc(void *block, size_t size)

@@ -83,7 +83,15 @@ void arrival(struct range range);
 long regrow_in_pieces(const struct effect *effect);
 
 /* maps.c: the kernel's list of mappings. */
-enum mapping_kind { KIND_NONE, KIND_PRIVATE, KIND_SHARED, KIND_DEVICE, KIND_STACK, KIND_READ_ONLY };
+enum mapping_kind {
+    KIND_NONE,
+    KIND_PRIVATE,
+    KIND_SHARED,
+    KIND_DEVICE,
+    KIND_STACK,
+    KIND_READ_ONLY,
+    KIND_RESERVED /* anonymous and inaccessible */
+};
 
 struct mapping {
     struct range range;
@@ -93,12 +101,16 @@ struct mapping {
 
 /* Finds the first mapping that ends above `address`; false if there is none or no way to ask. */
 bool maps_query(uintptr_t address, struct mapping *mapping);
+/* Program. Whether so many private mappings begin where another ends. */
+bool maps_have_seams(uint32_t count);
 void maps_forked(void);
 bool maps_huge_pages_seen(void);
 struct layer_status maps_status(void);
 
 /* kinds.c: remembered answers. */
 void kinds_forget(struct range range);
+/* For the allocator's hooks. False if in doubt. */
+bool kinds_all_private(struct range range);
 void kinds_forked(void);
 
 /* stacks.c */
@@ -151,6 +163,8 @@ void park_forked(void);
 /* allocate.c and release.c */
 void allocator_arm(void); /* program */
 void *allocator_reuse(size_t size, size_t alignment);
+/* Takes a new block away again if a peer could still write to it. The caller then allocates another. */
+bool allocator_set_aside(void *block);
 void *allocator_note(void *block, size_t size);
 /* Our free, whoever else has that name. */
 void allocator_release(void *block);

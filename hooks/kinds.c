@@ -4,7 +4,7 @@
  */
 #include "hooks/internal.h"
 
-enum { MEMOS = 64, MOST_MAPPINGS = 256 };
+enum { MEMOS = 64, MOST_MAPPINGS = 256, LARGEST_GUARD = 1 << 20, LOCK_ATTEMPTS = 10 };
 
 /* A mapping's start is aligned, so its low bits carry the rest. A word of 0 is an empty memo. */
 enum { MEMO_KIND = 0x7, MEMO_WATCHED = 0x8, MEMO_ASKED = 0x10, MEMO_FLAGS = 0xff };
@@ -97,11 +97,10 @@ static void split_at_stack(struct mapping *mapping, uintptr_t address)
  * above. */
 static bool may_begin_with_stack(const struct mapping *mapping)
 {
-    enum { LARGEST_GUARD = 1 << 20 };
     struct mapping below;
 
     return mapping->kind == KIND_PRIVATE && maps_query(mapping->range.start - 1, &below) &&
-           below.kind == KIND_READ_ONLY && range_size(below.range) <= LARGEST_GUARD;
+           below.kind == KIND_RESERVED && range_size(below.range) <= LARGEST_GUARD;
 }
 
 /*
@@ -119,6 +118,17 @@ static bool confirm(struct mapping *mapping, uintptr_t address)
     return true;
 }
 
+/* An arena grows by opening up the reserve above it. Watched in advance, each new piece merges with the rest.
+ */
+static void watch_reserve_above(struct range mapping)
+{
+    struct mapping above;
+
+    if (maps_query(mapping.end, &above) && above.range.start == mapping.end && above.kind == KIND_RESERVED &&
+        range_size(above.range) > LARGEST_GUARD)
+        watcher_add(above.range);
+}
+
 /* The answer holds for the caller's own range, which its pending entry guards, even if it is not remembered.
  */
 static bool learn(struct range range, bool watch, struct mapping *mapping)
@@ -132,7 +142,9 @@ static bool learn(struct range range, bool watch, struct mapping *mapping)
         split_at_stack(mapping, range.start);
         watch = watch && cacheable(mapping->kind);
         mapping->watched = watch && watcher_add(whole) && confirm(mapping, range.start);
-        if (!mapping->watched && may_begin_with_stack(mapping))
+        if (mapping->watched)
+            watch_reserve_above(whole);
+        else if (may_begin_with_stack(mapping))
             mapping->range.start = range.start & -sys_page_size();
         struct memo *memo = remember(mapping, watch || !cacheable(mapping->kind));
         if (changes_while_asking != changes)
@@ -144,7 +156,7 @@ static bool learn(struct range range, bool watch, struct mapping *mapping)
 
 static enum verdict judge_kind(const struct mapping *mapping)
 {
-    if (mapping->kind == KIND_READ_ONLY)
+    if (mapping->kind == KIND_READ_ONLY || mapping->kind == KIND_RESERVED)
         return MEMORY_READ_ONLY;
     if (mapping->kind == KIND_STACK)
         return MEMORY_STACK;
@@ -167,21 +179,45 @@ static enum verdict judge(struct range range, bool pins, struct mapping *mapping
                                                                               : MEMORY_UNWATCHED;
 }
 
-enum verdict hooks_watch(struct range range, bool pins)
+static enum verdict judge_all(struct range range, bool pins, uint32_t *kinds_seen)
 {
     enum verdict verdict = MEMORY_WATCHED;
-    struct mapping mapping;
+    struct mapping mapping = {{0, 0}, KIND_NONE, false};
+
+    for (uint32_t count = 0; verdict == MEMORY_WATCHED && range.start < range.end; count++) {
+        verdict = count < MOST_MAPPINGS ? judge(range, pins, &mapping) : MEMORY_UNKNOWN;
+        range.start = mapping.range.end;
+        *kinds_seen |= 1U << mapping.kind;
+    }
+    return verdict;
+}
+
+enum verdict hooks_watch(struct range range, bool pins)
+{
+    uint32_t kinds_seen = 0;
 
     if (pins && !watcher_start())
         selftest_mapping_calls(); /* the hooks are all there is, and a neighbour may have cut them off since
                                    */
     lock_take(&memo_lock);
-    for (uint32_t count = 0; verdict == MEMORY_WATCHED && range.start < range.end; count++) {
-        verdict = count < MOST_MAPPINGS ? judge(range, pins, &mapping) : MEMORY_UNKNOWN;
-        range.start = verdict == MEMORY_WATCHED ? mapping.range.end : range.start;
-    }
+    const enum verdict verdict = judge_all(range, pins, &kinds_seen);
     lock_drop(&memo_lock);
     return verdict;
+}
+
+bool kinds_all_private(struct range range)
+{
+    uint32_t kinds_seen = 0;
+
+    for (uint32_t attempt = 0; !lock_try(&memo_lock); attempt++) {
+        if (attempt == LOCK_ATTEMPTS) /* its holder may be allocating */
+            return false;
+        sys_pause(attempt);
+    }
+    const bool private =
+        judge_all(range, false, &kinds_seen) == MEMORY_WATCHED && kinds_seen == 1U << KIND_PRIVATE;
+    lock_drop(&memo_lock);
+    return private;
 }
 
 enum verdict hooks_recall(struct range range)

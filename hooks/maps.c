@@ -23,6 +23,9 @@ enum { NAME_SIZE = 4096, LINE_SIZE = 256 };
 static struct lock buffer_lock;
 static char buffer[NAME_SIZE], line[LINE_SIZE];
 
+static __thread volatile bool
+    inside; /* a signal handler's mremap must not wait for the thread it interrupted */
+
 static atomic_bool no_query, huge_pages_seen, unreadable;
 
 static bool starts_with(const char *text, const char *prefix)
@@ -37,7 +40,7 @@ static enum mapping_kind classify(uint64_t rights, uint64_t inode, const char *n
                               starts_with(name, "/dev/zero") || starts_with(name, "[anon_shmem:");
 
     if ((rights & (MAY_READ | MAY_WRITE)) != (MAY_READ | MAY_WRITE))
-        return KIND_READ_ONLY;
+        return !rights && !inode ? KIND_RESERVED : KIND_READ_ONLY;
     if (starts_with(name, "[stack"))
         return KIND_STACK;
     if (!(rights & IS_SHARED) && (anonymous_huge || (!inode && (!*name || starts_with(name, "[heap]") ||
@@ -101,7 +104,9 @@ static bool parse_line(const char *text, uintptr_t address, struct mapping *mapp
     return true;
 }
 
-static bool read_list(long fd, uintptr_t address, struct mapping *mapping)
+/* Stops at the first mapping above `address`, or with `enough` at the first of which it says so. */
+static bool read_list(long fd, uintptr_t address, struct mapping *mapping,
+                      bool (*enough)(const struct mapping *))
 {
     size_t length = 0;
 
@@ -114,25 +119,30 @@ static bool read_list(long fd, uintptr_t address, struct mapping *mapping)
             }
             line[length] = '\0';
             length = 0;
-            if (parse_line(line, address, mapping))
+            if (parse_line(line, address, mapping) && (!enough || enough(mapping)))
                 return true;
         }
     }
     return false;
 }
 
-/* The file is opened each time, since a descriptor of ours could be closed under us. /proc/self is empty once
- * the main thread has ended. */
+/* Opened each time, since a descriptor of ours could be closed under us. /proc/self is empty once main has
+ * ended. */
+static long open_list(void)
+{
+    return SYS(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+}
+
 static bool query_file(uintptr_t address, struct mapping *mapping)
 {
-    const long fd = SYS(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    const long fd = open_list();
 
     poke(unreadable, fd < 0);
     if (fd < 0)
         return false;
     lock_take(&buffer_lock);
     const long answer = peek(no_query) ? -ENOTTY : ask(fd, address, mapping);
-    const bool found = answer == 0 || (answer != -ENOENT && read_list(fd, address, mapping));
+    const bool found = answer == 0 || (answer != -ENOENT && read_list(fd, address, mapping, NULL));
     lock_drop(&buffer_lock);
     if (answer == -ENOTTY)
         poke(no_query, true);
@@ -142,15 +152,40 @@ static bool query_file(uintptr_t address, struct mapping *mapping)
 
 bool maps_query(uintptr_t address, struct mapping *mapping)
 {
-    static __thread volatile bool
-        inside; /* a signal handler's mremap must not wait for the thread that it interrupted */
-
     if (inside)
         return false;
     inside = true;
     const bool found = query_file(address, mapping);
     inside = false;
     return found;
+}
+
+static uintptr_t last_end;
+static uint32_t seams_left;
+
+static bool count_seam(const struct mapping *mapping)
+{
+    seams_left -= mapping->kind == KIND_PRIVATE && mapping->range.start == last_end;
+    last_end = mapping->kind == KIND_PRIVATE ? mapping->range.end : 0;
+    return seams_left == 0;
+}
+
+bool maps_have_seams(uint32_t count)
+{
+    const long fd = open_list();
+    struct mapping mapping;
+
+    if (fd < 0)
+        return false;
+    inside = true;
+    lock_take(&buffer_lock);
+    last_end = 0;
+    seams_left = count;
+    const bool so_many = read_list(fd, 0, &mapping, count_seam);
+    lock_drop(&buffer_lock);
+    inside = false;
+    SYS(close, fd);
+    return so_many;
 }
 
 uint64_t hooks_fingerprint(struct range range)

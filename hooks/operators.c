@@ -90,7 +90,12 @@ static NOINLINE void *new_slowly(enum form form, size_t alignment, size_t size, 
 
     if (next) {
         block = allocator_reuse(size, alignment ? alignment : _Alignof(max_align_t));
-        return block ? block : allocator_note(next(size, second, third), size);
+        if (block)
+            return block;
+        do
+            block = next(size, second, third);
+        while (size >= LARGE_BLOCK && allocator_set_aside(block));
+        return allocator_note(block, size);
     }
     if (!alignment)
         block = malloc(larger(size, 1));

@@ -3,7 +3,7 @@
  * pages cannot change meanwhile. `park_lock` guards this file; its holder takes no other lock and calls
  * nothing.
  */
-#include "hooks/internal.h"
+#include "hooks/chunk.h"
 
 #include "cache/service.h"
 
@@ -156,7 +156,15 @@ bool park_offer(struct range block)
     const uint64_t now = clock_ns(), stay = always ? hooks_config.park_always_ns : PARK_NS;
     const uint64_t deadline = stay == NEVER ? NEVER : now + stay;
     lock_park();
-    const bool parked = (always || recurs(block, survey.newest_ns, now)) && occupy(block, deadline);
+    const bool wanted = always || recurs(block, survey.newest_ns, now);
+    lock_drop(&park_lock);
+    /* The program may count on free to undo its own mprotect, mmap or madvise within a large block. */
+    if (!wanted || !kinds_all_private(block) ||
+        (is_mapped_chunk((void *)block.start) && hooks_pages_hidden_from_children()))
+        return false;
+
+    lock_park();
+    const bool parked = occupy(block, deadline);
     const bool wake = parked && deadline < alarm_ns;
     if (wake)
         alarm_ns = deadline;
@@ -172,11 +180,23 @@ static bool fits(struct range block, size_t size, size_t alignment)
            (hooks_config.pretend || block.start % alignment == 0);
 }
 
+static struct place *spare_loan(void)
+{
+    for (uint32_t tries = 0; tries < PLACES; tries++) {
+        struct place *loan = &lent[next_lent++ % PLACES];
+        if (!loan->block.start || loan->deadline_ns == NEVER)
+            return loan;
+    }
+    return NULL;
+}
+
 /* The program may later give the allocator's own sized free the size that it asked for, which must be of the
  * block's class. */
 static struct range unpark(size_t size, size_t alignment)
 {
-    const size_t class = next_allocator.class_size && size ? next_allocator.class_size(size, 0) : 0;
+    const size_t class = next_allocator.class_size && size
+                             ? next_allocator.class_size(size, alignment > 16 ? __builtin_ctzl(alignment) : 0)
+                             : 0;
     struct place *best = NULL;
     struct range block = {0, 0};
 
@@ -185,12 +205,13 @@ static struct range unpark(size_t size, size_t alignment)
         if (fits(place->block, size, alignment) && (!class || class == range_size(place->block)) &&
             (!best || range_size(place->block) < range_size(best->block)))
             best = place;
-    if (best) {
+    struct place *loan = best ? spare_loan() : NULL;
+    if (loan) {
+        const bool due = hooks_config.parking != PARK_ALWAYS && !hooks_config.pretend;
         block = best->block;
         vacate(best);
         unparked_count++;
-        lent[next_lent++ % PLACES] =
-            (struct place){block, hooks_config.parking == PARK_ALWAYS ? NEVER : best->deadline_ns + TURN_NS};
+        *loan = (struct place){block, due ? best->deadline_ns + TURN_NS : NEVER};
     }
     lock_drop(&park_lock);
     return block;

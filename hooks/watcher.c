@@ -24,6 +24,7 @@
 
 enum { USER_MODE_ONLY = 1, UNSHARE_TABLE = 2, HIGH_FD = 500, EVENTS_PER_READ = 16, QUIET_ATTEMPTS = 100 };
 enum { WANTED = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP };
+enum { MOST_SEAMS = 2048, REQUESTS_PER_COUNT = 512 };
 enum { WP_SHMEM_AND_HUGE = 1 << 12 };
 
 enum state { UNUSED, RUNNING, SHORT_OF_RESOURCES, BLOCKED, UNSUPPORTED, STOOD_DOWN };
@@ -38,7 +39,7 @@ static _Atomic enum state state;
 static _Atomic uint32_t reader_state;
 static _Atomic long descriptor = -1;
 static _Atomic uint64_t inode;
-static void *doorbell; /* a watched page, whose unmapping wakes the reader */
+static _Atomic(void *) doorbell; /* a watched page, whose unmapping wakes the reader */
 static atomic_bool can_confirm, ever_ran, ever_lost, ever_refused;
 
 static bool descriptor_is_ours(void)
@@ -246,6 +247,20 @@ static void restart_if_lost(void)
     }
 }
 
+/*
+ * What is mapped beside a watched mapping never merges with it, so watching memory that grows a little at a
+ * time could use up vm.max_map_count. Unwatched pieces do merge.
+ */
+static bool too_fragmented(void)
+{
+    static uint32_t requests;
+    static bool answer;
+
+    if (++requests % REQUESTS_PER_COUNT == 0)
+        answer = maps_have_seams(MOST_SEAMS);
+    return answer;
+}
+
 bool watcher_add(struct range mapping)
 {
     if (state != RUNNING)
@@ -253,7 +268,7 @@ bool watcher_add(struct range mapping)
     lock_take(&watcher_lock);
     restart_if_lost();
 
-    const bool added = state == RUNNING && add_range(mapping) == 0;
+    const bool added = state == RUNNING && !too_fragmented() && add_range(mapping) == 0;
     if (state == RUNNING && !added)
         ever_refused = true;
     lock_drop(&watcher_lock);
@@ -268,7 +283,11 @@ bool watcher_ever_ran(void)
 void watcher_remove(struct range range)
 {
     if (cache_alive() && state == RUNNING && descriptor_is_ours()) {
-        remove_range(range);
+        const struct range bell = range_round((uintptr_t)doorbell, 1, sys_page_size());
+        if (range.start < bell.start)
+            remove_range((struct range){range.start, smaller(range.end, bell.start)});
+        if (range.end > bell.end)
+            remove_range((struct range){larger(range.start, bell.end), range.end});
         kinds_forget(range);
     }
 }

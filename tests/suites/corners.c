@@ -21,10 +21,13 @@ TEST(a_thread_that_only_opens_a_fabric_takes_the_reporter_with_it, HOST)
     passes(run_preloaded("FIMRC_STATS_INTERVAL=10s safety opens_a_fabric_after_main_has_ended"));
 }
 
-TEST(malloc_returns_nothing_that_a_closed_key_on_a_software_provider_still_reaches, HOST)
+static const char *const allocations[] = {"malloc", "realloc"};
+
+TEST_EACH(a_closed_key_on_a_software_provider_reaches_nothing_from, HOST, allocations)
 {
     passes(run_preloaded(PATIENT
-                         "FI_PIN_PAGES=no FIMRC_MAX_BYTES=1G safety allocates_where_a_closed_key_points"));
+                         "FI_PIN_PAGES=no FIMRC_MAX_BYTES=1G safety allocates_where_a_closed_key_points %s",
+                         allocations[row]));
 }
 
 TEST(the_cache_underneath_is_bypassed_even_if_the_environment_says_it_is_off, ANY_RDMA)
@@ -58,4 +61,32 @@ TEST(new_throws_in_a_c_programs_plugin_with_its_own_runtime, HOST)
 TEST(verify_notices_that_the_descriptor_is_gone, HOST)
 {
     passes(run_preloaded("FIMRC_VERIFY=yes safety verifies_after_losing_its_descriptor"));
+}
+
+TEST(a_block_whose_protection_was_changed_is_not_parked, HOST)
+{
+    assert_counter(passes(run_preloaded("FIMRC_MAX_BYTES=1G safety guards_the_end_of_each_block")),
+                   "totals.parked", ==, 0);
+}
+
+TEST(every_parked_block_that_goes_to_another_use_is_unpinned, HOST)
+{
+    passes(run_preloaded(PATIENT "safety keeps_many_parked_blocks_for_other_uses"));
+}
+
+static const char *const growths[] = {"arena", "mappings"};
+
+TEST_EACH(watching_leaves_the_number_of_mappings_bounded_in_growing, HOST, growths)
+{
+    passes(run_preloaded("FIMRC_MAX_REGIONS=64 safety grows_a_page_at_a_time %s", growths[row]));
+}
+
+TEST(mremap_works_across_the_pieces_that_watching_leaves, HOST | RDMA)
+{
+    passes(run_preloaded("safety remaps_two_pieces"));
+}
+
+TEST(no_mremap_keeps_the_watcher_from_stopping, HOST)
+{
+    passes(run_preloaded("TIMEOUT=20 safety fails_to_remap_every_page"));
 }

@@ -54,11 +54,13 @@ CASE(allocates_where_a_closed_key_points)
 {
     open_pin();
     cached_mapping();
+    static char *small;
+    small = malloc(100);
     char *buffer = map_filled(MAPPED_BLOCK, 0);
     register_and_close(domain, buffer, MAPPED_BLOCK, FI_REMOTE_WRITE);
     pin->settings->callback = close_late;
     EXPECT_OK(munmap(buffer, MAPPED_BLOCK));
-    block = malloc(MAPPED_BLOCK - PAGE);
+    block = argument_is(0, "realloc") ? realloc(small, MAPPED_BLOCK - PAGE) : malloc(MAPPED_BLOCK - PAGE);
     EXPECT(block && !pin->overlapping(block, MAPPED_BLOCK - PAGE));
     may_close = true;
 }
@@ -118,6 +120,13 @@ CASE(gets_blocks_of_the_class_it_asks_for)
     free(block);
     EXPECT_THAT(malloc_usable_size(malloc(5000)), ==, class_of(5000, 0));
     EXPECT(malloc(8000) == block);
+
+    do
+        block = malloc(5000); /* NOLINT(clang-analyzer-unix.Malloc) */
+    while ((uintptr_t)block % 4096);
+    register_and_close(domain, block, 5000, LOCAL_RIGHTS);
+    free(block);
+    EXPECT_THAT(malloc_usable_size(aligned_alloc(4096, 5000)), ==, class_of(5000, 12));
 }
 
 CASE(loads_cxx_that_runs_out_of_memory)
@@ -135,4 +144,32 @@ CASE(verifies_after_losing_its_descriptor)
     EXPECT_OK(close(find_descriptor(3, "userfaultfd")));
     EXPECT(is_fresh(buffer));
     EXPECT_THAT(find_descriptor(3, "userfaultfd"), >=, 3);
+}
+
+CASE(guards_the_end_of_each_block)
+{
+    open_pin();
+    for (int turn = 0; turn < 6; turn++) {
+        block = memset(aligned_alloc(PAGE, MAPPED_BLOCK), 1, MAPPED_BLOCK);
+        EXPECT_OK(mprotect(block + MAPPED_BLOCK - PAGE, PAGE, PROT_NONE));
+        register_and_close(domain, block, SIZE, LOCAL_RIGHTS);
+        free(block);
+    }
+}
+
+CASE(keeps_many_parked_blocks_for_other_uses)
+{
+    static char *kept[120];
+
+    open_pin();
+    for (int i = -3; i < 120; i++) {
+        block = malloc(32 * KIB);
+        for (int use = 0; use < 2; use++)
+            register_and_close(domain, block, 32 * KIB, LOCAL_RIGHTS);
+        free(block);
+        if (i >= 0)
+            kept[i] = malloc(32 * KIB);
+    }
+    expect_nothing_pinned();
+    free(kept[0]);
 }

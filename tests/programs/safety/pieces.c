@@ -1,0 +1,88 @@
+/* What is mapped beside a watched mapping does not merge with it. */
+#include "tests/programs/safety/safety.h"
+
+#include <linux/mman.h>
+#include <stdio.h>
+
+enum { PIECES = 6000 };
+
+static int count_mappings(void)
+{
+    FILE *list = fopen("/proc/self/maps", "r");
+    int count = 0;
+
+    for (int byte; (byte = getc(list)) != EOF;)
+        count += byte == '\n';
+    fclose(list);
+    return count;
+}
+
+static void *grow(void *unused)
+{
+    static char *piece;
+    const int before = count_mappings();
+
+    for (int i = 0; i < PIECES; i++) {
+        piece = argument_is(0, "arena") ? memset(malloc(PAGE), 1, PAGE) : map_filled(PAGE, 1);
+        for (int use = 0; use < 2; use++)
+            register_and_close(domain, piece, 1, LOCAL_RIGHTS);
+    }
+    EXPECT_THAT(count_mappings() - before, <, argument_is(0, "arena") ? 50 : PIECES / 2);
+    return NULL;
+}
+
+CASE(grows_a_page_at_a_time)
+{
+    need_userfaultfd();
+    open_pin();
+    join_thread(spawn_thread(grow, NULL));
+}
+
+/* Two pieces of SIZE bytes, holding 1 and 2, that would be one mapping without fimrc. */
+static char *two_pieces(void)
+{
+    char *start = (char *)mmap(NULL, 4 * SIZE, PROT_NONE, ANONYMOUS, -1, 0) + PAGE;
+
+    EXPECT_OK(mprotect(start, SIZE, READ_WRITE));
+    register_and_close(domain, memset(start, 1, SIZE), PAGE, LOCAL_RIGHTS);
+    EXPECT_OK(mprotect(start + SIZE, SIZE, READ_WRITE));
+    memset(start + SIZE, 2, SIZE);
+    return start;
+}
+
+static void expect_both_pieces(const char *moved)
+{
+    EXPECT(moved != MAP_FAILED && all_bytes_are(moved, SIZE, 1) && all_bytes_are(moved + SIZE, PAGE, 2));
+}
+
+CASE(remaps_two_pieces)
+{
+    need_userfaultfd();
+    open_pin();
+    char *target = map_filled(MIB, 0), *shrunk = two_pieces();
+    expect_both_pieces(mremap(shrunk, 2 * SIZE, SIZE + PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target));
+    EXPECT(msync(shrunk + 2 * SIZE - PAGE, PAGE, MS_ASYNC) == -1);
+    expect_both_pieces(mremap(two_pieces(), 2 * SIZE, 2 * SIZE, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, NULL));
+
+    char *read_only = two_pieces();
+    EXPECT_OK(mprotect(read_only, 2 * SIZE, PROT_READ));
+    expect_both_pieces(mremap(read_only, 2 * SIZE, MIB, MREMAP_MAYMOVE));
+}
+
+/* The calls fail, but name fimrc's own pages among others, which must stay watched for the watcher to be
+ * stopped. */
+CASE(fails_to_remap_every_page)
+{
+    need_userfaultfd();
+    open_pin();
+    cached_mapping();
+
+    FILE *list = fopen("/proc/self/maps", "r");
+    char line[512], rights[5];
+    for (unsigned long start, end; fgets(line, sizeof line, list);)
+        if (sscanf(line, "%lx-%lx %4s", &start, &end, rights) == 3 && end - start == PAGE &&
+            !strcmp(rights, "rw-p"))
+            EXPECT(mremap((void *)start, PAGE, 0, 0) == MAP_FAILED);
+    fclose(list);
+    EXPECT(syscall(SYS_userfaultfd, 1) >= 0);
+}
