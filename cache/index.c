@@ -98,7 +98,10 @@ static void count_granules(struct range range, bool adding)
         const uintptr_t base = (range.start / GRANULE + i) * GRANULE;
         const uint32_t cell = peek(*filter_cell(base)), count = cell >> COUNT_SHIFT;
         const uint32_t step = count == UINT32_MAX >> COUNT_SHIFT ? 0 : 1U << COUNT_SHIFT;
-        if (adding)
+        if (adding && i && i + 1 < granules)
+            poke(*filter_cell(base),
+                 (cell >> COUNT_SHIFT << COUNT_SHIFT | GRANULE / GAP_UNIT) + step); /* no gap is left */
+        else if (adding)
             poke(*filter_cell(base),
                  narrow_gap(cell, i || wraps ? 0 : range.start - base, smaller(range.end - base, GRANULE)) +
                      step);

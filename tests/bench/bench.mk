@@ -18,8 +18,12 @@ $(BENCH_UCX): tests/bench/lookups.c $(filter %/worker.o,$(BENCH_OBJECTS)) $(SUPP
 	$(CC) $(BASE_FLAGS) $(TEST_FLAGS) -DSUBJECT_UCX $(if $(UCX_PREFIX),-isystem $(UCX_PREFIX)/include) \
 		$(TEST_LINK) -o $@ $(filter-out %.h,$^) -lucs -lucm -lfabric $(if $(UCX_PREFIX),$(UCX_LINK))
 
+$(BENCH_BUILD)/floor.so: $(BUILD)/tests/objects/bench/floor/floor.o
+	@mkdir -p $(@D)
+	$(CC) $(TEST_LINK) -shared -o $@ $^
+
 .PHONY: bench bench-programs bench-run bench-doc check-bench
-bench-programs: $(BUILD)/libfimrc.so $(PIN_PROVIDER) $(BENCH_BUILD)/worker $(BENCH_UCX)
+bench-programs: $(BUILD)/libfimrc.so $(PIN_PROVIDER) $(BENCH_BUILD)/worker $(BENCH_BUILD)/floor.so $(BENCH_UCX)
 
 bench:
 	@scripts/install-packages build demo bench

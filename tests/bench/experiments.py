@@ -27,8 +27,12 @@ def hits():
     for regions, target in ((1, 0.4), (1000, 0.5), (100000, 1.0)):
         ours, theirs = hit_sides("tcp", regions, RAISED if regions > 1000 else "")
         title = "Hit on one buffer" if regions == 1 else f"Hit among {regions:,} regions"
-        yield Experiment(f"hit-{regions}", 20000 if regions <= 1000 else 5000, {"fimrc": ours, "base": theirs},
-                         [Row("targets", title, UCX, target)], rounds=41 if regions <= 1000 else 15)
+        floor = Side("floor", f"hit tcp {regions}", warm=warming(regions))
+        yield Experiment(f"hit-{regions}", 20000 if regions <= 1000 else 5000,
+                         {"fimrc": ours, "base": theirs, "floor": floor},
+                         [Row("targets", title, UCX, target),
+                          Row("floor", title + ", with no lookup at all", UCX, of="floor")],
+                         rounds=41 if regions <= 1000 else 15)
 
 
 def threads():

@@ -22,7 +22,7 @@ class Broken(Exception):
 
 @dataclass
 class Side:
-    kind: str  # "fimrc", "plain" (no preload) or "ucx"
+    kind: str  # "fimrc", "plain" (no preload), "floor" (floor/floor.c preloaded) or "ucx"
     command: str  # the worker's arguments, after any NAME=value settings
     claim: str = "True"  # an expression over the worker's facts and the totals of fimrc's report
     count: int = 0  # operations in a round, if not the experiment's
@@ -67,6 +67,8 @@ class Worker:
         if side.kind == "fimrc":
             # A side may wait longer for its turn than the default timeout allows.
             env.update(LD_PRELOAD=f"{paths.build}/libfimrc.so", FIMRC_STATS=self.report, FIMRC_IDLE_TIMEOUT="1000s")
+        if side.kind == "floor":
+            env["LD_PRELOAD"] = f"{paths.build}/bench/floor.so"
         program = paths.ucx if side.kind == "ucx" else f"{paths.build}/bench/worker"
         self.errors = open(os.path.join(self.folder.name, "errors"), "w+")
         self.process = subprocess.Popen([program] + [word for word in words if "=" not in word], env=env,
