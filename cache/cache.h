@@ -14,7 +14,7 @@ struct cache_limits {
 };
 
 struct cache_config {
-    uint32_t capacity; /* entries, held ones included */
+    uint32_t capacity; /* entries, held ones included; at most MAX_ENTRIES */
     uint64_t idle_timeout_ns;
     bool no_membarrier;                  /* act as if the kernel refused it */
     void (*free_block)(void *block);     /* ends a cache_withhold() */
@@ -79,7 +79,7 @@ enum begun cache_begin(const struct request *request, struct range range, size_t
  * changed since cache_begin(). */
 bool cache_absorb(struct entry *entry, uint8_t rights);
 /* The caller has set `handle` and `front`, and now holds a lease. False if the memory changed. */
-bool cache_commit(struct entry *entry, uint8_t rights, void *tag);
+bool cache_commit(struct entry *entry, const struct request *request, uint8_t rights);
 void cache_abort(struct entry *entry);
 
 /* Gives a lease back. Returns the back end's result if this closed the entry for real, else 0. */

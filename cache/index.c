@@ -34,18 +34,18 @@ static uint64_t hint_count(void)
     return UINT64_C(1) << (64 - peek(layout.hint_shift));
 }
 
-static bool hint_is_spent(uint32_t index, const struct entry *successor)
+static bool hint_is_spent(uint64_t hint, const struct entry *successor)
 {
-    return index == index_of(successor) || !entry_live(entry_at(index));
+    return hint_index(hint) == index_of(successor) || !entry_live(entry_at(hint_index(hint)));
 }
 
 /* The hint that was in the place moves to a spent one nearby, or else over any of those. */
 void index_hint(uint32_t place, const struct entry *entry)
 {
-    const uint32_t displaced = peek(layout.hints[place]);
+    const uint64_t displaced = peek(layout.hints[place]), line = ((uintptr_t)peek(entry->handle) + 16) / 64;
     uint32_t way = 1;
 
-    poke(layout.hints[place], index_of(entry));
+    poke(layout.hints[place], line << INDEX_BITS | index_of(entry));
     if (hint_is_spent(displaced, entry))
         return;
     while (way < HINT_WAYS && !hint_is_spent(peek(layout.hints[place ^ way]), entry))

@@ -41,7 +41,7 @@ enum { LIFE_NONE, LIFE_STARTING, LIFE_READY };
 /* Where the tables are. Set once, but for the shift. */
 struct layout {
     _Alignas(64) struct entry *entries; /* index 0 is no entry, and its gate is always shut */
-    _Atomic uint32_t *hints;            /* guesses from a request's hash to an index; never cleaned */
+    _Atomic uint64_t *hints;            /* guesses from a request's hash to an index; never cleaned */
     _Atomic uint32_t hint_shift;        /* 64 less the logarithm of their number */
     _Atomic uint32_t *filter;
 };
@@ -64,6 +64,17 @@ ALWAYS_INLINE uint32_t hint_place(uintptr_t salt, uint32_t kind, uintptr_t start
 {
     const uint64_t rest = salt + ((kind & RIGHTS_ALL) << 8) + size + key;
     return (uint32_t)((start * HINT_BY_START + rest * HINT_BY_REST) >> peek(layout.hint_shift));
+}
+
+/*
+ * A hint holds the entry's index and, above it, the cache line of its handle. The caller reads that next, and
+ * in a large table the two would otherwise be fetched from memory one after the other.
+ */
+enum { HINT_HANDLE_SHIFT = INDEX_BITS - 6 };
+
+ALWAYS_INLINE uint32_t hint_index(uint64_t hint)
+{
+    return hint % MAX_ENTRIES;
 }
 
 ALWAYS_INLINE bool lease_serving(void)
@@ -115,10 +126,12 @@ ALWAYS_INLINE bool lease_matches(const struct entry *entry, uint32_t kind, uintp
 ALWAYS_INLINE struct entry *lease_quick(struct holder *self, uintptr_t salt, uint32_t kind, uintptr_t start,
                                         size_t size, uint64_t key, void *tag, const bool *exclusive)
 {
-    const size_t index = peek(layout.hints[hint_place(salt, kind, start, size, key)]);
+    const uint64_t hint = peek(layout.hints[hint_place(salt, kind, start, size, key)]);
+    const size_t index = hint_index(hint);
     struct entry *entry = &layout.entries[index];
     struct share *share = &self->shares[index];
 
+    __builtin_prefetch((const void *)(hint >> HINT_HANDLE_SHIFT));
     if (unlikely(!lease_serving()))
         return NULL;
     const uint32_t count = peek(share->count);

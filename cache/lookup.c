@@ -84,7 +84,7 @@ static struct entry *lease_hinted(struct holder *self, const struct request *req
 {
     const uint32_t place = request_hint_place(request);
     for (uint32_t way = 0; way < HINT_WAYS; way++) {
-        struct entry *entry = entry_at(peek(layout.hints[place ^ way]));
+        struct entry *entry = entry_at(hint_index(peek(layout.hints[place ^ way])));
         if (try_lease(self, entry, request))
             return entry;
     }

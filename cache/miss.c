@@ -56,10 +56,8 @@ enum begun cache_begin(const struct request *request, struct range range, size_t
         range = merge_plan(request, range, merge_limit);
     *entry = take_free_entry();
     const enum begun begun = *entry ? publish(*entry, request, range) : BEGUN_NO_ROOM;
-    if (begun == BEGUN) {
+    if (begun == BEGUN)
         (*entry)->born_ns = now;
-        index_hint(request_hint_place(request), *entry);
-    }
     table_unlock();
     return begun;
 }
@@ -79,7 +77,7 @@ bool cache_absorb(struct entry *entry, uint8_t rights)
     return intact;
 }
 
-bool cache_commit(struct entry *entry, uint8_t rights, void *tag)
+bool cache_commit(struct entry *entry, const struct request *request, uint8_t rights)
 {
     struct holder *self = holder_current();
     struct share *share = &self->shares[index_of(entry)];
@@ -90,10 +88,11 @@ bool cache_commit(struct entry *entry, uint8_t rights, void *tag)
         share->when_idle = peek(share->count);
         poke(share->count, share->when_idle + LEASE);
         poke(entry->kind, kind_of(space_of(entry), rights));
-        poke(entry->tag, tag);
+        poke(entry->tag, request->tag);
         poke(entry->use, entry->returning ? USE_REFERENCED : 0);
         atomic_store(&entry->state, ENTRY_BUSY); /* pairs with find_handle() */
         table_open_gate(entry, self->id);
+        index_hint(request_hint_place(request), entry);
     }
     table_unlock();
     return intact;

@@ -101,7 +101,7 @@ struct space {
     uint32_t id;                    /* set by cache_space_open() */
 };
 
-enum { MAX_SPACES = 1 << 10, HIT_CLASSES = 12 };
+enum { INDEX_BITS = 22, MAX_ENTRIES = 1 << INDEX_BITS, MAX_SPACES = 1 << 10, HIT_CLASSES = 12 };
 
 static inline uint16_t kind_of(const struct space *space, uint32_t rights)
 {

@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { DEFAULT_REGIONS = 16384, HELD_REGIONS = 1 << 16, MOST_ENTRIES = 1 << 22 };
+enum { DEFAULT_REGIONS = 16384, HELD_REGIONS = 1 << 16 };
 
 static _Atomic uint64_t max_bytes, max_regions;
 static uint64_t memlock = UINT64_MAX, ranks = 1;
@@ -72,7 +72,7 @@ static void apply(void)
 uint32_t limits_capacity(void)
 {
     const uint64_t idle = options.max_regions == OPTION_AUTO ? DEFAULT_REGIONS : options.max_regions;
-    return (uint32_t)smaller(smaller(idle, MOST_ENTRIES) + HELD_REGIONS, MOST_ENTRIES);
+    return (uint32_t)smaller(smaller(idle, MAX_ENTRIES) + HELD_REGIONS, MAX_ENTRIES);
 }
 
 void limits_start(void)

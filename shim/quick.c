@@ -25,10 +25,12 @@ AT(fid_domain, mr, Q_DOMAIN_MR);
 AT(fid, context, Q_FID_CONTEXT);
 AT(fabric_domain, mr_ops, offsetof(struct fabric_domain, base_kind) + Q_BASE_KIND_BEFORE_OPS);
 
-_Static_assert(sizeof(struct entry) == 3 << 6 && sizeof(struct share) == 8, "the scales of the two arrays");
+_Static_assert(sizeof(struct entry) == 3 << 6 && sizeof(struct share) == 8 && sizeof *layout.hints == 8,
+               "the scales of the arrays");
 _Static_assert(PLAIN_ACCESS == Q_PLAIN_ACCESS && SERVING == Q_SERVING && PROBING == Q_PROBING &&
                    LEASE == Q_LEASE && GATE_ANYONE == Q_GATE_ANYONE && USE_FRESH == Q_USE_FRESH &&
-                   HINT_BY_START == Q_HINT_BY_START && HINT_BY_REST == Q_HINT_BY_REST,
+                   HINT_BY_START == Q_HINT_BY_START && HINT_BY_REST == Q_HINT_BY_REST &&
+                   MAX_ENTRIES - 1 == Q_HINT_INDEX_MASK && HINT_HANDLE_SHIFT == Q_HINT_HANDLE_SHIFT,
                "the constants");
 
 reg_function *quick_reg_for(const struct reuse_rules *rules)

@@ -29,6 +29,8 @@
 #define Q_LEASE 2
 #define Q_GATE_ANYONE 0xffff
 #define Q_USE_FRESH 0xc8
+#define Q_HINT_INDEX_MASK 0x3fffff
+#define Q_HINT_HANDLE_SHIFT 16
 #define Q_HINT_BY_START 0x5a79e3779b97f4a7
 #define Q_HINT_BY_REST 0x4f1bbcdcbfa53e0b
 

@@ -50,7 +50,11 @@
     mov layout + Q_LAYOUT_HINT_SHIFT(%rip), %ecx
     shr %cl, %rax
     mov layout + Q_LAYOUT_HINTS(%rip), %r11
-    mov (%r11, %rax, 4), %eax
+    mov (%r11, %rax, 8), %r8
+    mov %r8d, %eax
+    and $Q_HINT_INDEX_MASK, %eax
+    shr $Q_HINT_HANDLE_SHIFT, %r8
+    prefetcht0 (%r8)
     lea (%rax, %rax, 2), %r11
     shl $6, %r11
     add layout + Q_LAYOUT_ENTRIES(%rip), %r11

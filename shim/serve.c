@@ -192,7 +192,7 @@ static bool commit(struct call *call, int result)
     poke(entry->handle, call->handle);
     entry->stamp = result == 0 ? stamp_of(call, entry_range(entry)) : 0;
     if (entry->stamp && (observing() || call->front_end->prepare(call, entry))) {
-        if (cache_commit(entry, rights_granted(call), call->request.tag))
+        if (cache_commit(entry, &call->request, rights_granted(call)))
             return true;
         if (!observing() && call->front_end->withdraw)
             call->front_end->withdraw(call, entry);

@@ -99,7 +99,7 @@ static struct entry *register_for_real(const struct request *request)
     if (during_registration)
         during_registration();
     entry->handle = registration;
-    if (cache_commit(entry, request->rights, request->tag)) {
+    if (cache_commit(entry, request, request->rights)) {
         made++;
         return entry;
     }
