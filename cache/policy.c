@@ -7,8 +7,7 @@
  */
 #include "cache/table.h"
 
-enum { GHOSTS = 1 << 16, WASTE_TO_BACK_OFF = 64, RAREST_PROBE = 128 };
-#define BACKOFF_NS SECOND
+enum { GHOSTS = 1 << 16, WASTE_TO_BACK_OFF = 64, FORGIVEN_A_SECOND = 8, RAREST_PROBE = 128 };
 
 /* What is remembered of an address. A collision costs only a wrong guess. */
 struct ghost {
@@ -48,8 +47,8 @@ static uint32_t count_sighting(struct ghost *ghost)
 
 static bool backing_off(void)
 {
-    if (waste >= WASTE_TO_BACK_OFF && clock_ns() - last_waste_ns > BACKOFF_NS)
-        waste = 0;
+    if (waste >= WASTE_TO_BACK_OFF)
+        waste -= (uint32_t)smaller(waste, (clock_ns() - last_waste_ns) / SECOND * FORGIVEN_A_SECOND);
     return waste >= WASTE_TO_BACK_OFF;
 }
 
