@@ -188,8 +188,8 @@ __attribute__((flatten)) struct entry *cache_lookup_unlocked(struct holder *self
 
     struct entry *entry = lease_hinted(self, request);
     if (!entry) {
-        if (granule_clear(request->range.start, request->range.start + 1) ||
-            !(entry = lease_from_tree(self, request)))
+        entry = lease_from_tree(self, request);
+        if (!entry)
             return NULL;
         index_hint(request_hint_place(request), entry);
     }
