@@ -98,8 +98,7 @@ uint32_t cache_change_begin(struct range range)
     if (slot == MAX_CHANGES) {
         ephemeral.changes_unlisted++;
     } else {
-        for (uint32_t used = ephemeral.changes_used; used <= slot;)
-            atomic_compare_exchange_weak(&ephemeral.changes_used, &used, slot + 1);
+        raise_to_at_least(&ephemeral.changes_used, slot + 1);
         atomic_store_explicit(&ephemeral.changes[slot].claim, SLOT_READY, memory_order_release);
     }
     /* Pairs with change_in_flight(): either the miss sees this change, or our caller sees its pending entry.

@@ -213,8 +213,7 @@ static struct entry *find_handle(struct walk *walk, uintptr_t start, const void 
 {
     for (struct entry *entry = tree_from(walk, (struct range){start, start}, 0);
          entry && peek(entry->start) == start; entry = tree_next(walk)) {
-        const enum entry_state state = atomic_load(&entry->state);
-        if (state >= ENTRY_BUSY && state <= ENTRY_ZOMBIE && peek(entry->handle) == handle)
+        if (state_is_open(atomic_load(&entry->state)) && peek(entry->handle) == handle)
             return entry;
     }
     return NULL;

@@ -80,8 +80,7 @@ bool cache_seize(struct entry *entry, const void *handle)
     while (peek(entry->handle) == handle && peek(entry->state) == ENTRY_CLOSING && table_may_wait())
         table_await_close();
 
-    const bool open = peek(entry->handle) == handle && peek(entry->state) >= ENTRY_BUSY &&
-                      peek(entry->state) <= ENTRY_ZOMBIE;
+    const bool open = peek(entry->handle) == handle && state_is_open(peek(entry->state));
     if (open) {
         table_kill(entry, CAUSE_CLOSED);
         (self ? self : holder_of_last_resort())->shares[index_of(entry)].count += LEASE;

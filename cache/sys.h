@@ -41,6 +41,19 @@ static inline uint64_t larger(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+/* Rounded down; 0 for 0. */
+static inline uint32_t log2_of(uint64_t value)
+{
+    return 63 - (uint32_t)__builtin_clzl(value | 1);
+}
+
+/* For the count of slots ever used, which only grows. */
+static inline void raise_to_at_least(_Atomic uint32_t *count, uint32_t least)
+{
+    for (uint32_t seen = *count; seen < least;)
+        atomic_compare_exchange_weak(count, &seen, least);
+}
+
 static inline size_t range_size(struct range range)
 {
     return range.end - range.start;

@@ -51,6 +51,12 @@ static inline uint32_t request_hint_place(const struct request *request)
                       range_size(request->range), request->key);
 }
 
+/* Whether an entry in this state has a registration that may be held. */
+static inline bool state_is_open(enum entry_state state)
+{
+    return state >= ENTRY_BUSY && state <= ENTRY_ZOMBIE;
+}
+
 /* table.c: the lock, and an entry's passage through its states. */
 void table_lock(void); /* applies the queued invalidations too */
 bool table_try_lock(void);

@@ -111,7 +111,7 @@ static inline uint16_t kind_of(const struct space *space, uint32_t rights)
 /* Class 0 holds sizes from 1 to 4 KiB, each next class four times more, and the last all the rest. */
 static inline uint32_t size_class(size_t size)
 {
-    return (uint32_t)smaller((uint32_t)(63 - __builtin_clzl((size - 1) | 2048) - 10) / 2, HIT_CLASSES - 1);
+    return (uint32_t)smaller((log2_of((size - 1) | 2048) - 10) / 2, HIT_CLASSES - 1);
 }
 
 static inline uint16_t hit_counter(uint32_t space_id, uint32_t class)

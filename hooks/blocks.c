@@ -22,11 +22,6 @@ static _Atomic uint64_t orders_used;
 
 _Static_assert(LARGE_BLOCK == 1 << FIRST_ORDER, "the smallest order is that of a large block");
 
-static uint32_t order_of(size_t size)
-{
-    return 63 - (uint32_t)__builtin_clzl(size | 1);
-}
-
 static struct slot *slot_at(uint32_t order, uintptr_t cell)
 {
     return &slots[scramble(cell + ((uint64_t)order << 48)) >> 52];
@@ -34,14 +29,14 @@ static struct slot *slot_at(uint32_t order, uintptr_t cell)
 
 static struct slot *slot_of(struct range block)
 {
-    const uint32_t order = order_of(range_size(block));
+    const uint32_t order = log2_of(range_size(block));
     return slot_at(order, block.start >> order);
 }
 
 void blocks_add(struct range block)
 {
     struct slot *slot = slot_of(block);
-    const uint64_t order_bit = UINT64_C(1) << order_of(range_size(block));
+    const uint64_t order_bit = UINT64_C(1) << log2_of(range_size(block));
 
     if (!(peek(orders_used) & order_bit))
         orders_used |= order_bit;
@@ -71,7 +66,7 @@ static struct slot *find(struct range range, struct range *block)
             struct slot *slot = slot_at(order, (range.start >> order) - back);
             const uintptr_t start = peek(slot->start);
             *block = (struct range){start, start + (peek(slot->sealed_size) ^ scramble(start))};
-            if (start && order_of(range_size(*block)) == order && range_covers(*block, range))
+            if (start && log2_of(range_size(*block)) == order && range_covers(*block, range))
                 return slot;
         }
     }

@@ -9,10 +9,6 @@
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
-#ifndef SYS_process_madvise
-#define SYS_process_madvise 440
-#endif
-
 enum { LARGEST_HUGE_PAGE = 1 << 30, READ_WRITE = PROT_READ | PROT_WRITE };
 
 /* Advice that leaves a pinned page in its mapping. Any other, known or not, counts as destructive. */

@@ -8,6 +8,10 @@
 #include <pthread.h>
 #include <sys/types.h>
 
+#ifndef SYS_process_madvise
+#define SYS_process_madvise 440
+#endif
+
 extern HIDDEN struct hooks_config hooks_config;
 extern HIDDEN atomic_bool hooks_armed;
 

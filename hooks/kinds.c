@@ -23,6 +23,12 @@ static uint32_t next_victim;
 static atomic_bool asking;
 static _Atomic uint64_t changes_while_asking;
 
+/* `word` is the memo's, read once. */
+static struct range memo_range(const struct memo *memo, uintptr_t word)
+{
+    return (struct range){word & ~(uintptr_t)MEMO_FLAGS, peek(memo->end)};
+}
+
 void kinds_forget(struct range range)
 {
     /* Pairs with learn(): either it sees this count rise, or we see its memo. */
@@ -30,7 +36,7 @@ void kinds_forget(struct range range)
         changes_while_asking++;
     for (uint32_t i = 0; i < memos_used; i++) {
         const uintptr_t word = memos[i].word;
-        if (word && range_overlaps(range, (struct range){word & ~(uintptr_t)MEMO_FLAGS, peek(memos[i].end)}))
+        if (word && range_overlaps(range, memo_range(&memos[i], word)))
             memos[i].word = 0;
     }
 }
@@ -46,9 +52,10 @@ void kinds_forked(void)
 static bool recall(uintptr_t address, struct mapping *mapping, bool *asked)
 {
     for (uint32_t i = 0; i < peek(memos_used); i++) {
-        const uintptr_t word = memos[i].word, start = word & ~(uintptr_t)MEMO_FLAGS, end = peek(memos[i].end);
-        if (word && start <= address && address < end) {
-            *mapping = (struct mapping){{start, end}, word & MEMO_KIND, word & MEMO_WATCHED};
+        const uintptr_t word = memos[i].word;
+        const struct range range = memo_range(&memos[i], word);
+        if (word && range.start <= address && address < range.end) {
+            *mapping = (struct mapping){range, word & MEMO_KIND, word & MEMO_WATCHED};
             *asked = word & MEMO_ASKED;
             return true;
         }
@@ -62,8 +69,7 @@ static struct memo *remember(const struct mapping *mapping, bool asked)
 
     for (uint32_t i = 0; i < peek(memos_used); i++) {
         const uintptr_t word = peek(memos[i].word);
-        if (!word || range_overlaps(mapping->range,
-                                    (struct range){word & ~(uintptr_t)MEMO_FLAGS, peek(memos[i].end)})) {
+        if (!word || range_overlaps(mapping->range, memo_range(&memos[i], word))) {
             memos[i].word = 0;
             memo = &memos[i];
         }
@@ -197,8 +203,7 @@ enum verdict hooks_watch(struct range range, bool pins)
     uint32_t kinds_seen = 0;
 
     if (pins && !watcher_start())
-        selftest_mapping_calls(); /* the hooks are all there is, and a neighbour may have cut them off since
-                                   */
+        selftest_mapping_calls(); /* the hooks are all there is, and may have been cut off since */
     lock_take(&memo_lock);
     const enum verdict verdict = judge_all(range, pins, &kinds_seen);
     lock_drop(&memo_lock);

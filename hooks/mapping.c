@@ -17,10 +17,6 @@
 #define REMAP_VERSION BASE
 #endif
 
-#ifndef SYS_process_madvise
-#define SYS_process_madvise 440
-#endif
-
 #define HOOK(version, type, name, ...)                                                                       \
     EXPORT type hook_##name(__VA_ARGS__);                                                                    \
     __asm__(".symver hook_" #name "," #name "@" version);                                                    \

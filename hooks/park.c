@@ -230,7 +230,7 @@ size_t park_roomy_size(size_t size)
     if (!model || size < LARGE_BLOCK || !similar(model, size) || hooks_config.pretend ||
         next_allocator.class_size)
         return size;
-    return (size_t)2 << (63 - __builtin_clzl(size - 1));
+    return (size_t)2 << log2_of(size - 1);
 }
 
 void park_note_allocation(struct range block, size_t size)

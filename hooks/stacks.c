@@ -61,8 +61,7 @@ static struct thread *claim_thread(void)
         uintptr_t expected = 0;
         if (peek(threads[i].top) || !atomic_compare_exchange_strong(&threads[i].top, &expected, STARTING))
             continue;
-        for (uint32_t used = threads_used; used <= i;)
-            atomic_compare_exchange_weak(&threads_used, &used, i + 1);
+        raise_to_at_least(&threads_used, i + 1);
         return &threads[i];
     }
     overflowed = true;

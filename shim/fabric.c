@@ -12,6 +12,7 @@
 #include "shim/runtime.h"
 #include "shim/serve.h"
 #include "shim/stats.h"
+#include "shim/text.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -217,7 +218,7 @@ static void wrap_fabric(struct fid_fabric *fid, const char *provider, const void
     runtime_start();
     note_libfabric(fabric, inside);
     fabric->rule = provider_rule(provider);
-    strncpy(fabric->provider, provider_top_name(provider), sizeof fabric->provider - 1);
+    text_copy(fabric->provider, sizeof fabric->provider, provider_top_name(provider));
     fabric->opens = 1;
     fabric->provider_ops = fid->ops;
     fabric->provider_fid_ops = fid->fid.ops;

@@ -3,6 +3,7 @@
 #include "hooks/hooks.h"
 #include "shim/runtime.h"
 #include "shim/snapshot.h"
+#include "shim/text.h"
 
 #include <string.h>
 
@@ -22,7 +23,7 @@ static struct {
     } sizes[SIZE_CLASSES];
 } counts;
 
-#define COPY_TEXT(field, text) strncpy(field, (text) ? (text) : "", sizeof(field) - 1)
+#define COPY_TEXT(field, text) text_copy(field, sizeof(field), (text) ? (text) : "")
 
 struct tally *stats_open(const char *provider, const char *name, const char *refusal,
                          const struct reuse_rules *rules)

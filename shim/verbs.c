@@ -148,8 +148,7 @@ static NOINLINE struct domain *add_domain(struct ibv_pd *pd, const void *caller)
         struct ibv_pd *expected = NULL;
         if (!atomic_compare_exchange_strong(&domains[i].pd, &expected, BEING_SET))
             continue;
-        for (uint32_t used = domains_used; used <= i;)
-            atomic_compare_exchange_weak(&domains_used, &used, i + 1);
+        raise_to_at_least(&domains_used, i + 1);
 
         struct domain *domain = open_domain(pd, caller);
         domains[i].context = pd->context;
