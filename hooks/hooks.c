@@ -13,6 +13,7 @@ void hooks_init(void)
     next_find();
     next_identify_allocator();
     operators_find();
+    stacks_init();
     /* Buffers are often allocated before the fabric is opened. Other programs are spared the bookkeeping. */
     if (next_symbol("fi_fabric") && !hooks_armed)
         allocator_arm();

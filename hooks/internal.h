@@ -118,7 +118,8 @@ bool kinds_all_private(struct range range);
 void kinds_forked(void);
 
 /* stacks.c */
-/* Program, one thread at a time. Where the last running thread's stack in the mapping ends, or 0. */
+void stacks_init(void); /* program */
+/* One thread at a time. Where the last running thread's stack in the mapping ends, or 0. */
 uintptr_t stacks_end_in(struct range mapping);
 void stacks_forked(void);
 

@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <link.h>
 
-enum { MAX_THREADS = 1 << 15, STARTING = 1 };
+enum { MAX_THREADS = 1 << 15, STARTING = 1, DESCRIPTOR_ROOM = 4096 };
 
 struct thread {
     _Atomic uintptr_t top; /* 0 for a free slot */
@@ -24,6 +24,8 @@ static atomic_bool overflowed;
 static pthread_key_t exit_key;
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 static __thread struct thread *own_thread;
+/* How far a stack's mapping goes on above the descriptor. On aarch64 the thread-local variables lie there. */
+static _Atomic size_t headroom = DESCRIPTOR_ROOM;
 
 static void forget_own_stack(void)
 {
@@ -105,27 +107,20 @@ static int add_tls_size(struct dl_phdr_info *object, size_t size, void *total)
 }
 #endif
 
-/* How far a stack's mapping goes on above the descriptor. On aarch64 the thread-local variables lie there. */
-static size_t headroom(void)
+void stacks_init(void)
 {
-    static _Atomic size_t known;
-    size_t size = 4096;
-
-    if (peek(known))
-        return peek(known);
 #ifdef __aarch64__
-    size += 1664; /* glibc's reserve for libraries loaded later */
+    size_t size = DESCRIPTOR_ROOM + 1664; /* glibc's reserve for libraries loaded later */
     dl_iterate_phdr(add_tls_size, &size);
+    headroom = size;
 #endif
-    poke(known, size);
-    return size;
 }
 
 /* The mapping may go on above the stack, where the kernel has merged it with a neighbour. */
 static uintptr_t end_of_stack(uintptr_t top, struct range mapping)
 {
     return top >= mapping.start && top < mapping.end
-               ? smaller(top + headroom(), mapping.end) & -sys_page_size()
+               ? smaller(top + peek(headroom), mapping.end) & -sys_page_size()
                : 0;
 }
 
@@ -133,7 +128,7 @@ static uintptr_t end_of_stack(uintptr_t top, struct range mapping)
 static bool is_recorded(uintptr_t inside)
 {
     for (uint32_t i = 0; i < threads_used; i++)
-        if (inside - threads[i].top < 4096)
+        if (inside - threads[i].top < DESCRIPTOR_ROOM)
             return true;
     return false;
 }
