@@ -16,8 +16,10 @@ test_names = $(sort $(notdir $(basename $(wildcard $(1)/*.c $(1)/*.cc)) \
 RUNNER := $(TEST_BUILD)/run
 PIN_PROVIDER := $(TEST_BUILD)/provider/libpin-fi.so
 SUPPORT := $(TEST_BUILD)/libsupport.a
-PROGRAMS := $(addprefix $(TEST_BUILD)/programs/,$(call test_names,tests/programs))
-PLUGINS := $(patsubst %,$(TEST_BUILD)/plugins/%.so,$(call test_names,tests/plugins))
+# These folders of tests/programs have rules of their own.
+NOT_PROGRAMS := mpi plugins support
+PROGRAMS := $(addprefix $(TEST_BUILD)/programs/,$(filter-out $(NOT_PROGRAMS),$(call test_names,tests/programs)))
+PLUGINS := $(patsubst %,$(TEST_BUILD)/plugins/%.so,$(call test_names,tests/programs/plugins))
 
 $(TEST_BUILD)/objects/%.o: tests/%.c
 	@mkdir -p $(@D)
@@ -31,12 +33,7 @@ $(TEST_BUILD)/objects/harness/main.o: EXTRA_FLAGS = -DSOURCE_ROOT='"$(CURDIR)"'
 $(RUNNER): $(call test_objects,tests/harness/*.c tests/suites/*.c)
 	$(CC) $(TEST_LINK) -o $@ $^ $(shell pkg-config --libs check jansson)
 
-$(TEST_BUILD)/objects/provider/%.o: EXTRA_FLAGS = -fvisibility=hidden $(if $(URING_LIBS),,-DPIN_WITHOUT_URING)
-$(PIN_PROVIDER): $(call test_objects,tests/provider/*.c)
-	@mkdir -p $(@D)
-	$(CC) $(TEST_LINK) -shared -o $@ $^ -lfabric $(URING_LIBS)
-
-$(SUPPORT): $(call test_objects,tests/support/*.c)
+$(SUPPORT): $(call test_objects,tests/programs/support/*.c)
 	rm -f $@ && $(AR) rcs $@ $^
 
 # $(1) is the output, $(2) its sources without a suffix, $(3) the kind of link.
@@ -47,7 +44,7 @@ $(1): $(call test_objects,$(2).c $(2).cc $(2)/*.c $(2)/*.cc) $(SUPPORT)
 		$(SUPPORT) $$(EXTRA_LIBS) -lfabric $$(URING_LIBS)
 endef
 $(foreach file,$(PROGRAMS),$(eval $(call test_binary,$(file),tests/programs/$(notdir $(file)))))
-$(foreach file,$(PLUGINS),$(eval $(call test_binary,$(file),tests/plugins/$(basename $(notdir $(file))),-shared)))
+$(foreach file,$(PLUGINS),$(eval $(call test_binary,$(file),tests/programs/plugins/$(basename $(notdir $(file))),-shared)))
 
 .PHONY: test-programs demo-programs check test demo lint
 demo-programs: $(BUILD)/libfimrc.so $(PIN_PROVIDER) $(TEST_BUILD)/programs/demo
@@ -74,14 +71,5 @@ demo:
 
 lint:
 	@scripts/lint
-
-# One program, linked with libfabric directly and as a dependency of its own library.
-test-programs: $(TEST_BUILD)/programs/direct
-$(TEST_BUILD)/programs/direct: $(call test_objects,tests/programs/indirect.c tests/plugins/fabric_user.c) $(SUPPORT)
-	@mkdir -p $(@D)
-	$(CC) $(TEST_LINK) -o $@ $^ -lfabric
-$(TEST_BUILD)/programs/indirect: $(TEST_BUILD)/plugins/fabric_user.so
-$(TEST_BUILD)/programs/indirect: private EXTRA_LIBS = -L$(TEST_BUILD)/plugins -l:fabric_user.so \
-	-Wl,-rpath,'$$ORIGIN/../plugins'
 
 -include $(wildcard $(TEST_BUILD)/objects/*/*.d $(TEST_BUILD)/objects/*/*/*.d)

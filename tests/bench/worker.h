@@ -6,7 +6,7 @@
 #ifndef TESTS_BENCH_WORKER_H
 #define TESTS_BENCH_WORKER_H
 
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 /* Does `count` operations and returns their cost together, as a rule in nanoseconds. */
 typedef double (*operation)(size_t count);

@@ -215,7 +215,8 @@ void run_in_machine(const struct job *jobs, size_t count)
     for (size_t i = 0; i < count; i++)
         fprintf(script, " '%s'", jobs[i].name);
     fclose(script);
-    int status = capture("VM_TIMEOUT=${VM_TIMEOUT:-1800} \"$ROOT/tests/vm/rdma-vm\" -f ../guest", &output);
+    int status =
+        capture("VM_TIMEOUT=${VM_TIMEOUT:-1800} \"$ROOT/tests/harness/vm/rdma-vm\" -f ../guest", &output);
     for (size_t i = 0; i < count; i++) {
         if (status == SKIP_STATUS) {
             record(SKIPPED, jobs[i].name, output);

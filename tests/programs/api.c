@@ -1,5 +1,5 @@
 /* fimrc.h, on the pin provider. */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <fcntl.h>
 #include <fimrc.h>

@@ -1,5 +1,5 @@
 /* CUDA memory from the stand-in driver, on the pin provider. */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

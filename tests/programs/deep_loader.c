@@ -1,6 +1,6 @@
 /* Loads a library with RTLD_DEEPBIND. usage: deep_loader LIBRARY now|lazy|global; the last loads libfabric
  * first. */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* What `make demo` runs: a program that knows nothing of fimrc and registers around every transfer. */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
  * results. The transcript holds no address and no provider's key, so it must be the same with fimrc and
  * without. usage: differential run PROVIDER plain|atomic|own-keys SEED STEPS
  */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Widening, merging, admission and eviction, judged by the pin provider's books. */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <malloc.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* What a hit may not do, and what threads may do with one another's registrations. */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
 #include <linux/filter.h>

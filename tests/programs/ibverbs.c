@@ -1,5 +1,5 @@
 /* Plain libibverbs programs. count_verbs.so counts their real registrations, and the kernel their pins. */
-#include "tests/support/ibverbs.h"
+#include "tests/programs/support/ibverbs.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

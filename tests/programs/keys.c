@@ -1,5 +1,5 @@
 /* What a peer can still do with a key. usage: keys CASE pin|verbs [ARGUMENT] */
-#include "tests/support/connection.h"
+#include "tests/programs/support/connection.h"
 
 #include <pthread.h>
 #include <rdma/fi_rma.h>

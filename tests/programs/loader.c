@@ -1,5 +1,5 @@
 /* Has libfabric only under an RTLD_LOCAL plugin, as Python has under mpi4py. */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 // Every form of new and delete, on registered blocks.
 extern "C" {
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 }
 
 #include <cstring>

@@ -1,6 +1,6 @@
 // Allocate, register, close and free, through each of the allocator's entry points.
 extern "C" {
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 }
 
 #include <cstdlib>

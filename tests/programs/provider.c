@@ -1,5 +1,5 @@
 /* The pin provider itself, with no preload: the other tests are only as good as it is. */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <pthread.h>
 #include <string.h>

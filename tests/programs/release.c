@@ -1,5 +1,5 @@
 /* Promises 2 and 3 for the everyday ways of giving memory back. usage: release CASE SIZE */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <malloc.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Shared and file mappings. usage: shared CASE KIND [PROVIDER] */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -12,7 +12,7 @@
  *
  * RIGHTS are letters: s(end) r(eceive) i(n, FI_READ) o(ut, FI_WRITE), and R and W for the remote ones.
  */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,8 +5,8 @@
  * "watched" adds calls that go around libc. The seed fixes each thread's choices, though not their
  * interleaving.
  */
-#include "tests/support/kernel.h"
-#include "tests/support/support.h"
+#include "tests/programs/support/kernel.h"
+#include "tests/programs/support/support.h"
 
 #include <malloc.h>
 #include <stdatomic.h>

@@ -2,7 +2,7 @@
  * Reaches libfabric only through dlsym on a handle, as Intel MPI does, and is not linked with it.
  * usage: through_handle PROVIDER. Prints the real registrations for ten requests, where it can count them.
  */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

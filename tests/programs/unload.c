@@ -1,6 +1,6 @@
 /* Loads and unloads libfabric under a plugin, as Open MPI does. This program itself does not link it. */
-#include "tests/support/kernel.h"
-#include "tests/support/support.h"
+#include "tests/programs/support/kernel.h"
+#include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Runs a command as a container's default profile would: with io_uring refused. */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>

@@ -3,7 +3,7 @@
  * PROVIDER names another provider, RIGHTS=remote or read asks for remote rights, and BLOCK_USERFAULTFD=1
  * refuses that call as a container does.
  */
-#include "tests/support/support.h"
+#include "tests/programs/support/support.h"
 
 #include <errno.h>
 #include <linux/filter.h>

@@ -1,5 +1,5 @@
 /* fimrc.h, with the library and without. */
-#include "tests/safety/checks.h"
+#include "tests/suites/checks.h"
 
 static const struct {
     const char *name, *compiler;
@@ -13,7 +13,7 @@ static const struct {
 TEST_EACH(a_program_runs_with_and_without_the_library_as, HOST, languages)
 {
     passes(run_shell("%s -pedantic -Wall -Wextra -Wconversion -Wshadow -Werror -I\"$ROOT/include\" "
-                     "\"$ROOT/tests/reach/every_call.c\" -ldl",
+                     "\"$ROOT/tests/suites/fixtures/every_call.c\" -ldl",
                      languages[row].compiler));
     ck_assert_str_eq(passes(run_plain("./a.out")).out, "absent\n");
 

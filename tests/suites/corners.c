@@ -1,5 +1,5 @@
 /* Narrow windows and unusual neighbours. */
-#include "tests/safety/checks.h"
+#include "tests/suites/checks.h"
 
 TEST(a_hole_made_while_a_mapping_is_being_watched_is_not_taken_for_watched, HOST)
 {

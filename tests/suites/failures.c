@@ -2,8 +2,8 @@
  * Kinds of fault that users of other registration caches have met. Three more are in other suites: a second
  * patcher (neighbours), unmapping after dlclose (life) and idle entries that use up the device (limits).
  */
-#include "tests/safety/allocators.h"
-#include "tests/safety/checks.h"
+#include "tests/suites/allocators.h"
+#include "tests/suites/checks.h"
 
 static void assert_passes_with_hits(const char *settings, const char *arguments)
 {

@@ -1,6 +1,6 @@
 /* FIMRC_VERBS on soft-RoCE. The places differ in libibverbs too: Debian's, and the prefix's much newer one.
  */
-#include "tests/safety/checks.h"
+#include "tests/suites/checks.h"
 
 #define COUNTED "LD_PRELOAD=\"$LIBFIMRC:$PLUGINS/count_verbs.so\" FIMRC_IDLE_TIMEOUT=never "
 #define CACHED COUNTED "FIMRC_VERBS=yes "

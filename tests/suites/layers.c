@@ -1,5 +1,5 @@
 /* One test for each defence, arranged so that no other defence can stand in for it. */
-#include "tests/safety/checks.h"
+#include "tests/suites/checks.h"
 
 #define HOOKS_ALONE STALE_SETTINGS "FIMRC_USERFAULTFD=no STALE_ALLOW=unwatched "
 

@@ -1,5 +1,5 @@
 /* The life of a process. tests/suites/watcher.c has the program that closes every descriptor. */
-#include "tests/safety/checks.h"
+#include "tests/suites/checks.h"
 
 #include <stdlib.h>
 

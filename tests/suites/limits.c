@@ -1,5 +1,5 @@
 /* Exhaustion ends in an uncached call or in the provider's own error. */
-#include "tests/safety/checks.h"
+#include "tests/suites/checks.h"
 
 #include <unistd.h>
 

@@ -10,7 +10,7 @@ static const struct {
     {"bash", "bash -c 'for i in 1 2 3; do a+=$(ls /); done; echo ${#a}'"},
     {"python3", "/usr/bin/python3 -c 'import json, mmap; mmap.mmap(-1, 1 << 22).close(); "
                 "print(len(json.dumps(list(range(200000)))))'"},
-    {"gcc", "gcc -O2 -S -o - -D_GNU_SOURCE \"$ROOT/tests/plugins/census.c\""},
+    {"gcc", "gcc -O2 -S -o - -D_GNU_SOURCE \"$ROOT/tests/programs/plugins/census.c\""},
 };
 
 TEST_EACH(no_output_thread_descriptor_or_handler_appears_in, HOST, bystanders)

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#define FIXTURE "$ROOT/tests/fixtures/format-1.json"
+#define FIXTURE "$ROOT/tests/suites/fixtures/format-1.json"
 
 static json_t *fixture(void)
 {
-    return json_load_file(text_of("%s/tests/fixtures/format-1.json", getenv("ROOT")), 0, NULL);
+    return json_load_file(text_of("%s/tests/suites/fixtures/format-1.json", getenv("ROOT")), 0, NULL);
 }
 
 static json_t *merged(const char *paths)

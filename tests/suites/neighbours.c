@@ -1,6 +1,6 @@
 /* Other allocators and other watchers of memory keep working, and fimrc is never stale beside them. */
-#include "tests/safety/allocators.h"
-#include "tests/safety/checks.h"
+#include "tests/suites/allocators.h"
+#include "tests/suites/checks.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* No way of replacing pages leaves a registration stale or pinned. tests/programs/stale has the ways. */
-#include "tests/safety/checks.h"
+#include "tests/suites/checks.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Eight threads at random, under tight limits. `make soak` runs the first test for much longer. */
-#include "tests/safety/allocators.h"
-#include "tests/safety/checks.h"
+#include "tests/suites/allocators.h"
+#include "tests/suites/checks.h"
 
 #include <stdlib.h>
 

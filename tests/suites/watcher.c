@@ -1,5 +1,5 @@
 /* userfaultfd when it is blocked, busy or lost; FIMRC_VERIFY; and the reaper's sleep. */
-#include "tests/safety/checks.h"
+#include "tests/suites/checks.h"
 
 #define BLOCKED "without userfaultfd safety "
 

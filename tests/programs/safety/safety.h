@@ -2,8 +2,8 @@
 #ifndef TESTS_PROGRAMS_SAFETY_SAFETY_H
 #define TESTS_PROGRAMS_SAFETY_SAFETY_H
 
-#include "tests/support/kernel.h"
-#include "tests/support/support.h"
+#include "tests/programs/support/kernel.h"
+#include "tests/programs/support/support.h"
 
 #include <errno.h>
 #include <stdatomic.h>

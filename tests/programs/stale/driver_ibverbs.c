@@ -1,6 +1,6 @@
 /* Writes between two queue pairs with libibverbs alone, for FIMRC_VERBS. */
 #include "tests/programs/stale/stale.h"
-#include "tests/support/ibverbs.h"
+#include "tests/programs/support/ibverbs.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Sends between two endpoints of libfabric's verbs provider, in the emulated machine. */
 #include "tests/programs/stale/stale.h"
-#include "tests/support/connection.h"
+#include "tests/programs/support/connection.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #ifndef TESTS_PROGRAMS_STALE_STALE_H
 #define TESTS_PROGRAMS_STALE_STALE_H
 
-#include "tests/support/kernel.h"
-#include "tests/support/support.h"
+#include "tests/programs/support/kernel.h"
+#include "tests/programs/support/support.h"
 
 #ifdef __x86_64__
 #define SIZE (64 * KIB) /* of the buffer under test: a few pages, since emulated transfers are slow */

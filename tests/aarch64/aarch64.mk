@@ -1,4 +1,0 @@
-# Cross-builds for aarch64 and runs what qemu-user can. tests/aarch64/check says what that is.
-.PHONY: check-aarch64
-check-aarch64:
-	@tests/aarch64/check $(BUILD)/aarch64

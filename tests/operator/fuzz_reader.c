@@ -1,7 +1,0 @@
-#include "tests/operator/properties.h"
-
-int LLVMFuzzerTestOneInput(const char *data, size_t size)
-{
-    check_report_bytes(data, size);
-    return 0;
-}

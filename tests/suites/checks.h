@@ -1,0 +1,31 @@
+/* What the safety suites share. */
+#ifndef TESTS_SUITES_CHECKS_H
+#define TESTS_SUITES_CHECKS_H
+
+#include "tests/harness/harness.h"
+
+/* So that expiry never stands in for an invalidation. */
+#define PATIENT "FIMRC_IDLE_TIMEOUT=never "
+/* Each way is a process, and would write a report. */
+#define STALE_SETTINGS PATIENT "FIMRC_STATS=off TIMEOUT=300 "
+
+/* Runs a case of `safety` with userfaultfd and without, since either layer could hide the other's fault. */
+static inline struct run passes_either_way(const char *settings, const char *arguments)
+{
+    passes(run_preloaded(PATIENT "FIMRC_USERFAULTFD=no %s safety %s", settings, arguments));
+    return passes(run_preloaded(PATIENT "%s safety %s", settings, arguments));
+}
+
+/* What the report says of a layer. Its note must contain `note`. */
+static inline void assert_layer(struct run run, const char *name, bool active, const char *note)
+{
+    const json_t *layer = json_object_get(json_object_get(run.report, "layers"), name);
+
+    ck_assert_msg(layer, "the report of %s has no layer %s", run.command, name);
+    const char *text = json_string_value(json_object_get(layer, "note"));
+    ck_assert_msg(json_is_true(json_object_get(layer, "active")) == active, "%s: the layer %s is %s (%s)",
+                  run.command, name, active ? "not active" : "active", text);
+    assert_contains(text, note);
+}
+
+#endif

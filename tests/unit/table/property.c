@@ -1,0 +1,195 @@
+/* Seeded sequences of requests, closes and invalidations, against a plain list. _i is the seed. */
+#include "tests/unit/table/ledger.h"
+
+#include "cache/table.h"
+#include "cache/tree.h"
+
+enum { STEPS = 6000, MOST_HELD = 24, SPAN = 96 };
+
+static struct {
+    struct registration *registration;
+    void *tag;
+} list[STEPS];
+static int listed;
+
+static bool serves(int i, const struct request *request)
+{
+    const struct registration *r = list[i].registration;
+    const bool same_start = r->range.start == request->range.start,
+               same_end = r->range.end == request->range.end;
+
+    return r->space == request->space && r->key == request->key && r->range.start <= request->range.start &&
+           r->range.end >= request->range.end && (request->fit == FIT_COVER || same_start) &&
+           (request->fit != FIT_EXACT || same_end) && !(request->rights & ~r->rights) &&
+           !(r->rights & ~request->rights & ~request->spare_rights) &&
+           (r->holders == 0 || (!r->space->exclusive && list[i].tag == request->tag));
+}
+
+static struct range random_range(uint64_t *seed, unsigned longest)
+{
+    return at(random_next(seed) % SPAN * 1000, (1 + random_next(seed) % longest) * 1000);
+}
+
+static struct request random_request(uint64_t *seed, struct space **spaces)
+{
+    static const uint8_t rights[] = {RIGHT_SEND, RIGHT_SEND | RIGHT_RECV, RIGHT_REMOTE_READ, RIGHTS_REMOTE};
+    struct request request = {spaces[random_next(seed) % 3],
+                              random_range(seed, 4),
+                              0,
+                              (void *)(random_next(seed) % 2),
+                              rights[random_next(seed) % 4],
+                              0,
+                              FIT_EXACT};
+
+    if (request.space->keyed) {
+        request.key = request.range.start + random_next(seed) % 2;
+    } else if (!(request.rights & RIGHTS_REMOTE)) {
+        request.spare_rights = RIGHTS_ALL & ~RIGHTS_REMOTE;
+        request.fit = random_next(seed) % 4 ? FIT_COVER : FIT_SAME_START;
+    }
+    return request;
+}
+
+static void forget_if(bool (*gone)(const struct registration *, const struct request *),
+                      struct request request)
+{
+    for (int i = listed; i-- > 0;)
+        if (gone(list[i].registration, &request))
+            list[i] = list[--listed];
+}
+
+static bool overlaps(const struct registration *r, const struct request *request)
+{
+    return r->range.start < request->range.end && request->range.start < r->range.end;
+}
+
+static bool idle_with_key(const struct registration *r, const struct request *request)
+{
+    return r->space == request->space && r->space->keyed && r->key == request->key && !r->holders;
+}
+
+static struct lease checked_take(struct request request)
+{
+    bool fitted[STEPS], any = false;
+
+    for (int i = 0; i < listed; i++)
+        any |= fitted[i] = serves(i, &request);
+
+    const struct lease lease = take(request);
+    REQUIRE(lease.entry && lease.hit == any);
+    int i = 0;
+    while (i < listed && list[i].registration != lease.registration)
+        i++;
+    REQUIRE(lease.hit ? i < listed && fitted[i] : i == listed);
+    if (!lease.hit) {
+        forget_if(idle_with_key, request);
+        list[i = listed++].registration = lease.registration;
+    }
+    list[i].tag = request.tag;
+    return lease;
+}
+
+static void check_books(const struct lease *held, int holding)
+{
+    long open = listed;
+
+    cache_reap();
+    for (int i = 0; i < listed; i++)
+        REQUIRE(!list[i].registration->closed);
+    for (int h = 0; h < holding; h++) {
+        bool counted = false;
+        for (int i = 0; i < listed; i++)
+            counted |= list[i].registration == held[h].registration;
+        for (int i = 0; i < h; i++)
+            counted |= held[i].registration == held[h].registration;
+        open += !counted;
+    }
+    REQUIRE(made - closed == open);
+}
+
+START_TEST(the_table_agrees_with_a_plain_list)
+{
+    start_table((struct cache_config){.no_membarrier = _i % 2});
+    struct space *spaces[] = {open_space((struct space){.lazy = true}),
+                              open_space((struct space){.lazy = true, .exclusive = true}),
+                              open_space((struct space){.lazy = true, .keyed = true})};
+    struct lease held[MOST_HELD];
+    uint64_t seed = _i;
+    int holding = 0, hits = 0;
+
+    for (int step = 0; step < STEPS; step++) {
+        const unsigned choice = random_next(&seed) % 100;
+        if (choice < 2) {
+            const struct request gone = {.range = random_range(&seed, 3)};
+            cache_invalidate(gone.range, CAUSE_UNMAPPED);
+            forget_if(overlaps, gone);
+            check_books(held, holding);
+        } else if (holding == MOST_HELD || (holding && choice < 50)) {
+            const unsigned which = random_next(&seed) % holding;
+            give(held[which]);
+            held[which] = held[--holding];
+        } else {
+            held[holding] = checked_take(random_request(&seed, spaces));
+            hits += held[holding++].hit;
+        }
+    }
+    ck_assert_int_gt(hits, STEPS / 20);
+    while (holding)
+        give(held[--holding]);
+    cache_flush();
+    ck_assert_int_eq(made, closed);
+    ck_assert(!cache_may_overlap(EVERYTHING) && cache_surely_clear(at(0, PAGE)));
+}
+
+static unsigned checked_height(uint32_t node)
+{
+    if (!node)
+        return 0;
+
+    const struct entry *entry = entry_at(node);
+    const unsigned left = checked_height(entry->child[0]), right = checked_height(entry->child[1]);
+    REQUIRE(left <= right + 1 && right <= left + 1);
+    REQUIRE(entry->reach ==
+            larger(entry->end, larger(entry_at(entry->child[0])->reach, entry_at(entry->child[1])->reach)));
+    return 1 + larger(left, right);
+}
+
+START_TEST(the_tree_stays_balanced_and_finds_every_overlap)
+{
+    enum { NODES = 500 };
+    bool inside[NODES + 1] = {false};
+    uint64_t seed = _i;
+
+    start_table((struct cache_config){0});
+    for (int step = 0; step < STEPS / 2; step++) {
+        const uint32_t node = 1 + (step < NODES ? (uint32_t)step : random_next(&seed) % NODES);
+        if (inside[node]) {
+            tree_erase(entry_at(node));
+        } else {
+            entry_at(node)->start =
+                step < NODES ? node * 20ULL : random_next(&seed) % 10000; /* in order at first */
+            entry_at(node)->end = entry_at(node)->start + 1 + random_next(&seed) % (node % 50 ? 40 : 4000);
+            tree_insert(entry_at(node));
+        }
+        inside[node] = !inside[node];
+
+        const uintptr_t start = random_next(&seed) % 10000;
+        const struct range range = {start, start + 1 + random_next(&seed) % 100};
+        struct walk walk;
+        int difference = 0;
+        FOR_OVERLAPPING (entry, &walk, range)
+            difference += inside[index_of(entry)] && range_overlaps(entry_range(entry), range) ? 1 : NODES;
+        for (uint32_t i = 1; i <= NODES; i++) {
+            difference -= inside[i] && range_overlaps(entry_range(entry_at(i)), range);
+            if (inside[i] && !entry_at(i)->parent)
+                checked_height(i);
+        }
+        REQUIRE(difference == 0 && tree_walk_valid(&walk));
+    }
+}
+
+void add_property_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, the_table_agrees_with_a_plain_list, 1, 9);
+    tcase_add_loop_test(tests, the_tree_stays_balanced_and_finds_every_overlap, 1, 4);
+}
