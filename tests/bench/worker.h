@@ -22,12 +22,6 @@ size_t page_size(void);
 /* The distance between buffers of this size that leaves a page between them, so that none merge. */
 size_t stride_for(size_t size);
 
-static inline size_t random_below(uint64_t *state, size_t limit)
-{
-    *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
-    return (*state >> 32) * limit >> 32;
-}
-
 #define TIMED(count, statement)                                                                              \
     ({                                                                                                       \
         const double began_ = now_ns();                                                                      \

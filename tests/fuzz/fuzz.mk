@@ -1,12 +1,12 @@
 # The fuzzers of the options and the reports. tests/unit/report checks the same properties on seeded inputs.
 PROPERTY_SOURCES = tests/fuzz/properties.c $(SHARED_SOURCES) \
 	$(addprefix tools/,command.c html.c merge.c reader.c spread.c)
-PROPERTY_HEADERS = $(wildcard shim/*.h shim/report/*.h tools/*.h tests/fuzz/*.h)
+PROPERTY_HEADERS = $(wildcard shim/*.h shim/report/*.h tools/*.h tests/fuzz/*.h tests/harness/*.h)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # make fuzz-options fuzz-reader, with clang.
 FUZZ_SECONDS ?= 600
-$(BUILD)/fuzz/%: tests/fuzz/fuzz_%.c $(PROPERTY_SOURCES) $(PROPERTY_HEADERS)
+$(BUILD)/fuzz/%: tests/fuzz/fuzz_%.c tests/fuzz/expect_in_fuzzer.c $(PROPERTY_SOURCES) $(PROPERTY_HEADERS)
 	@mkdir -p $@.corpus
 	clang $(BASE_FLAGS) -O1 -g $(SANITIZE) -fsanitize=fuzzer -o $@ $(filter %.c,$^) -ljansson
 

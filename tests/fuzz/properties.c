@@ -1,5 +1,6 @@
 #include "tests/fuzz/properties.h"
 
+#include "tests/harness/expect.h"
 #include "tools/job.h"
 #include "tools/reader.h"
 
@@ -7,9 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define HOLDS(condition)                                                                                     \
-    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), abort()))
 
 static bool is_plain_text(const struct text *text, bool lines)
 {
@@ -30,20 +28,20 @@ bool check_option_value(const struct option_row *row, const char *value)
     static char spelled[OPTION_PATH_SIZE], line[4 * OPTION_PATH_SIZE];
     options_reset(&defaults);
     parsed = again = defaults;
-    HOLDS(option_named(option_nearest(value, strlen(value))->name));
+    EXPECT(option_named(option_nearest(value, strlen(value))->name));
 
     bool accepted = option_parse(row, value, &parsed);
     for (const struct option_row *other = option_table; other < option_table + OPTION_COUNT; other++)
-        HOLDS((accepted && other == row) || option_equal(other, &parsed, NULL));
+        EXPECT((accepted && other == row) || option_equal(other, &parsed, NULL));
 
     struct text text = text_over(spelled, sizeof spelled, ESCAPE_NONE);
     option_show(row, &parsed, &text);
-    HOLDS(text.length > 0 && !text.overflowed);
-    HOLDS(option_parse(row, spelled, &again) && option_equal(row, &parsed, &again));
+    EXPECT(text.length > 0 && !text.overflowed);
+    EXPECT(option_parse(row, spelled, &again) && option_equal(row, &parsed, &again));
 
     text = text_over(line, sizeof line, ESCAPE_TERMINAL);
     text_add(&text, "%.*s", OPTION_PATH_SIZE - 1, value);
-    HOLDS(is_plain_text(&text, false));
+    EXPECT(is_plain_text(&text, false));
     return accepted;
 }
 
@@ -53,7 +51,7 @@ static struct text written(const struct job *job, void (*write)(const struct job
     static char output[JOB_OUTPUT_SIZE];
     struct text text = text_over(output, sizeof output, escape);
     write(job, &text);
-    HOLDS(is_plain_text(&text, true));
+    EXPECT(is_plain_text(&text, true));
     return text;
 }
 
@@ -66,7 +64,7 @@ static void check_tags(const char *page)
         char tag[16];
         const char *name = at + 1 + (at[1] == '/');
         snprintf(tag, sizeof tag, " %.*s ", (int)strcspn(name, " >"), name);
-        HOLDS(strstr(known, tag));
+        EXPECT(strstr(known, tag));
     }
 }
 
@@ -76,7 +74,7 @@ bool check_report_bytes(const char *data, size_t length)
     char reason[1024];
     struct text why = text_over(reason, sizeof reason, ESCAPE_TERMINAL);
     bool accepted = report_parse(data, length, &report, &why);
-    HOLDS(accepted == (why.length == 0) && is_plain_text(&why, false));
+    EXPECT(accepted == (why.length == 0) && is_plain_text(&why, false));
     if (!accepted)
         return false;
 
@@ -87,12 +85,12 @@ bool check_report_bytes(const char *data, size_t length)
     written(job, job_text, ESCAPE_TERMINAL);
     check_tags(written(job, job_html, ESCAPE_HTML).data);
     struct text json = written(job, job_json, ESCAPE_JSON);
-    HOLDS(report_parse(json.data, json.length, &again, &why));
+    EXPECT(report_parse(json.data, json.length, &again, &why));
     for (enum total i = 0; i < TOTAL_COUNT; i++) {
         uint64_t once = report.figures.totals[i];
-        HOLDS(again.figures.totals[i] == (total_is_peak(i) ? once : capped_sum(once, once)));
+        EXPECT(again.figures.totals[i] == (total_is_peak(i) ? once : capped_sum(once, once)));
     }
-    HOLDS(strcmp(again.program, report.program) == 0);
+    EXPECT(strcmp(again.program, report.program) == 0);
     job_free(job);
     return true;
 }

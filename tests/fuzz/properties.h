@@ -1,4 +1,4 @@
-/* What must hold for any input. The seeded tests and the fuzzers both check these; a failure aborts. */
+/* What must hold for any input. The seeded tests and the fuzzers both check these. */
 #ifndef TESTS_OPERATOR_PROPERTIES_H
 #define TESTS_OPERATOR_PROPERTIES_H
 

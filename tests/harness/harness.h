@@ -2,6 +2,9 @@
 #ifndef TESTS_HARNESS_HARNESS_H
 #define TESTS_HARNESS_HARNESS_H
 
+#include "tests/harness/expect.h"
+#include "tests/harness/random.h"
+
 #include <check.h>
 #include <jansson.h>
 #include <stdbool.h>
@@ -83,11 +86,7 @@ struct run passes_at(struct run run, const char *file, int line);
 
 /* An integer in a report: counter(run.report, "totals.hits"), "misses.freed", "bypasses.stack". */
 long long counter(const json_t *report, const char *path);
-#define assert_counter(run, path, relation, value)                                                           \
-    _ck_assert_int(counter((run).report, path), relation, value)
-
-#define assert_contains(text, part)                                                                          \
-    ck_assert_msg(strstr(text, part), "no \"%s\" in:\n%.3000s", (const char *)(part), (const char *)(text))
+#define EXPECT_COUNTER(run, path, relation, value) EXPECT_THAT(counter((run).report, path), relation, value)
 
 PRINTF_LIKE char *text_of(const char *format, ...);
 /* A whole file, or NULL if it cannot be opened. */

@@ -121,13 +121,13 @@ static struct run run_words(const char *command, char **words)
     const char *out = new_file("out"), *err = new_file("err");
     pid_t child = fork();
 
-    ck_assert_int_ge(child, 0);
+    EXPECT_THAT(child, >=, 0);
     if (!child)
         become(words, out, err);
     await(child, timeout_of(words), &run);
     run.out = read_file(out);
     run.err = read_file(err);
-    ck_assert_msg(run.out && run.err, "could not capture the output of %s", command);
+    EXPECT_MSG(run.out && run.err, "could not capture the output of %s", command);
     if (run.status == SKIP_STATUS)
         skip("%s", *run.err ? run.err : run.out);
     return run;
@@ -137,7 +137,7 @@ static struct run run_line(const char *command)
 {
     wordexp_t words;
 
-    ck_assert_msg(!wordexp(command, &words, WRDE_NOCMD) && words.we_wordc, "cannot split: %s", command);
+    EXPECT_MSG(!wordexp(command, &words, WRDE_NOCMD) && words.we_wordc, "cannot split: %s", command);
     return run_words(command, words.we_wordv);
 }
 
@@ -157,7 +157,7 @@ struct run run_preloaded(const char *format, ...)
     struct run run = run_line(text_of("LD_PRELOAD=\"$LIBFIMRC\" FIMRC_STATS='%s' %s", report, command));
     run.command = text_of("(preloaded) %s", command);
     run.report = json_load_file(report, 0, NULL);
-    ck_assert_msg(run.report || access(report, F_OK), "the report is not JSON: %.3000s", read_file(report));
+    EXPECT_MSG(run.report || access(report, F_OK), "the report is not JSON: %.3000s", read_file(report));
     return run;
 }
 
@@ -179,9 +179,9 @@ static const char *tail(const char *text)
 struct run passes_at(struct run run, const char *file, int line)
 {
     if (run.status)
-        _ck_assert_failed(file, line, "passes", "%.1000s: %s %d\n%s%s", run.command,
-                          run.timed_out ? "timed out, status" : "exit status", run.status, tail(run.out),
-                          tail(run.err));
+        expect_failed(file, line, "%.1000s: %s %d\n%s%s", run.command,
+                      run.timed_out ? "timed out, status" : "exit status", run.status, tail(run.out),
+                      tail(run.err));
     return run;
 }
 
@@ -189,11 +189,11 @@ long long counter(const json_t *report, const char *path)
 {
     char *names = text_of("%s", path);
 
-    ck_assert_msg(report, "no report was written, so it has no %s", path);
+    EXPECT_MSG(report, "no report was written, so it has no %s", path);
     for (char *name; (name = strsep(&names, "."));)
         report = json_is_array(report) ? json_array_get(report, strtoul(name, NULL, 10))
                                        : json_object_get(report, name);
-    ck_assert_msg(json_is_integer(report), "the report has no integer %s", path);
+    EXPECT_MSG(json_is_integer(report), "the report has no integer %s", path);
     return json_integer_value(report);
 }
 

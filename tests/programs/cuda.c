@@ -188,10 +188,10 @@ static void *churn(void *seed)
     uint64_t state = (uintptr_t)seed;
 
     for (int i = 0; i < 150; i++) {
-        size_t size = (1 + next_random(&state) % 4) * 32 * KIB;
+        size_t size = (1 + random_below(&state, 4)) * 32 * KIB;
         char *block = gpu_block(size);
 
-        send_twice(block + next_random(&state) % KIB, 8 * KIB, FI_SEND, 1 + next_random(&state) % 200);
+        send_twice(block + random_below(&state, KIB), 8 * KIB, FI_SEND, 1 + random_below(&state, 200));
         EXPECT_OK(release(block));
     }
     return NULL;

@@ -34,7 +34,7 @@ static uint64_t seed;
 
 static uint64_t below(uint64_t limit)
 {
-    return next_random(&seed) % limit;
+    return random_below(&seed, limit);
 }
 
 static void spoil(struct request *request)

@@ -58,7 +58,7 @@ static void visit_buffers(void)
 
 static void report_system_call(int signal, siginfo_t *info, void *context)
 {
-    fail_program("a hit made system call %d", info->si_syscall);
+    FAIL("a hit made system call %d", info->si_syscall);
 }
 
 static void forbid_system_calls(void)

@@ -171,6 +171,6 @@ CASE(never_reaches_a_reused_block)
         block = replace(block, round % 3);
         peer_writes(key, address);
         if (!all_bytes_are(block, SIZE, 'N'))
-            fail_program("in round %d a write with the old key landed in the new block", round);
+            FAIL("in round %d a write with the old key landed in the new block", round);
     }
 }

@@ -80,5 +80,5 @@ CASE(fail_as_usual)
         EXPECT_THAT(handled, ==, 1);
         return;
     }
-    fail_program("new did not throw");
+    FAIL("new did not throw");
 }

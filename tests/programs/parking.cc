@@ -63,7 +63,7 @@ const entry_point &find(const char *name)
     for (const entry_point &entry : entry_points)
         if (!strcmp(entry.name, name))
             return entry;
-    fail_program("no entry point %s", name);
+    FAIL("no entry point %s", name);
 }
 
 // One turn. Returns whether it hit.
@@ -140,7 +140,7 @@ CASE(mixes_entry_points_and_sizes)
     for (int i = 0; i < 400; i++) {
         const entry_point &entry =
             entry_points[next_random(&seed) % (sizeof entry_points / sizeof *entry_points)];
-        hits += turn(entry, 128 * KIB + next_random(&seed) % 256 * 512, access, 1 + i % 255);
+        hits += turn(entry, 128 * KIB + random_below(&seed, 256) * 512, access, 1 + i % 255);
     }
     EXPECT_THAT(hits, >, 100);
 }

@@ -53,7 +53,7 @@ static char *allocate_over(uintptr_t address)
         if ((uintptr_t)block < address + size && address < (uintptr_t)block + size)
             return block;
     }
-    fail_program("malloc never returned to the freed address");
+    FAIL("malloc never returned to the freed address");
 }
 
 static void release_block(void (*release)(char *))

@@ -114,7 +114,7 @@ static void apply_detail(struct request *request, char *detail)
     } else if (is(detail, "shared") || is(detail, "file") || is(detail, "read-only") || is(detail, "stack")) {
         request->ranges[0].iov_base = memory_of(detail);
     } else {
-        fail_program("unknown detail %s", detail);
+        FAIL("unknown detail %s", detail);
     }
 }
 
@@ -260,7 +260,7 @@ static void set_or_expect(const char *verb)
     else if (is(verb, "live-soon"))
         EXPECT_SOON(pin->counters->live_regions == value);
     else
-        fail_program("unknown step %s", verb);
+        FAIL("unknown step %s", verb);
 }
 
 int main(int argc, char **argv)

@@ -37,7 +37,7 @@ static bool around_libc;
 
 static size_t below(struct worker *worker, size_t bound)
 {
-    return next_random(&worker->seed) % bound;
+    return random_below(&worker->seed, bound);
 }
 
 static void stamp(char *start, size_t size)
@@ -57,8 +57,8 @@ static void use(struct worker *worker, char *start, size_t length, uint64_t acce
     struct fid_mr *region = must_register(domains[(uintptr_t)start >> 20 & 1], start, length, access);
 
     if (!pin_matches(region, start, length))
-        fail_program("stale bytes in %zu at %p, from registration %llu", length, (void *)start,
-                     (unsigned long long)real_region(region).serial);
+        FAIL("stale bytes in %zu at %p, from registration %llu", length, (void *)start,
+             (unsigned long long)real_region(region).serial);
     if (may_linger && !below(worker, 16))
         region = atomic_exchange(&cells[below(worker, CELLS)], region);
     close_if_open(region);
@@ -210,7 +210,7 @@ static void await_workers(void)
             since = now_ms();
         }
         if (now_ms() - since > STALL_MS)
-            fail_program("no thread has got on for a minute");
+            FAIL("no thread has got on for a minute");
     }
 }
 

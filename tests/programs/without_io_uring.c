@@ -19,5 +19,5 @@ int main(int argc, char **argv)
     EXPECT(argc > 1);
     filter_system_calls(code, sizeof code / sizeof *code);
     execvp(argv[1], argv + 1);
-    fail_program("%s: %s", argv[1], strerror(errno));
+    FAIL("%s: %s", argv[1], strerror(errno));
 }

@@ -106,8 +106,8 @@ CASE(skewed)
     begin();
     char *buffers = buffers_apart(BUFFERS, SIZE);
     for (int i = 0; i < 4000; i++) {
-        char *buffer = buffers + 2 * (size_t)SIZE * (next_random(&seed) % (1 + next_random(&seed) % BUFFERS));
-        if (next_random(&seed) % 8 == 0)
+        char *buffer = buffers + 2 * (size_t)SIZE * random_below(&seed, 1 + random_below(&seed, BUFFERS));
+        if (random_below(&seed, 8) == 0)
             EXPECT_OK(madvise(buffer, SIZE, MADV_DONTNEED));
         use(buffer, SIZE);
     }
@@ -285,5 +285,5 @@ CASE(without_userfaultfd)
 {
     block_userfaultfd();
     execlp("sh", "sh", "-c", argument(0, NULL), NULL);
-    fail_program("cannot run sh");
+    FAIL("cannot run sh");
 }

@@ -17,7 +17,7 @@ static json_t *advice_in(struct run run, const char *id)
 
 static json_t *must_advise(struct run run, const char *id)
 {
-    ck_assert_msg(advice_in(run, id), "no %s in %.1500s", id, json_dumps(run.report, JSON_COMPACT));
+    EXPECT_MSG(advice_in(run, id), "no %s in %.1500s", id, json_dumps(run.report, JSON_COMPACT));
     return advice_in(run, id);
 }
 
@@ -54,26 +54,26 @@ TEST_EACH(following_it_at_least_halves_the_real_registrations, HOST, cases)
 {
     struct run before = passes(run_preloaded("%s workload %s", cases[row].settings, cases[row].workload));
     json_t *advice = must_advise(before, cases[row].id);
-    ck_assert_msg(json_array_size(json_object_get(before.report, "advice")) ==
-                      1 + !!advice_in(before, "writable_keys"),
-                  "other advice too: %s", json_dumps(json_object_get(before.report, "advice"), 0));
+    EXPECT_MSG(json_array_size(json_object_get(before.report, "advice")) ==
+                   1 + !!advice_in(before, "writable_keys"),
+               "other advice too: %s", json_dumps(json_object_get(before.report, "advice"), 0));
 
     struct run after =
         passes(cases[row].changed ? run_preloaded("%s workload %s", cases[row].settings, cases[row].changed)
                                   : run_preloaded("%s %s workload %s", cases[row].settings,
                                                   setting_of(advice), cases[row].workload));
-    ck_assert_int_le(2 * atol(after.out), atol(before.out));
-    ck_assert_ptr_null(advice_in(after, cases[row].id));
+    EXPECT_THAT(2 * atol(after.out), <=, atol(before.out));
+    EXPECT(advice_in(after, cases[row].id) == NULL);
 }
 
 TEST(following_it_revokes_writable_keys, HOST)
 {
     struct run before = passes(run_preloaded("workload late_write"));
-    ck_assert_str_eq(before.out, "1\n");
+    EXPECT_TEXT(before.out, "1\n");
     struct run after =
         passes(run_preloaded("%s workload late_write", setting_of(must_advise(before, "writable_keys"))));
-    ck_assert_str_eq(after.out, "0\n");
-    ck_assert_ptr_null(advice_in(after, "writable_keys"));
+    EXPECT_TEXT(after.out, "0\n");
+    EXPECT(advice_in(after, "writable_keys") == NULL);
 }
 
 static const struct {
@@ -87,7 +87,7 @@ static const struct {
 TEST_EACH(it_says_when_there_is_nothing_to_gain, HOST, fruitless)
 {
     json_t *advice = must_advise(passes(run_preloaded("%s", fruitless[row].command)), "nothing_to_gain");
-    assert_contains(json_string_value(json_object_get(advice, "text")), fruitless[row].cause);
+    EXPECT_CONTAINS(json_string_value(json_object_get(advice, "text")), fruitless[row].cause);
 }
 
 #define ON_VERBS "PROVIDER=verbs LD_PRELOAD=$LIBFIMRC:$PLUGINS/count_verbs.so %s workload shared"
@@ -103,7 +103,7 @@ TEST(it_says_when_the_providers_own_cache_would_do_better, RDMA)
     long real = take_verbs_count();
     struct run after =
         passes(run_preloaded(ON_VERBS, setting_of(must_advise(before, "slower_than_provider"))));
-    ck_assert_int_le(10 * take_verbs_count(), real);
-    ck_assert_ptr_null(advice_in(after, "slower_than_provider"));
+    EXPECT_THAT(10 * take_verbs_count(), <=, real);
+    EXPECT(advice_in(after, "slower_than_provider") == NULL);
     must_advise(passes(run_preloaded(ON_VERBS, "FIMRC_MODE=observe")), "slower_than_provider");
 }

@@ -15,56 +15,56 @@ TEST_EACH(a_program_runs_with_and_without_the_library_as, HOST, languages)
     passes(run_shell("%s -pedantic -Wall -Wextra -Wconversion -Wshadow -Werror -I\"$ROOT/include\" "
                      "\"$ROOT/tests/suites/fixtures/every_call.c\" -ldl",
                      languages[row].compiler));
-    ck_assert_str_eq(passes(run_plain("./a.out")).out, "absent\n");
+    EXPECT_TEXT(passes(run_plain("./a.out")).out, "absent\n");
 
     struct run run = passes(run_preloaded("./a.out"));
-    ck_assert_str_eq(run.out, "loaded\n");
-    ck_assert_str_eq(run.err, "");
-    ck_assert_ptr_null(run.report);
+    EXPECT_TEXT(run.out, "loaded\n");
+    EXPECT_TEXT(run.err, "");
+    EXPECT(run.report == NULL);
 }
 
 TEST(the_example_runs_with_and_without_the_library, HOST)
 {
     passes(run_shell("cc -Wall -Wextra -Werror -I\"$ROOT/include\" \"$ROOT/examples/pool.c\" -lfabric -ldl"));
-    ck_assert_str_eq(passes(run_plain("./a.out")).out, "fimrc is not loaded\n");
+    EXPECT_TEXT(passes(run_plain("./a.out")).out, "fimrc is not loaded\n");
 
     struct run run = passes(run_preloaded("./a.out"));
-    ck_assert_str_eq(run.out, "96 hits\n");
-    assert_contains(run.err, "state=pinned rights=remote_read");
+    EXPECT_TEXT(run.out, "96 hits\n");
+    EXPECT_CONTAINS(run.err, "state=pinned rights=remote_read");
 }
 
 TEST(a_pinned_range_outlasts_the_idle_timeout_until_its_last_unpin, ANY_HOST)
 {
     struct run run = passes(run_preloaded("FIMRC_IDLE_TIMEOUT=20ms api pin_against_time"));
 
-    assert_counter(run, "totals.hits", ==, 2);
-    assert_counter(run, "totals.expirations", ==, 4);
+    EXPECT_COUNTER(run, "totals.hits", ==, 2);
+    EXPECT_COUNTER(run, "totals.expirations", ==, 4);
 }
 
 static const char *const limits[] = {"FIMRC_MAX_BYTES=4K", "FIMRC_MAX_REGIONS=0"};
 
 TEST_EACH(a_pinned_range_is_exempt_from, HOST, limits)
 {
-    assert_counter(passes(run_preloaded(PATIENT "%s api pin_against_limits", limits[row])), "totals.hits", ==,
+    EXPECT_COUNTER(passes(run_preloaded(PATIENT "%s api pin_against_limits", limits[row])), "totals.hits", ==,
                    4);
 }
 
 TEST(an_excluded_range_is_closed_at_once_and_passes_through_until_it_is_included, HOST)
 {
-    assert_counter(passes(run_preloaded(PATIENT "api exclude")), "bypasses.excluded", ==, 3);
+    EXPECT_COUNTER(passes(run_preloaded(PATIENT "api exclude")), "bypasses.excluded", ==, 3);
 }
 
 TEST(an_allocator_can_invalidate_what_no_hook_sees, ANY_HOST)
 {
     struct run run = passes(run_preloaded(PATIENT "FIMRC_SHARED_MEMORY=yes api invalidate"));
 
-    assert_counter(run, "totals.invalidations", ==, 2);
-    assert_counter(run, "misses.freed", ==, 1);
+    EXPECT_COUNTER(run, "totals.invalidations", ==, 2);
+    EXPECT_COUNTER(run, "misses.freed", ==, 1);
 }
 
 TEST(a_flush_closes_all_but_the_pinned_and_waits_for_no_holder, HOST)
 {
-    assert_counter(passes(run_preloaded(PATIENT "api flush")), "misses.flushed", ==, 1);
+    EXPECT_COUNTER(passes(run_preloaded(PATIENT "api flush")), "misses.flushed", ==, 1);
 }
 
 TEST(counters_have_their_names_in_the_report, HOST)
@@ -72,22 +72,22 @@ TEST(counters_have_their_names_in_the_report, HOST)
     struct run run = passes(
         run_preloaded(PATIENT "api counters requests hits totals.hits misses.first_use bypasses.stack"));
 
-    ck_assert_str_eq(run.out, "6\n4\n4\n1\n1\n");
-    assert_counter(run, "totals.hits", ==, 4);
-    assert_counter(run, "misses.first_use", ==, 1);
-    assert_counter(run, "bypasses.stack", ==, 1);
+    EXPECT_TEXT(run.out, "6\n4\n4\n1\n1\n");
+    EXPECT_COUNTER(run, "totals.hits", ==, 4);
+    EXPECT_COUNTER(run, "misses.first_use", ==, 1);
+    EXPECT_COUNTER(run, "bypasses.stack", ==, 1);
 }
 
 TEST(a_dump_has_one_line_for_each_region, HOST)
 {
     struct run run = passes(run_preloaded(PATIENT "api dump"));
 
-    ck_assert_str_eq(run.err, run.out);
+    EXPECT_TEXT(run.err, run.out);
 }
 
 TEST(misuse_returns_an_error_and_leaves_the_cache_working, HOST)
 {
-    assert_counter(passes(run_preloaded(PATIENT "api misuse")), "totals.hits", ==, 1);
+    EXPECT_COUNTER(passes(run_preloaded(PATIENT "api misuse")), "totals.hits", ==, 1);
     passes(run_preloaded("FIMRC_MODE=off api misuse"));
     passes(run_preloaded("FIMRC_MODE=observe api misuse"));
 }
@@ -114,5 +114,5 @@ TEST(the_manual_and_the_docs_name_every_call, HOST)
         "cd \"$ROOT\"; calls=$(sed -n 's/^static inline int \\(fimrc_[a-z]*\\).*/\\1/p' include/fimrc.h)\n"
         "for call in $calls; do grep -L $call man/fimrc.3 docs/api.md; done 2>&1; wc -w <<<$calls"));
 
-    ck_assert_str_eq(run.out, "9\n");
+    EXPECT_TEXT(run.out, "9\n");
 }

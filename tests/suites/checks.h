@@ -17,15 +17,15 @@ static inline struct run passes_either_way(const char *settings, const char *arg
 }
 
 /* What the report says of a layer. Its note must contain `note`. */
-static inline void assert_layer(struct run run, const char *name, bool active, const char *note)
+static inline void expect_layer(struct run run, const char *name, bool active, const char *note)
 {
     const json_t *layer = json_object_get(json_object_get(run.report, "layers"), name);
 
-    ck_assert_msg(layer, "the report of %s has no layer %s", run.command, name);
+    EXPECT_MSG(layer, "the report of %s has no layer %s", run.command, name);
     const char *text = json_string_value(json_object_get(layer, "note"));
-    ck_assert_msg(json_is_true(json_object_get(layer, "active")) == active, "%s: the layer %s is %s (%s)",
-                  run.command, name, active ? "not active" : "active", text);
-    assert_contains(text, note);
+    EXPECT_MSG(json_is_true(json_object_get(layer, "active")) == active, "%s: the layer %s is %s (%s)",
+               run.command, name, active ? "not active" : "active", text);
+    EXPECT_CONTAINS(text, note);
 }
 
 #endif

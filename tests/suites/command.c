@@ -8,8 +8,8 @@
 TEST(run_shows_hits_and_passes_on_the_exit_status, ANY_HOST)
 {
     struct run run = run_plain("fimrc run -- workload leaves");
-    ck_assert_int_eq(run.status, 42);
-    assert_contains(run.err, HITS);
+    EXPECT_THAT(run.status, ==, 42);
+    EXPECT_CONTAINS(run.err, HITS);
 }
 
 TEST(run_execs_and_keeps_the_preloads_and_settings_that_it_finds, HOST)
@@ -19,8 +19,8 @@ TEST(run_execs_and_keeps_the_preloads_and_settings_that_it_finds, HOST)
         "--max-bytes '1 G' --no-widen --sites --remote=read --observe sh -c "
         "'[ $$ = $PARENT ] && echo $LD_PRELOAD $FIMRC_STATS $FIMRC_MAX_BYTES $FIMRC_WIDEN "
         "$FIMRC_SITES $FIMRC_REMOTE $FIMRC_MODE $0' --help"));
-    ck_assert_str_eq(run.out, text_of("%s:libm.so.6:libdl.so.2 mine 1 G no yes read observe --help\n",
-                                      realpath(getenv("LIBFIMRC"), NULL)));
+    EXPECT_TEXT(run.out, text_of("%s:libm.so.6:libdl.so.2 mine 1 G no yes read observe --help\n",
+                                 realpath(getenv("LIBFIMRC"), NULL)));
 }
 
 static const struct {
@@ -44,25 +44,25 @@ static const struct {
 TEST_EACH(a_mistake_is_named, HOST, mistakes)
 {
     struct run run = run_plain("fimrc %s", mistakes[row].arguments);
-    ck_assert_int_eq(run.status, mistakes[row].status);
-    assert_contains(run.err, mistakes[row].message);
+    EXPECT_THAT(run.status, ==, mistakes[row].status);
+    EXPECT_CONTAINS(run.err, mistakes[row].message);
 }
 
 TEST(run_warns_of_programs_that_no_preload_reaches, HOST)
 {
     passes(run_shell("echo 'int main(void) { return 0; }' | cc -static -x c -o alone - && cp /bin/true "
                      "raised && chmod u+s raised"));
-    assert_contains(passes(run_shell("PATH=.:$PATH fimrc run alone")).err, "alone is statically linked");
-    assert_contains(passes(run_plain("fimrc run ./raised")).err, "./raised is setuid");
-    ck_assert_str_eq(passes(run_plain("fimrc run true")).err, "");
+    EXPECT_CONTAINS(passes(run_shell("PATH=.:$PATH fimrc run alone")).err, "alone is statically linked");
+    EXPECT_CONTAINS(passes(run_plain("fimrc run ./raised")).err, "./raised is setuid");
+    EXPECT_TEXT(passes(run_plain("fimrc run true")).err, "");
 }
 
 TEST(the_library_is_found_through_links_and_in_a_path_with_spaces, HOST)
 {
     passes(run_shell("mkdir -p 'my tools/build' && cp $BUILD/fimrc $LIBFIMRC 'my tools/build' && "
                      "cp $ROOT/preload.env 'my tools' && ln -s 'my tools/build/fimrc' link"));
-    assert_contains(passes(run_plain("./link run workload cycle")).err, HITS);
-    assert_contains(passes(run_shell(". 'my tools/preload.env' && workload cycle")).err, HITS);
+    EXPECT_CONTAINS(passes(run_plain("./link run workload cycle")).err, HITS);
+    EXPECT_CONTAINS(passes(run_shell(". 'my tools/preload.env' && workload cycle")).err, HITS);
 }
 
 /* The agent stands in for ssh: it starts the other host's daemon here, with a fresh environment. */
@@ -88,37 +88,37 @@ TEST_EACH(run_works_on_either_side_of_mpirun, HOST, sides)
         "--host 127.0.0.2:2 -n 1 %s workload cycle : --host 127.0.0.2:2 -n 1 %s workload cycle",
         sides[row].before, sides[row].after, sides[row].after));
     struct run run = passes(run_plain("fimrc report reports"));
-    assert_contains(run.out, "2 processes");
-    assert_contains(run.out, "hits       18");
+    EXPECT_CONTAINS(run.out, "2 processes");
+    EXPECT_CONTAINS(run.out, "hits       18");
 }
 
 TEST(doctor_passes_with_no_rdma_device, ANY_HOST)
 {
     struct run run = passes(run_shell("FI_PROVIDER=pin,tcp TMPDIR=$PWD fimrc doctor && ls -A >&2"));
-    assert_contains(run.out, place == HOST_2 ? "ok    libfabric    2." : "libfabric    ");
-    assert_contains(run.out, "tcp: cached, but it pins nothing");
-    assert_contains(run.out, "ok    live test    a buffer was reused, and dropped once freed");
-    assert_contains(run.out, " memlock ");
-    ck_assert_str_eq(run.err, "");
+    EXPECT_CONTAINS(run.out, place == HOST_2 ? "ok    libfabric    2." : "libfabric    ");
+    EXPECT_CONTAINS(run.out, "tcp: cached, but it pins nothing");
+    EXPECT_CONTAINS(run.out, "ok    live test    a buffer was reused, and dropped once freed");
+    EXPECT_CONTAINS(run.out, " memlock ");
+    EXPECT_TEXT(run.err, "");
 }
 
 TEST(doctor_shows_the_device_and_what_happens_on_verbs, RDMA)
 {
     struct run run = passes(run_plain("FI_PROVIDER=verbs fimrc doctor"));
-    assert_contains(run.out, "rxe0: up to ");
-    assert_contains(run.out, "verbs: cached in place of its own cache");
-    assert_contains(run.out, "ok    live test");
+    EXPECT_CONTAINS(run.out, "rxe0: up to ");
+    EXPECT_CONTAINS(run.out, "verbs: cached in place of its own cache");
+    EXPECT_CONTAINS(run.out, "ok    live test");
 }
 
 TEST(doctor_warns_and_says_what_to_do, HOST)
 {
     struct run run = passes(run_plain("FI_PROVIDER=tcp FIMRC_PROVIDERS=^tcp FIMRC_WIDEN=maybe workload "
                                       "without_userfaultfd 'fimrc doctor'"));
-    assert_contains(run.out, "warn  userfaultfd  unavailable");
-    assert_contains(run.out, "FIMRC_USERFAULTFD=yes");
-    assert_contains(run.out, "warn  options");
-    assert_contains(run.out, "tcp: passed through");
-    assert_contains(run.out, "warn  live test    not run");
+    EXPECT_CONTAINS(run.out, "warn  userfaultfd  unavailable");
+    EXPECT_CONTAINS(run.out, "FIMRC_USERFAULTFD=yes");
+    EXPECT_CONTAINS(run.out, "warn  options");
+    EXPECT_CONTAINS(run.out, "tcp: passed through");
+    EXPECT_CONTAINS(run.out, "warn  live test    not run");
 }
 
 static const struct {
@@ -134,15 +134,15 @@ TEST_EACH(doctor_fails_where_fimrc_cannot_work_safely, HOST, unsafe)
 {
     struct run run =
         run_shell("cp $BUILD/fimrc . && %s && FI_PROVIDER=tcp ./fimrc doctor", unsafe[row].library);
-    ck_assert_int_eq(run.status, 1);
-    assert_contains(run.out, unsafe[row].message);
+    EXPECT_THAT(run.status, ==, 1);
+    EXPECT_CONTAINS(run.out, unsafe[row].message);
 }
 
 TEST(options_shows_the_values_in_force, HOST)
 {
-    assert_contains(passes(run_plain("FIMRC_MAX_BYTES='2048 MiB' fimrc options")).out,
+    EXPECT_CONTAINS(passes(run_plain("FIMRC_MAX_BYTES='2048 MiB' fimrc options")).out,
                     "FIMRC_MAX_BYTES=2G  (the default is auto)\n");
-    ck_assert_int_eq(run_plain("FIMRC_FREE=later fimrc options").status, 1);
+    EXPECT_THAT(run_plain("FIMRC_FREE=later fimrc options").status, ==, 1);
 }
 
 TEST(a_setuid_program_ignores_the_variables_and_stays_off, HOST)
@@ -152,32 +152,32 @@ TEST(a_setuid_program_ignores_the_variables_and_stays_off, HOST)
             .status != 0)
         skip("no setuid program can be made here");
     struct run run = passes(run_plain("FIMRC_MODE=cache FIMRC_STATS=/dev/null ./fimrc options"));
-    assert_contains(run.out, "FIMRC_MODE=off");
-    assert_contains(run.out, "FIMRC_STATS=off");
+    EXPECT_CONTAINS(run.out, "FIMRC_MODE=off");
+    EXPECT_CONTAINS(run.out, "FIMRC_STATS=off");
 }
 
 TEST(every_command_has_help_and_there_is_a_version, HOST)
 {
     passes(run_shell("for c in '' run report doctor options; do fimrc $c --help | grep -q \"^Usage: fimrc "
                      "$c\" || exit; done"));
-    ck_assert_str_eq(passes(run_plain("fimrc --version")).out, "fimrc " FIMRC_VERSION "\n");
+    EXPECT_TEXT(passes(run_plain("fimrc --version")).out, "fimrc " FIMRC_VERSION "\n");
 }
 
 TEST(colour_is_only_for_a_terminal_that_wants_it, HOST)
 {
     need("script");
-    ck_assert(
+    EXPECT(
         strchr(passes(run_plain("TERM=xterm NO_COLOR= script -qec 'fimrc options' /dev/null")).out, '\033'));
-    ck_assert(!strchr(passes(run_plain("TERM=xterm NO_COLOR=1 script -qec 'fimrc options' /dev/null")).out,
-                      '\033'));
-    ck_assert(!strchr(passes(run_plain("TERM=xterm NO_COLOR= fimrc options")).out, '\033'));
+    EXPECT(!strchr(passes(run_plain("TERM=xterm NO_COLOR=1 script -qec 'fimrc options' /dev/null")).out,
+                   '\033'));
+    EXPECT(!strchr(passes(run_plain("TERM=xterm NO_COLOR= fimrc options")).out, '\033'));
 }
 
 TEST(the_documents_list_the_options_as_the_table_has_them, HOST)
 {
-    assert_contains(read_file(text_of("%s/preload.env", getenv("ROOT"))),
+    EXPECT_CONTAINS(read_file(text_of("%s/preload.env", getenv("ROOT"))),
                     passes(run_plain("fimrc options --env")).out);
-    assert_contains(read_file(text_of("%s/docs/options.md", getenv("ROOT"))),
+    EXPECT_CONTAINS(read_file(text_of("%s/docs/options.md", getenv("ROOT"))),
                     passes(run_plain("fimrc options --markdown")).out);
 }
 
@@ -191,13 +191,13 @@ TEST_EACH(preload_env_keeps_what_is_set_and_is_harmless_twice, HOST, shells)
                                                           : "cd $SCRATCH; . tree/preload.env";
 
     struct run run = passes(run_plain("%s -uc '%s; echo $? ${LD_PRELOAD-none}'", shells[row], source));
-    assert_contains(run.err, "libfimrc.so is not built: run make");
-    ck_assert_str_eq(run.out, "1 none\n");
+    EXPECT_CONTAINS(run.err, "libfimrc.so is not built: run make");
+    EXPECT_TEXT(run.out, "1 none\n");
 
     passes(run_shell("cp $LIBFIMRC tree/build"));
-    assert_contains(passes(run_plain("%s -euc '%s; cd /; workload cycle'", shells[row], source)).err, HITS);
+    EXPECT_CONTAINS(passes(run_plain("%s -euc '%s; cd /; workload cycle'", shells[row], source)).err, HITS);
     run = passes(run_plain("LD_PRELOAD=libm.so.6 FIMRC_STATS=off %s -euc '%s; %s; echo $LD_PRELOAD "
                            "$FIMRC_STATS ${fimrc_folder-}'",
                            shells[row], source, source));
-    ck_assert_str_eq(run.out, text_of("%s/build/libfimrc.so:libm.so.6 off\n", realpath("tree", NULL)));
+    EXPECT_TEXT(run.out, text_of("%s/build/libfimrc.so:libm.so.6 off\n", realpath("tree", NULL)));
 }

@@ -32,19 +32,19 @@ TEST_EACH(a_closed_key_on_a_software_provider_reaches_nothing_from, HOST, alloca
 
 TEST(the_cache_underneath_is_bypassed_even_if_the_environment_says_it_is_off, ANY_RDMA)
 {
-    assert_counter(passes(run_preloaded("safety turns_libfabrics_cache_off_too_late")), "totals.hits", ==, 1);
+    EXPECT_COUNTER(passes(run_preloaded("safety turns_libfabrics_cache_off_too_late")), "totals.hits", ==, 1);
 }
 
 TEST(a_region_that_the_provider_shares_stays_open_for_each_holder, HOST)
 {
     struct run run = passes(run_preloaded("FIMRC_STATS=stderr safety has_a_provider_that_shares_regions"));
 
-    assert_contains(run.err, "a cache of its own");
+    EXPECT_CONTAINS(run.err, "a cache of its own");
 }
 
 TEST(merged_regions_are_closed_under_cover_on_verbs, RDMA)
 {
-    assert_counter(passes(run_preloaded(PATIENT "safety merges_on_verbs")), "totals.merged", ==, 1);
+    EXPECT_COUNTER(passes(run_preloaded(PATIENT "safety merges_on_verbs")), "totals.merged", ==, 1);
 }
 
 TEST(a_parked_block_goes_only_to_its_own_size_class_under_jemalloc, HOST)
@@ -65,7 +65,7 @@ TEST(verify_notices_that_the_descriptor_is_gone, HOST)
 
 TEST(a_block_whose_protection_was_changed_is_not_parked, HOST)
 {
-    assert_counter(passes(run_preloaded("FIMRC_MAX_BYTES=1G safety guards_the_end_of_each_block")),
+    EXPECT_COUNTER(passes(run_preloaded("FIMRC_MAX_BYTES=1G safety guards_the_end_of_each_block")),
                    "totals.parked", ==, 0);
 }
 

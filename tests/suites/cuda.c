@@ -14,34 +14,34 @@ TEST(a_repeated_buffer_is_registered_once, ANY_HOST)
 {
     struct run run = passes(run_preloaded(CACHED "cuda repeat"));
 
-    ck_assert_str_eq(run.out, "1\n");
-    assert_counter(run, "totals.hits", ==, 39);
+    EXPECT_TEXT(run.out, "1\n");
+    EXPECT_COUNTER(run, "totals.hits", ==, 39);
 }
 
 TEST(without_the_option_it_passes_through_and_the_report_names_the_option, HOST)
 {
     struct run run = passes(run_preloaded(STAND_IN "cuda repeat"));
 
-    ck_assert_str_eq(run.out, "40\n");
-    assert_counter(run, "bypasses.cuda_memory", ==, 40);
-    assert_contains(passes(run_preloaded(STAND_IN "FIMRC_STATS=stderr cuda repeat")).err, "FIMRC_CUDA=yes");
+    EXPECT_TEXT(run.out, "40\n");
+    EXPECT_COUNTER(run, "bypasses.cuda_memory", ==, 40);
+    EXPECT_CONTAINS(passes(run_preloaded(STAND_IN "FIMRC_STATS=stderr cuda repeat")).err, "FIMRC_CUDA=yes");
 }
 
 TEST(observing_changes_no_call_and_counts_the_hits, HOST)
 {
     struct run run = passes(run_preloaded(CACHED "FIMRC_MODE=observe cuda repeat"));
 
-    ck_assert_str_eq(run.out, "40\n");
-    assert_counter(run, "totals.hits", ==, 39);
+    EXPECT_TEXT(run.out, "40\n");
+    EXPECT_COUNTER(run, "totals.hits", ==, 39);
 }
 
 TEST(a_new_allocation_at_an_old_address_gets_a_new_registration, ANY_HOST)
 {
     struct run run = passes(run_preloaded(CACHED "cuda reallocate"));
 
-    assert_counter(run, "totals.hits", ==, 20);
-    assert_counter(run, "misses.freed", ==, 19);
-    assert_counter(run, "totals.invalidations", >=, 19);
+    EXPECT_COUNTER(run, "totals.hits", ==, 20);
+    EXPECT_COUNTER(run, "misses.freed", ==, 19);
+    EXPECT_COUNTER(run, "totals.invalidations", >=, 19);
 }
 
 TEST(polling_ends_no_live_region_even_if_the_driver_refuses_that_thread, HOST)
@@ -68,10 +68,10 @@ TEST_EACH(when_cached, HOST, promises)
 
 TEST(a_miss_widens_to_the_allocation_where_rights_allow, HOST)
 {
-    ck_assert_str_eq(passes(run_preloaded(CACHED "cuda slices local")).out, "1 256K\n");
-    ck_assert_str_eq(passes(run_preloaded(CACHED "cuda slices remote")).out, "4 4K\n");
-    ck_assert_str_eq(passes(run_preloaded(CACHED "FIMRC_REMOTE=cover cuda slices remote")).out, "1 256K\n");
-    ck_assert_str_eq(passes(run_preloaded(CACHED "FIMRC_WIDEN=no cuda slices local")).out, "4 4K\n");
+    EXPECT_TEXT(passes(run_preloaded(CACHED "cuda slices local")).out, "1 256K\n");
+    EXPECT_TEXT(passes(run_preloaded(CACHED "cuda slices remote")).out, "4 4K\n");
+    EXPECT_TEXT(passes(run_preloaded(CACHED "FIMRC_REMOTE=cover cuda slices remote")).out, "1 256K\n");
+    EXPECT_TEXT(passes(run_preloaded(CACHED "FIMRC_WIDEN=no cuda slices local")).out, "4 4K\n");
 }
 
 static const struct {
@@ -89,14 +89,14 @@ TEST_EACH(passes_through, HOST, uncacheable)
 {
     struct run run = passes(run_preloaded(CACHED "cuda uncacheable '%s'", uncacheable[row].name));
 
-    assert_counter(run, uncacheable[row].counter, ==, 2);
+    EXPECT_COUNTER(run, uncacheable[row].counter, ==, 2);
 }
 
 TEST(a_missing_driver_gets_one_warning_and_no_caching, HOST)
 {
     struct run run = passes(run_preloaded("FIMRC_CUDA=yes cuda no_driver"));
 
-    assert_contains(run.err, "CUDA memory is not cached: libcuda.so.1");
-    ck_assert_str_eq(strchr(run.err, '\n'), "\n");
-    assert_counter(run, "bypasses.device_memory", ==, 2);
+    EXPECT_CONTAINS(run.err, "CUDA memory is not cached: libcuda.so.1");
+    EXPECT_TEXT(strchr(run.err, '\n'), "\n");
+    EXPECT_COUNTER(run, "bypasses.device_memory", ==, 2);
 }

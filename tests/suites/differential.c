@@ -1,34 +1,33 @@
 /* Promise 1: the same calls give the same results with the preload and without. */
 #include "tests/harness/harness.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
 
 struct variant {
     const char *name, *settings, *provider, *mode;
 };
 
-static void assert_same_transcript(char *plain, char *cached, const char *command)
+static void expect_same_transcript(char *plain, char *cached, const char *command)
 {
     for (int line = 1; plain || cached; line++) {
         const char *expected = strsep(&plain, "\n"), *got = strsep(&cached, "\n");
 
-        ck_assert_msg(expected && got && !strcmp(expected, got), "%s, line %d\nwithout: %s\nwith:    %s",
-                      command, line, expected, got);
+        EXPECT_MSG(expected && got && !strcmp(expected, got), "%s, line %d\nwithout: %s\nwith:    %s",
+                   command, line, expected, got);
     }
 }
 
 /* TEST_SEED tries another sequence. */
 static void compare(const struct variant *variant, int steps)
 {
-    const char *command =
-        text_of("FI_MR_CACHE_MAX_COUNT=0 %s differential run '%s' %s %s %d", variant->settings,
-                variant->provider, variant->mode, getenv("TEST_SEED") ?: "1", steps);
+    const char *command = text_of("FI_MR_CACHE_MAX_COUNT=0 %s differential run '%s' %s %" PRIu64 " %d",
+                                  variant->settings, variant->provider, variant->mode, test_seed(), steps);
     struct run plain = passes(run_plain("%s", command)), cached = passes(run_preloaded("%s", command));
 
-    assert_contains(plain.out, " = -"); /* some calls were refused */
-    assert_counter(cached, "totals.hits", >, steps / 100);
-    assert_same_transcript(plain.out, cached.out, command);
-    ck_assert_str_eq(cached.err, plain.err);
+    EXPECT_CONTAINS(plain.out, " = -"); /* some calls were refused */
+    EXPECT_COUNTER(cached, "totals.hits", >, steps / 100);
+    expect_same_transcript(plain.out, cached.out, command);
+    EXPECT_TEXT(cached.err, plain.err);
 }
 
 static const struct variant software[] = {

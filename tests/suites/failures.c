@@ -5,19 +5,19 @@
 #include "tests/suites/allocators.h"
 #include "tests/suites/checks.h"
 
-static void assert_passes_with_hits(const char *settings, const char *arguments)
+static void expect_passes_with_hits(const char *settings, const char *arguments)
 {
-    assert_counter(passes_either_way(settings, arguments), "totals.hits", >, 0);
+    EXPECT_COUNTER(passes_either_way(settings, arguments), "totals.hits", >, 0);
 }
 
 TEST_EACH(an_allocator_that_purges_at_once_never_deadlocks, HOST, allocators)
 {
-    assert_passes_with_hits(with_allocator(allocators[row]), "churns");
+    expect_passes_with_hits(with_allocator(allocators[row]), "churns");
 }
 
 TEST(trimming_a_cached_block_never_deadlocks_a_provider_that_allocates, HOST)
 {
-    assert_passes_with_hits("RDMAV_FORK_SAFE=1", "trims_under_a_fork_safe_provider");
+    expect_passes_with_hits("RDMAV_FORK_SAFE=1", "trims_under_a_fork_safe_provider");
 }
 
 TEST(trimming_a_cached_block_never_deadlocks_fork_safe_verbs, RDMA)
@@ -28,13 +28,13 @@ TEST(trimming_a_cached_block_never_deadlocks_fork_safe_verbs, RDMA)
 
 TEST(a_provider_may_release_memory_as_it_registers_and_closes, ANY_HOST)
 {
-    assert_passes_with_hits("", "has_a_provider_that_releases_memory");
-    assert_passes_with_hits("FIMRC_MAX_REGIONS=2", "has_a_provider_that_releases_memory");
+    expect_passes_with_hits("", "has_a_provider_that_releases_memory");
+    expect_passes_with_hits("FIMRC_MAX_REGIONS=2", "has_a_provider_that_releases_memory");
 }
 
 TEST(free_never_waits_on_a_thread_that_registers, HOST)
 {
-    assert_passes_with_hits("", "frees_while_another_thread_registers");
+    expect_passes_with_hits("", "frees_while_another_thread_registers");
 }
 
 TEST(no_signal_ends_the_watcher_or_is_handled_on_fimrcs_threads, HOST)
@@ -49,8 +49,8 @@ TEST(absent_pages_of_a_watched_mapping_can_be_read_and_written, HOST | RDMA)
 
 TEST(a_child_can_read_a_closed_buffer, HOST)
 {
-    assert_passes_with_hits("", "reads_a_closed_buffer_in_a_child pin");
-    assert_passes_with_hits("RDMAV_FORK_SAFE=1", "reads_a_closed_buffer_in_a_child pin hiding");
+    expect_passes_with_hits("", "reads_a_closed_buffer_in_a_child pin");
+    expect_passes_with_hits("RDMAV_FORK_SAFE=1", "reads_a_closed_buffer_in_a_child pin hiding");
 }
 
 TEST(a_child_can_read_a_closed_buffer_on_fork_safe_verbs, ANY_RDMA)
@@ -77,18 +77,18 @@ TEST(consecutive_chunks_never_pin_twice_their_bytes, HOST)
 
 TEST(a_hundred_thousand_ranges_leave_the_mappings_unsplit, HOST)
 {
-    assert_counter(passes(run_preloaded(PATIENT "safety churns_through_ranges")), "totals.misses", >=,
+    EXPECT_COUNTER(passes(run_preloaded(PATIENT "safety churns_through_ranges")), "totals.misses", >=,
                    100000);
 }
 
 TEST(every_entry_point_pairs_with_free, HOST)
 {
-    assert_passes_with_hits("", "pairs_every_entry_point_with_free");
+    expect_passes_with_hits("", "pairs_every_entry_point_with_free");
 }
 
 TEST_EACH(every_entry_point_pairs_with_free_under, HOST, allocators)
 {
-    assert_passes_with_hits(
+    expect_passes_with_hits(
         with_allocator(allocators[row]),
         text_of("pairs_every_entry_point_with_free %s", allocators[row].ahead ? "hidden_free" : ""));
 }

@@ -6,7 +6,7 @@
 
 TEST(slices_of_one_block_come_to_hit_and_never_reach_past_it, ANY_HOST)
 {
-    assert_counter(passes(run_preloaded(ROOMY "fewer widens local")), "totals.widened", >, 0);
+    EXPECT_COUNTER(passes(run_preloaded(ROOMY "fewer widens local")), "totals.widened", >, 0);
 }
 
 TEST(a_block_allocated_before_the_first_fabric_is_widened_too, HOST)
@@ -27,7 +27,7 @@ TEST(widening_can_be_turned_off, HOST)
 
 TEST(a_refused_wider_attempt_registers_exactly_what_was_asked, HOST)
 {
-    assert_counter(passes(run_preloaded("fewer falls_back_to_what_was_asked")), "totals.retries", >, 0);
+    EXPECT_COUNTER(passes(run_preloaded("fewer falls_back_to_what_was_asked")), "totals.retries", >, 0);
 }
 
 TEST(widening_stays_within_max_bytes, HOST)
@@ -61,7 +61,7 @@ TEST(remote_ranges_are_never_merged_by_default, HOST)
 
 TEST(a_merged_region_dies_with_any_of_its_pages, HOST)
 {
-    assert_counter(passes(run_preloaded("fewer drops_a_merged_region_with_any_part")), "totals.merged", >, 0);
+    EXPECT_COUNTER(passes(run_preloaded("fewer drops_a_merged_region_with_any_part")), "totals.merged", >, 0);
 }
 
 static const char *const entry_points[] = {
@@ -71,7 +71,7 @@ static const char *const entry_points[] = {
 
 TEST_EACH(an_allocating_loop_hits_from_its_fourth_turn_through, HOST, entry_points)
 {
-    assert_counter(passes(run_preloaded("parking loops %s 64K", entry_points[row])), "totals.unparked", >, 0);
+    EXPECT_COUNTER(passes(run_preloaded("parking loops %s 64K", entry_points[row])), "totals.unparked", >, 0);
     /* No block above FIMRC_MAX_BYTES is parked, and by default that is at most half of the memlock limit. */
     passes(run_preloaded("%s parking loops %s 40M", memlock_is_tight() ? "FIMRC_MAX_BYTES=64M" : "",
                          entry_points[row]));
@@ -122,5 +122,5 @@ TEST_EACH(eviction, HOST, policies)
 
 TEST(fimrc_backs_off_while_entries_die_unused_and_recovers, HOST)
 {
-    assert_counter(passes(run_preloaded("fewer backs_off_and_recovers")), "bypasses.backoff", >, 2000);
+    EXPECT_COUNTER(passes(run_preloaded("fewer backs_off_and_recovers")), "bypasses.backoff", >, 2000);
 }

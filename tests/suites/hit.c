@@ -13,15 +13,15 @@ TEST(a_hit_goes_ahead_while_another_thread_is_stopped_in_one, HOST)
 
 TEST(a_region_may_be_closed_on_another_thread, ANY_HOST)
 {
-    assert_counter(passes(run_preloaded("hit may_be_closed_on_another_thread")), "totals.hits", ==, 60);
+    EXPECT_COUNTER(passes(run_preloaded("hit may_be_closed_on_another_thread")), "totals.hits", ==, 60);
 }
 
 TEST(threads_that_close_each_others_regions_are_counted_exactly, HOST)
 {
     struct run run = passes(run_preloaded("hit is_shared_among_threads"));
 
-    assert_counter(run, "totals.requests", ==, 16000);
-    assert_counter(run, "totals.hits", >=, 15600);
+    EXPECT_COUNTER(run, "totals.requests", ==, 16000);
+    EXPECT_COUNTER(run, "totals.hits", >=, 15600);
 }
 
 TEST(a_forked_child_starts_with_an_empty_table, ANY_HOST)

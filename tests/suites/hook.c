@@ -7,29 +7,29 @@
 
 TEST(a_program_that_calls_through_a_handle_gets_hits_and_new_pages, ANY_HOST)
 {
-    ck_assert_str_eq(passes(run_preloaded("through_handle pin")).out, "real registrations: 10\n");
+    EXPECT_TEXT(passes(run_preloaded("through_handle pin")).out, "real registrations: 10\n");
 
     struct run run = passes(run_preloaded(HOOKED "through_handle pin"));
-    ck_assert_str_eq(run.out, "real registrations: 2\n");
-    assert_counter(run, "totals.hits", ==, 8);
-    assert_counter(run, "misses.unmapped", ==, 1);
+    EXPECT_TEXT(run.out, "real registrations: 2\n");
+    EXPECT_COUNTER(run, "totals.hits", ==, 8);
+    EXPECT_COUNTER(run, "misses.unmapped", ==, 1);
 }
 
 TEST(a_program_that_calls_through_a_handle_needs_no_userfaultfd, HOST)
 {
-    assert_counter(passes(run_preloaded(HOOKED "FIMRC_USERFAULTFD=no through_handle pin")), "totals.hits", ==,
+    EXPECT_COUNTER(passes(run_preloaded(HOOKED "FIMRC_USERFAULTFD=no through_handle pin")), "totals.hits", ==,
                    8);
 }
 
 TEST(a_deep_bound_library_gets_hits_and_new_pages, ANY_HOST)
 {
-    ck_assert_str_eq(passes(run_preloaded(DEEP "now")).out, "real registrations: 10\n");
+    EXPECT_TEXT(passes(run_preloaded(DEEP "now")).out, "real registrations: 10\n");
 
     struct run run = passes(run_preloaded(HOOKED DEEP "now"));
     if (!json_is_true(
             json_object_get(json_object_get(json_object_get(run.report, "layers"), "userfaultfd"), "active")))
         skip("userfaultfd is blocked here");
-    ck_assert_str_eq(run.out, "real registrations: 5\n");
+    EXPECT_TEXT(run.out, "real registrations: 5\n");
 }
 
 static const char *const bindings[] = {"now", "lazy", "global"};
@@ -38,20 +38,20 @@ TEST_EACH(a_deep_bound_library_is_not_cached_without_userfaultfd, ANY_HOST, bind
 {
     struct run run = passes(run_preloaded(HOOKED "FIMRC_USERFAULTFD=no " DEEP "%s", bindings[row]));
 
-    assert_counter(run, "bypasses.unwatched", ==, 10);
+    EXPECT_COUNTER(run, "bypasses.unwatched", ==, 10);
 }
 
-static void assert_wrapped_once(struct run run, int hits)
+static void expect_wrapped_once(struct run run, int hits)
 {
-    assert_counter(run, "totals.requests", ==, 10);
-    assert_counter(run, "totals.hits", ==, hits);
-    ck_assert_int_eq(json_array_size(json_object_get(run.report, "domains")), 1);
+    EXPECT_COUNTER(run, "totals.requests", ==, 10);
+    EXPECT_COUNTER(run, "totals.hits", ==, hits);
+    EXPECT_THAT(json_array_size(json_object_get(run.report, "domains")), ==, 1);
 }
 
 TEST(a_domain_reached_both_ways_is_wrapped_once, ANY_HOST)
 {
-    assert_wrapped_once(passes(run_preloaded(HOOKED "direct")), 9);
-    assert_wrapped_once(passes(run_preloaded(WITH_PATH "FI_HOOK='fimrc;fimrc' through_handle pin")), 8);
+    expect_wrapped_once(passes(run_preloaded(HOOKED "direct")), 9);
+    expect_wrapped_once(passes(run_preloaded(WITH_PATH "FI_HOOK='fimrc;fimrc' through_handle pin")), 8);
 }
 
 /* Under rxm the outer fabric comes through the hook and the inner one through the preload. */
@@ -59,21 +59,21 @@ static const char *const providers[] = {"tcp", "tcp;ofi_rxm", "shm"};
 
 TEST_EACH(a_call_through_a_handle_counts_once_on, ANY_HOST, providers)
 {
-    assert_wrapped_once(passes(run_preloaded(HOOKED "through_handle '%s'", providers[row])), 8);
+    expect_wrapped_once(passes(run_preloaded(HOOKED "through_handle '%s'", providers[row])), 8);
 }
 
 TEST(verbs_under_rxm_is_cached_through_a_handle, ANY_RDMA)
 {
-    assert_wrapped_once(
+    expect_wrapped_once(
         passes(run_preloaded(
             HOOKED "LD_PRELOAD=\"$LIBFIMRC:$PLUGINS/count_verbs.so\" through_handle 'verbs;ofi_rxm'")),
         8);
-    ck_assert_str_eq(read_file("verbs-registrations"), "2\n");
+    EXPECT_TEXT(read_file("verbs-registrations"), "2\n");
 }
 
 TEST(it_works_beside_another_hook_and_a_provider_filter, ANY_HOST)
 {
-    assert_wrapped_once(
+    expect_wrapped_once(
         passes(run_preloaded(WITH_PATH "FI_HOOK='noop;fimrc' FI_PROVIDER=shm through_handle shm")), 8);
 }
 
@@ -83,8 +83,8 @@ TEST(without_the_library_or_when_that_is_off_it_does_nothing, ANY_HOST)
                          passes(run_preloaded(HOOKED "FIMRC_MODE=off through_handle pin"))};
 
     for (int i = 0; i < 2; i++) {
-        ck_assert_str_eq(runs[i].out, "real registrations: 10\n");
-        ck_assert_str_eq(runs[i].err, "");
+        EXPECT_TEXT(runs[i].out, "real registrations: 10\n");
+        EXPECT_TEXT(runs[i].err, "");
     }
 }
 
@@ -106,8 +106,8 @@ static struct run launch(int row, const char *settings, const char *command)
 
 TEST_EACH(it_is_switched_on_by, ANY_HOST, launchers)
 {
-    assert_contains(launch(row, "", "through_handle shm").err, "hits        8");
-    assert_contains(launch(row, "FI_PROVIDER_PATH=\"$FI_PROVIDER_PATH\"", "through_handle pin").err,
+    EXPECT_CONTAINS(launch(row, "", "through_handle shm").err, "hits        8");
+    EXPECT_CONTAINS(launch(row, "FI_PROVIDER_PATH=\"$FI_PROVIDER_PATH\"", "through_handle pin").err,
                     "hits        8");
 }
 
@@ -117,7 +117,7 @@ TEST_EACH(a_provider_on_the_default_search_is_not_hidden_by, ANY_HOST, launchers
 {
     passes(run_shell("mkdir found && cp \"$FI_PROVIDER_PATH/libpin-fi.so\" found/libusnic-fi.so"));
     struct run run = launch(row, "LD_LIBRARY_PATH=\"$SCRATCH/found:$LD_LIBRARY_PATH\"", "through_handle pin");
-    ck_assert_str_eq(run.out, "real registrations: 2\n");
+    EXPECT_TEXT(run.out, "real registrations: 2\n");
 }
 
 TEST_EACH(the_users_own_settings_are_kept_by, HOST, launchers)
@@ -133,9 +133,9 @@ TEST_EACH(the_users_own_settings_are_kept_by, HOST, launchers)
     };
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        ck_assert_str_eq(launch(row, text_of("-u LD_LIBRARY_PATH %s", cases[i][0]),
-                                "sh -c 'echo \"$FI_HOOK | ${FI_PROVIDER_PATH-unset} | $LD_LIBRARY_PATH\" | "
-                                "sed \"s,/[^:]*/fimrc-hook,HOOK,\"'")
-                             .out,
-                         text_of("%s\n", cases[i][1]));
+        EXPECT_TEXT(launch(row, text_of("-u LD_LIBRARY_PATH %s", cases[i][0]),
+                           "sh -c 'echo \"$FI_HOOK | ${FI_PROVIDER_PATH-unset} | $LD_LIBRARY_PATH\" | "
+                           "sed \"s,/[^:]*/fimrc-hook,HOOK,\"'")
+                        .out,
+                    text_of("%s\n", cases[i][1]));
 }

@@ -11,28 +11,28 @@ TEST_EACH(a_hundred_requests_make_one_registration_and_free_unpins_it, ANY_RDMA,
 {
     struct run run = passes(run_preloaded(CACHED "ibverbs repeat %s", forms[row]));
 
-    ck_assert_str_eq(run.out, "1\n");
-    assert_counter(run, "totals.requests", ==, 100);
-    assert_counter(run, "totals.hits", ==, 99);
-    assert_counter(run, "totals.invalidations", ==, 1);
-    assert_contains(json_dumps(json_object_get(run.report, "domains"), 0), "libibverbs");
+    EXPECT_TEXT(run.out, "1\n");
+    EXPECT_COUNTER(run, "totals.requests", ==, 100);
+    EXPECT_COUNTER(run, "totals.hits", ==, 99);
+    EXPECT_COUNTER(run, "totals.invalidations", ==, 1);
+    EXPECT_CONTAINS(json_dumps(json_object_get(run.report, "domains"), 0), "libibverbs");
 }
 
 TEST(without_the_option_nothing_is_cached_or_said, RDMA)
 {
     struct run run = passes(run_preloaded(COUNTED "FIMRC_LOG=debug ibverbs repeat"));
 
-    ck_assert_str_eq(run.out, "100\n");
-    ck_assert_str_eq(run.err, "");
-    ck_assert_ptr_null(run.report);
+    EXPECT_TEXT(run.out, "100\n");
+    EXPECT_TEXT(run.err, "");
+    EXPECT(run.report == NULL);
 }
 
 TEST(observing_changes_no_call_and_counts_the_hits, RDMA)
 {
     struct run run = passes(run_preloaded(CACHED "FIMRC_MODE=observe ibverbs repeat"));
 
-    ck_assert_str_eq(run.out, "100\n");
-    assert_counter(run, "totals.hits", ==, 99);
+    EXPECT_TEXT(run.out, "100\n");
+    EXPECT_COUNTER(run, "totals.hits", ==, 99);
 }
 
 static const char *const promises[] = {
@@ -56,29 +56,28 @@ TEST_EACH(when_cached, RDMA, promises)
 
 TEST(a_key_outlives_its_deregistration_unless_fimrc_remote_forbids_it, RDMA)
 {
-    ck_assert_str_eq(passes(run_preloaded(CACHED "ibverbs late_write")).out, "lands\n");
-    ck_assert_str_eq(passes(run_preloaded(CACHED "FIMRC_REMOTE=read ibverbs late_write")).out,
-                     "is refused\n");
+    EXPECT_TEXT(passes(run_preloaded(CACHED "ibverbs late_write")).out, "lands\n");
+    EXPECT_TEXT(passes(run_preloaded(CACHED "FIMRC_REMOTE=read ibverbs late_write")).out, "is refused\n");
 }
 
 TEST(on_demand_paging_and_bad_requests_get_the_devices_own_answers, RDMA)
 {
     struct run run = passes(run_preloaded(CACHED "ibverbs odd_requests"));
 
-    ck_assert_str_eq(run.out, passes(run_plain("ibverbs odd_requests")).out);
-    assert_counter(run, "totals.requests", ==, 12);
-    assert_counter(run, "totals.bypasses", ==, 12);
+    EXPECT_TEXT(run.out, passes(run_plain("ibverbs odd_requests")).out);
+    EXPECT_COUNTER(run, "totals.requests", ==, 12);
+    EXPECT_COUNTER(run, "totals.bypasses", ==, 12);
 }
 
 TEST(a_providers_call_is_not_cached_twice, ANY_RDMA)
 {
     struct run run = passes(run_preloaded(CACHED "ibverbs beside_libfabric"));
 
-    ck_assert_str_eq(run.out, "1 1\n");
-    assert_counter(run, "totals.requests", ==, 20);
+    EXPECT_TEXT(run.out, "1 1\n");
+    EXPECT_COUNTER(run, "totals.requests", ==, 20);
     run = passes(
         run_preloaded(CACHED "FIMRC_PROVIDERS=^verbs FI_MR_CACHE_MAX_COUNT=0 ibverbs beside_libfabric"));
-    ck_assert_str_eq(run.out, "10 1\n");
+    EXPECT_TEXT(run.out, "10 1\n");
 }
 
 /* Server and client each leave a report, which shows that their calls came through fimrc. */
@@ -101,10 +100,10 @@ TEST_EACH(passes_its_own_checks, RDMA, packaged)
                   "kill -0 $! || exit; sleep 0.1; done; side client 127.0.0.1 && wait $!",
                   packaged[row].port, packaged[row].name, packaged[row].arguments));
 
-    assert_contains(run.out, packaged[row].success);
-    ck_assert_msg(!strstr(run.out, "invalid data"), "%s", run.out);
-    ck_assert_int_gt(counter(json_load_file("server.json", 0, NULL), "totals.misses"), 0);
-    ck_assert_int_gt(counter(json_load_file("client.json", 0, NULL), "totals.misses"), 0);
+    EXPECT_CONTAINS(run.out, packaged[row].success);
+    EXPECT_MSG(!strstr(run.out, "invalid data"), "%s", run.out);
+    EXPECT_THAT(counter(json_load_file("server.json", 0, NULL), "totals.misses"), >, 0);
+    EXPECT_THAT(counter(json_load_file("client.json", 0, NULL), "totals.misses"), >, 0);
 }
 
 static const struct {
@@ -129,11 +128,11 @@ TEST_EACH(no_way_of_replacing_pages_sends_old_bytes_or_leaves_them_pinned, RDMA,
     note("%d ways", right);
     run.out = ""; /* a failure shows the faults alone */
     passes(run);
-    ck_assert_int_ge(right, layers[row].fewest);
+    EXPECT_THAT(right, >=, layers[row].fewest);
 }
 
 TEST(a_cache_that_watched_nothing_would_send_old_bytes, RDMA)
 {
-    ck_assert_str_eq(passes(run_plain("STALE_NAIVE=1 STALE_ALLOW=uncached stale ibverbs munmap_whole")).out,
-                     "munmap_whole STALE: the transfer carried the old bytes\n");
+    EXPECT_TEXT(passes(run_plain("STALE_NAIVE=1 STALE_ALLOW=uncached stale ibverbs munmap_whole")).out,
+                "munmap_whole STALE: the transfer carried the old bytes\n");
 }

@@ -35,7 +35,7 @@ TEST_EACH(an_installed_fimrc_shows_hits_to_a_user_who_is_not_root, HOST, ways)
     run_slowly(ways[row].script);
     passes(run_shell("test -f root/usr/include/fimrc.h && ls root/usr/share/man/man3/fimrc.3* && find root "
                      "-name fimrc.pc | grep pkgconfig"));
-    assert_contains(
+    EXPECT_CONTAINS(
         passes(run_shell("rm -r source; FI_PROVIDER_PATH= root/usr/bin/fimrc run through_handle shm")).err,
         "hits        8");
     /* The test's own folder may be closed to other users. */
@@ -44,7 +44,7 @@ TEST_EACH(an_installed_fimrc_shows_hits_to_a_user_who_is_not_root, HOST, ways)
         "$home; "
         "chmod a+rx $home $home/workload; cd $home; PROVIDER=tcp %s root/usr/bin/fimrc run ./workload cycle",
         geteuid() ? "" : "setpriv --reuid=65534 --regid=65534 --clear-groups"));
-    assert_contains(run.err, "hits        9");
+    EXPECT_CONTAINS(run.err, "hits        9");
 }
 
 /* These two install the build under test. The copy keeps its times, so nothing is compiled again. */
@@ -59,10 +59,10 @@ TEST(uninstall_removes_all_that_install_made, HOST)
                   "grep -h fimrc_folder=./ 'a stage/opt/x/share/fimrc/preload.env'; "
                   "make_it uninstall DESTDIR=\"$PWD/a stage\" PREFIX=/opt/x; find 'a stage' -type f -o -name "
                   "'*fimrc*' >&2");
-    assert_contains(run.out, "a stage/opt/x/share/man/man1/fimrc.1\n");
-    assert_contains(run.out, "a stage/opt/x/share/doc/fimrc/docs/options.md\n");
-    assert_contains(run.out, "fimrc_folder='/opt/x/lib'\n");
-    ck_assert_str_eq(run.err, "");
+    EXPECT_CONTAINS(run.out, "a stage/opt/x/share/man/man1/fimrc.1\n");
+    EXPECT_CONTAINS(run.out, "a stage/opt/x/share/doc/fimrc/docs/options.md\n");
+    EXPECT_CONTAINS(run.out, "fimrc_folder='/opt/x/lib'\n");
+    EXPECT_TEXT(run.err, "");
 }
 
 TEST(the_installed_preload_env_works_from_anywhere_even_in_sh, HOST)
@@ -70,7 +70,7 @@ TEST(the_installed_preload_env_works_from_anywhere_even_in_sh, HOST)
     struct run run =
         run_slowly(MAKE_COPY "make_it install PREFIX=\"$PWD/R&D tools\"; rm -r copy; "
                              "sh -c '. \"./R&D tools/share/fimrc/preload.env\"; workload cycle'");
-    assert_contains(run.err, "hits        9");
+    EXPECT_CONTAINS(run.err, "hits        9");
 }
 
 TEST(the_installed_example_builds_with_pkg_config, HOST)
@@ -80,7 +80,7 @@ TEST(the_installed_example_builds_with_pkg_config, HOST)
                   "export PKG_CONFIG_PATH=$top/lib/pkgconfig; cp \"$top/share/doc/fimrc/examples/pool.c\" .; "
                   "eval \"cc pool.c $(pkg-config --cflags --libs 'fimrc >= 0.1' libfabric)\"; "
                   "\"$top/bin/fimrc\" run ./a.out");
-    ck_assert_str_eq(run.out, "96 hits\n");
+    EXPECT_TEXT(run.out, "96 hits\n");
 }
 
 TEST(the_manual_formats_cleanly_and_lists_every_option, HOST)
@@ -90,5 +90,5 @@ TEST(the_manual_formats_cleanly_and_lists_every_option, HOST)
         "cat $BUILD/man/fimrc.[137] | groff -ww -man -Tascii -P-cbou >manual && ! grep @VERSION manual && "
         "for name in $(fimrc options | grep -o '^FIMRC[A-Z_]*'); do grep -q \"$name (default\" manual || "
         "exit; done"));
-    ck_assert_str_eq(run.err, "");
+    EXPECT_TEXT(run.err, "");
 }

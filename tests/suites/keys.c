@@ -17,7 +17,7 @@ TEST(an_old_key_fails_soon_after_the_buffer_is_released, EVERYWHERE)
 
 TEST(an_old_key_fails_after_the_idle_timeout, EVERYWHERE)
 {
-    assert_counter(try_keys("FIMRC_IDLE_TIMEOUT=300ms", "dies_when_left_idle", ""), "totals.expirations", ==,
+    EXPECT_COUNTER(try_keys("FIMRC_IDLE_TIMEOUT=300ms", "dies_when_left_idle", ""), "totals.expirations", ==,
                    1);
 }
 
@@ -45,5 +45,5 @@ TEST(a_late_write_never_lands_in_a_reused_block_even_on_a_crowded_core, EVERYWHE
 {
     struct run run = try_keys("", "never_reaches_a_reused_block", place & ANY_RDMA ? "12" : "90");
 
-    assert_counter(run, "totals.writable_keys_kept", >, 0);
+    EXPECT_COUNTER(run, "totals.writable_keys_kept", >, 0);
 }

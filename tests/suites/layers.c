@@ -36,15 +36,15 @@ TEST(a_new_mapping_proves_that_the_old_pages_are_gone, HOST)
 
 TEST(a_miss_whose_pages_change_meanwhile_is_not_cached, HOST)
 {
-    assert_counter(passes_either_way("", "unmaps_in_the_middle_of_a_miss"), "bypasses.changing", ==, 1);
+    EXPECT_COUNTER(passes_either_way("", "unmaps_in_the_middle_of_a_miss"), "bypasses.changing", ==, 1);
 }
 
 TEST(the_report_names_all_four_layers_as_at_work, HOST)
 {
     struct run run = passes(run_preloaded("safety caches watched"));
 
-    assert_layer(run, "mapping_kinds", true, "");
-    assert_layer(run, "allocator", true, "glibc");
-    assert_layer(run, "mapping_calls", true, "");
-    assert_layer(run, "userfaultfd", true, "");
+    expect_layer(run, "mapping_kinds", true, "");
+    expect_layer(run, "allocator", true, "glibc");
+    expect_layer(run, "mapping_calls", true, "");
+    expect_layer(run, "userfaultfd", true, "");
 }

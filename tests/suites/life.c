@@ -45,7 +45,7 @@ TEST_EACH(the_process_ends_and_reports_when_main_calls_pthread_exit, HOST, endin
 {
     struct run run = passes_either_way("", text_of("ends_its_main_thread %s", endings[row].arguments));
 
-    assert_counter(run, "totals.hits", >, 0);
+    EXPECT_COUNTER(run, "totals.hits", >, 0);
 }
 
 TEST(the_watcher_outlasts_the_main_thread, HOST)
@@ -70,12 +70,12 @@ static const struct {
 
 TEST_EACH(memory_can_be_released_once_libfabric_is_unloaded, ANY_HOST, unloadings)
 {
-    assert_counter(passes(run_preloaded("%s", unloadings[row].command)), "totals.hits", ==, 4);
+    EXPECT_COUNTER(passes(run_preloaded("%s", unloadings[row].command)), "totals.hits", ==, 4);
 }
 
 TEST(a_late_destructor_can_release_and_register, ANY_HOST)
 {
-    assert_contains(passes(run_preloaded("unload leaves_it_to_a_destructor pin")).out, "released");
+    EXPECT_CONTAINS(passes(run_preloaded("unload leaves_it_to_a_destructor pin")).out, "released");
 }
 
 static const char *const stack_settings[] = {"FIMRC_USERFAULTFD=try", "FIMRC_USERFAULTFD=no",
@@ -89,11 +89,11 @@ TEST_EACH(hooks_and_misses_use_under_2_KiB_of_stack, HOST, stack_settings)
     char *preloaded =
         passes(run_preloaded("LD_BIND_NOW=1 %s safety measures_its_stack", stack_settings[row])).out;
 
-    assert_contains(preloaded, "eviction");
+    EXPECT_CONTAINS(preloaded, "eviction");
     while (*preloaded) {
         const char *step = strsep(&preloaded, " ");
         strsep(&plain, " ");
         long extra = strtol(strsep(&preloaded, "\n"), NULL, 10) - strtol(strsep(&plain, "\n"), NULL, 10);
-        ck_assert_msg(extra < STACK_PROMISE, "%s takes %ld more bytes of stack", step, extra);
+        EXPECT_MSG(extra < STACK_PROMISE, "%s takes %ld more bytes of stack", step, extra);
     }
 }

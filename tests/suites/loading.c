@@ -20,14 +20,14 @@ TEST_EACH(no_output_thread_descriptor_or_handler_appears_in, HOST, bystanders)
     need(text_of("%.*s", (int)strcspn(command, " "), command));
     struct run plain = passes(run_plain("LD_PRELOAD=\"$PLUGINS/census.so\" %s", command));
     const char *expected = read_file("census");
-    ck_assert(expected && !unlink("census"));
+    EXPECT(expected && !unlink("census"));
 
     struct run preloaded = passes(run_preloaded(
         "LD_PRELOAD=\"$LIBFIMRC:$PLUGINS/census.so\" FIMRC_LOG=debug FIMRC_MAX_BYTES=wrong %s", command));
-    ck_assert_str_eq(read_file("census"), expected);
-    ck_assert(!strcmp(preloaded.out, plain.out));
-    ck_assert_str_eq(preloaded.err, plain.err);
-    ck_assert_ptr_null(preloaded.report);
+    EXPECT_TEXT(read_file("census"), expected);
+    EXPECT(!strcmp(preloaded.out, plain.out));
+    EXPECT_TEXT(preloaded.err, plain.err);
+    EXPECT(preloaded.report == NULL);
 }
 
 TEST(the_library_needs_libc_alone, HOST)
@@ -35,7 +35,7 @@ TEST(the_library_needs_libc_alone, HOST)
     struct run run =
         passes(run_shell("readelf -d \"$LIBFIMRC\" | awk '/NEEDED/ && !/ld-linux/ {print $NF}'"));
 
-    ck_assert_str_eq(run.out, "[libc.so.6]\n");
+    EXPECT_TEXT(run.out, "[libc.so.6]\n");
 }
 
 /* A hook is a name that libc, libstdc++, libfabric or libibverbs defines; jemalloc's are its own. */
@@ -50,14 +50,14 @@ TEST(the_library_exports_only_hooks_and_its_api, HOST)
                   "comm -13 theirs ours | grep -vE "
                   "'^(fimrc_.*|free_sized|free_aligned_sized|s?dallocx|[rx]allocx)$'; true"));
 
-    ck_assert_str_eq(run.out, "");
+    EXPECT_TEXT(run.out, "");
 }
 
 TEST(fi_fabric_is_exported_for_the_current_abi_alone, HOST)
 {
     struct run run = passes(run_shell("nm -D --defined-only \"$LIBFIMRC\" | grep -o ' fi_fabric.*'"));
 
-    ck_assert_str_eq(run.out, " fi_fabric@@FABRIC_1.1\n");
+    EXPECT_TEXT(run.out, " fi_fabric@@FABRIC_1.1\n");
 }
 
 static const struct {
@@ -70,8 +70,8 @@ static const struct {
 
 TEST_EACH(a_program_gets_hits_when_it_links_libfabric, ANY_HOST, linkages)
 {
-    ck_assert_str_eq(passes(run_plain("%s", linkages[row].command)).out, "real registrations: 10\n");
+    EXPECT_TEXT(passes(run_plain("%s", linkages[row].command)).out, "real registrations: 10\n");
     struct run run = passes(run_preloaded("%s", linkages[row].command));
-    ck_assert_str_eq(run.out, "real registrations: 1\n");
-    assert_counter(run, "totals.hits", ==, 9);
+    EXPECT_TEXT(run.out, "real registrations: 1\n");
+    EXPECT_COUNTER(run, "totals.hits", ==, 9);
 }

@@ -13,7 +13,7 @@ static json_t *fixture(void)
 static json_t *merged(const char *paths)
 {
     json_t *report = json_loads(passes(run_plain("fimrc report --json %s", paths)).out, 0, NULL);
-    ck_assert_ptr_nonnull(report);
+    EXPECT(report != NULL);
     return report;
 }
 
@@ -26,7 +26,7 @@ static void save_ranks(const char *folder, int count, int slow_rank)
         json_object_set_new(report, "rank", json_integer(rank));
         json_object_update_new(totals, json_pack("{sisisisi}", "requests", 1000, "hits", hits, "misses",
                                                  1000 - hits, "bypasses", 0));
-        ck_assert_int_eq(json_dump_file(report, text_of("%s/%d.json", folder, rank), JSON_COMPACT), 0);
+        EXPECT_THAT(json_dump_file(report, text_of("%s/%d.json", folder, rank), JSON_COMPACT), ==, 0);
     }
 }
 
@@ -41,24 +41,24 @@ TEST(a_saved_format_1_report_reads_as_it_did, HOST)
     {
         json_t *again = json_object_get(read, key);
         json_object_foreach(part, name, value)
-            ck_assert_msg(json_equal(value, json_object_get(again, name)), "%s.%s", key, name);
-        ck_assert_msg(json_is_object(part) || json_equal(part, again), "%s", key);
+            EXPECT_MSG(json_equal(value, json_object_get(again, name)), "%s.%s", key, name);
+        EXPECT_MSG(json_is_object(part) || json_equal(part, again), "%s", key);
     }
-    assert_contains(passes(run_plain("fimrc report " FIXTURE)).out, "set FIMRC_MAX_BYTES=");
+    EXPECT_CONTAINS(passes(run_plain("fimrc report " FIXTURE)).out, "set FIMRC_MAX_BYTES=");
 }
 
 TEST(ranks_are_summed_and_the_odd_one_is_named, HOST)
 {
     save_ranks("job", 7, 4);
     json_t *report = merged("job"), *outliers = json_object_get(report, "outliers");
-    ck_assert_int_eq(counter(report, "processes"), 7);
-    ck_assert_int_eq(counter(report, "totals.hits"), 5400 + 5 + 100);
-    ck_assert_int_eq(counter(report, "misses.evicted"), 7 * counter(fixture(), "misses.evicted"));
-    ck_assert_int_eq(counter(report, "totals.peak_idle_bytes"), counter(fixture(), "totals.peak_idle_bytes"));
-    ck_assert_int_eq(counter(json_object_get(report, "spread"), "real_registrations.most"), 900);
-    ck_assert_int_eq(json_array_size(outliers), 1);
-    ck_assert_int_eq(counter(json_array_get(outliers, 0), "rank"), 4);
-    assert_contains(passes(run_plain("fimrc report job")).out,
+    EXPECT_THAT(counter(report, "processes"), ==, 7);
+    EXPECT_THAT(counter(report, "totals.hits"), ==, 5400 + 5 + 100);
+    EXPECT_THAT(counter(report, "misses.evicted"), ==, 7 * counter(fixture(), "misses.evicted"));
+    EXPECT_THAT(counter(report, "totals.peak_idle_bytes"), ==, counter(fixture(), "totals.peak_idle_bytes"));
+    EXPECT_THAT(counter(json_object_get(report, "spread"), "real_registrations.most"), ==, 900);
+    EXPECT_THAT(json_array_size(outliers), ==, 1);
+    EXPECT_THAT(counter(json_array_get(outliers, 0), "rank"), ==, 4);
+    EXPECT_CONTAINS(passes(run_plain("fimrc report job")).out,
                     ": hit rate 10% against a median of 90% (4.json)");
 }
 
@@ -66,13 +66,13 @@ TEST(no_process_counts_twice, HOST)
 {
     save_ranks("job", 3, -1);
     passes(run_plain("fimrc report --json -o job/all.json job"));
-    ck_assert_int_eq(counter(merged("job job/1.json ./job/"), "totals.requests"), 3000);
+    EXPECT_THAT(counter(merged("job job/1.json ./job/"), "totals.requests"), ==, 3000);
 }
 
 TEST(settings_that_differ_between_ranks_are_marked, HOST)
 {
     passes(run_shell("sed 's/\"FIMRC_WIDEN\": \"yes\"/\"FIMRC_WIDEN\": \"no\"/' " FIXTURE " >other.json"));
-    assert_contains(passes(run_plain("fimrc report other.json " FIXTURE)).out, "FIMRC_WIDEN=no (varies)");
+    EXPECT_CONTAINS(passes(run_plain("fimrc report other.json " FIXTURE)).out, "FIMRC_WIDEN=no (varies)");
 }
 
 static const struct {
@@ -96,9 +96,9 @@ static const struct {
 TEST_EACH(a_bad_file_is_named_with_the_cause_and_the_rest_are_merged, HOST, faults)
 {
     struct run run = run_shell("cp " FIXTURE " good.json; %s; fimrc report --json .", faults[row].maker);
-    ck_assert_int_eq(run.status, 1);
-    assert_contains(run.err, text_of("./bad.json %s", faults[row].cause));
-    ck_assert_int_eq(counter(json_loads(run.out, 0, NULL), "processes"), 1);
+    EXPECT_THAT(run.status, ==, 1);
+    EXPECT_CONTAINS(run.err, text_of("./bad.json %s", faults[row].cause));
+    EXPECT_THAT(counter(json_loads(run.out, 0, NULL), "processes"), ==, 1);
 }
 
 TEST(a_programs_name_stays_text_everywhere, HOST)
@@ -106,19 +106,18 @@ TEST(a_programs_name_stays_text_everywhere, HOST)
     const char *start = "NAME=$'<img src=x>\\e[2J\"\\n\\xff%s'; ln -sf $(command -v workload) \"$NAME\"";
     struct run run = passes(
         run_shell("%s; fimrc run \"./$NAME\" cycle && fimrc run --stats %%e.json \"./$NAME\" cycle", start));
-    assert_contains(run.err, "fimrc: <img src=x>\\x1b[2J\"\\x0a\\xff%s, pid");
-    ck_assert_str_eq(json_string_value(json_object_get(merged("."), "program")),
-                     "<img src=x>\033[2J\"\n\ufffd%s");
-    assert_contains(passes(run_plain("fimrc report .")).out, "<img src=x>\\x1b[2J\"\\x0a");
+    EXPECT_CONTAINS(run.err, "fimrc: <img src=x>\\x1b[2J\"\\x0a\\xff%s, pid");
+    EXPECT_TEXT(json_string_value(json_object_get(merged("."), "program")), "<img src=x>\033[2J\"\n\ufffd%s");
+    EXPECT_CONTAINS(passes(run_plain("fimrc report .")).out, "<img src=x>\\x1b[2J\"\\x0a");
     const char *page = passes(run_plain("fimrc report --html .")).out;
-    assert_contains(page, "&#60;img src=x&#62;");
-    ck_assert(!strstr(page, "<img") && !strstr(page, "<script") && !strstr(page, "://"));
+    EXPECT_CONTAINS(page, "&#60;img src=x&#62;");
+    EXPECT(!strstr(page, "<img") && !strstr(page, "<script") && !strstr(page, "://"));
 }
 
 TEST(ten_thousand_reports_merge_in_little_memory, HOST)
 {
     save_ranks("job", 10000, 7777);
     struct run run = passes(run_shell("ulimit -v 65536; fimrc report job"));
-    assert_contains(run.out, "requests   10000000\n");
-    assert_contains(run.out, "outliers   rank 7777 on");
+    EXPECT_CONTAINS(run.out, "requests   10000000\n");
+    EXPECT_CONTAINS(run.out, "outliers   rank 7777 on");
 }

@@ -34,7 +34,7 @@ static const char *launcher(void)
     }
     need(text_of("%s/bin/mpiexec.hydra", getenv("LIBFABRIC2")));
     const char *library = text_of("%s/lib/libmpi.so.12", getenv("LIBFABRIC2"));
-    ck_assert(!access("libmpich.so.12", F_OK) || !symlink(library, "libmpich.so.12"));
+    EXPECT(!access("libmpich.so.12", F_OK) || !symlink(library, "libmpich.so.12"));
     return text_of("LD_LIBRARY_PATH=\"$LD_LIBRARY_PATH:$SCRATCH\" %s", mpich);
 }
 
@@ -46,10 +46,10 @@ static struct job launch(bool with_fimrc, const char *settings, const char *prog
                                        settings, with_fimrc ? "$LIBFIMRC:" : "", program, arguments))};
     char *counts = read_file("verbs-registrations");
 
-    ck_assert_msg(counts, "no registration was counted");
+    EXPECT_MSG(counts, "no registration was counted");
     for (int rank = 0; rank < 2; rank++) {
         long count = strtol(counts, &counts, 10);
-        ck_assert_int_gt(count, 0);
+        EXPECT_THAT(count, >, 0);
         job.registrations += count;
     }
     return job;
@@ -61,8 +61,8 @@ static long netpipe(bool with_fimrc)
                             NETPIPE_ARGUMENTS);
     const char *output = text_of("%s%s", job.run.out, job.run.err);
 
-    assert_contains(output, "Integrity check passed");
-    ck_assert_msg(!strstr(output, "failed"), "%s", output);
+    EXPECT_CONTAINS(output, "Integrity check passed");
+    EXPECT_MSG(!strstr(output, "failed"), "%s", output);
     return job.registrations;
 }
 
@@ -71,15 +71,15 @@ TEST(netpipe_keeps_its_data_intact_with_a_tenth_of_the_registrations, ANY_RDMA)
     long without = netpipe(false), with = netpipe(true);
 
     note("%ld real registrations without fimrc, %ld with", without, with);
-    ck_assert_int_gt(without, 1000);
-    ck_assert_int_le(with * 10, without);
+    EXPECT_THAT(without, >, 1000);
+    EXPECT_THAT(with * 10, <=, without);
 }
 
 static long count_of(const struct job *job, const char *pattern)
 {
     const char *line = strstr(job->run.out, text_of("%s ", pattern));
 
-    ck_assert_msg(line, "no %s in:\n%s", pattern, job->run.out);
+    EXPECT_MSG(line, "no %s in:\n%s", pattern, job->run.out);
     return strtol(line + strlen(pattern), NULL, 10);
 }
 
@@ -99,8 +99,8 @@ TEST(with_every_setting_left_alone_fimrc_does_as_well_as_libfabrics_own_cache, A
         note("%s: %ld without fimrc, %ld with", patterns[i], count_of(&without, patterns[i]),
              count_of(&with, patterns[i]));
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
-        ck_assert_int_le(count_of(&with, patterns[i]), count_of(&without, patterns[i]) + 8);
-    ck_assert_int_le(count_of(&with, "huge_malloc") * 10, count_of(&without, "huge_malloc"));
+        EXPECT_THAT(count_of(&with, patterns[i]), <=, count_of(&without, patterns[i]) + 8);
+    EXPECT_THAT(count_of(&with, "huge_malloc") * 10, <=, count_of(&without, "huge_malloc"));
 }
 
 TEST(the_merged_report_agrees_with_the_count_at_libibverbs, ANY_RDMA)
@@ -112,6 +112,6 @@ TEST(the_merged_report_agrees_with_the_count_at_libibverbs, ANY_RDMA)
     long long misses = counter(merged, "totals.misses"), bypasses = counter(merged, "totals.bypasses");
 
     note("%lld misses and %lld bypasses; %ld real registrations", misses, bypasses, job.registrations);
-    ck_assert_int_gt(counter(merged, "totals.hits"), 0);
-    ck_assert_int_eq(misses + bypasses, job.registrations);
+    EXPECT_THAT(counter(merged, "totals.hits"), >, 0);
+    EXPECT_THAT(misses + bypasses, ==, job.registrations);
 }

@@ -9,7 +9,7 @@
 #define NO_WATCHER "FIMRC_USERFAULTFD=no "
 #define ONE_REPORT PATIENT "STALE_ALLOW=unwatched,uncached "
 
-static void assert_never_stale(const char *settings, const char *program, const char *allowed)
+static void expect_never_stale(const char *settings, const char *program, const char *allowed)
 {
     passes(run_preloaded(STALE_SETTINGS "STALE_SETTLE=1 %s STALE_ALLOW=%s %s pin " SOME_WAYS, settings,
                          allowed, program));
@@ -21,18 +21,18 @@ TEST_EACH(nothing_is_stale_under, HOST, allocators)
                *hidden = allocators[row].ahead ? "hidden_free" : "";
     struct run run = passes(run_preloaded(ONE_REPORT "%s stale pin control", settings));
 
-    assert_layer(run, "allocator", !allocators[row].ahead, text_of("%.8s", allocators[row].name));
-    assert_never_stale(text_of(NO_WATCHER "%s", settings), "stale",
+    expect_layer(run, "allocator", !allocators[row].ahead, text_of("%.8s", allocators[row].name));
+    expect_never_stale(text_of(NO_WATCHER "%s", settings), "stale",
                        text_of("other_heap,unwatched,%s", hidden));
-    assert_never_stale(settings, "stale", text_of("other_heap,%s", hidden));
+    expect_never_stale(settings, "stale", text_of("other_heap,%s", hidden));
 }
 
 TEST(nothing_is_stale_with_jemalloc_linked_into_the_program, HOST)
 {
     need("stale-jemalloc");
-    assert_never_stale(NO_WATCHER "MALLOC_CONF=dirty_decay_ms:0", "stale-jemalloc",
+    expect_never_stale(NO_WATCHER "MALLOC_CONF=dirty_decay_ms:0", "stale-jemalloc",
                        "other_heap,hidden_free,unwatched");
-    assert_never_stale("MALLOC_CONF=dirty_decay_ms:0", "stale-jemalloc", "other_heap,hidden_free");
+    expect_never_stale("MALLOC_CONF=dirty_decay_ms:0", "stale-jemalloc", "other_heap,hidden_free");
 }
 
 /* Each keeps some call from reaching fimrc. */
@@ -51,10 +51,10 @@ TEST_EACH(only_userfaultfd_allows_caching_under, HOST, blinders)
     const char *settings = blinders[row].settings, *program = blinders[row].program;
     struct run run = passes(run_preloaded(ONE_REPORT NO_WATCHER "%s %s pin control", settings, program));
 
-    assert_layer(run, blinders[row].layer, false, " ");
-    assert_counter(run, "bypasses.unwatched", ==, counter(run.report, "totals.requests"));
-    assert_never_stale(text_of(NO_WATCHER "%s", settings), program, "unwatched,uncached");
-    assert_never_stale(settings, program, "hidden_free");
+    expect_layer(run, blinders[row].layer, false, " ");
+    EXPECT_COUNTER(run, "bypasses.unwatched", ==, counter(run.report, "totals.requests"));
+    expect_never_stale(text_of(NO_WATCHER "%s", settings), program, "unwatched,uncached");
+    expect_never_stale(settings, program, "hidden_free");
 }
 
 TEST(a_forwarding_preload_behind_sees_its_calls, HOST)
@@ -80,7 +80,7 @@ TEST_EACH(every_form_of_delete_is_safe_under, HOST, allocators)
         passes(run_preloaded(PATIENT NO_WATCHER "FIMRC_FREE=drop %s operators delete_registered_blocks %s",
                              with_allocator(allocators[row]), allocators[row].ahead ? "hidden_free" : ""));
 
-    assert_counter(run, "totals.hits", >, 0);
+    EXPECT_COUNTER(run, "totals.hits", >, 0);
 }
 
 static const char *const orders[] = {"before", "after"};

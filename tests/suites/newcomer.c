@@ -6,19 +6,19 @@ TEST(the_demo_shows_real_registrations_time_and_the_report, HOST)
     passes(run_plain("demo pin 1"));
     struct run run = passes(run_plain("\"$ROOT/scripts/demo\" \"$BUILD\" 300"));
 
-    assert_contains(run.out, "real registrations    300\n");
-    assert_contains(run.out, "real registrations    3\n");
-    assert_contains(run.out, " ms\n");
-    assert_contains(run.out, "297");
+    EXPECT_CONTAINS(run.out, "real registrations    300\n");
+    EXPECT_CONTAINS(run.out, "real registrations    3\n");
+    EXPECT_CONTAINS(run.out, " ms\n");
+    EXPECT_CONTAINS(run.out, "297");
 }
 
 TEST(where_io_uring_is_blocked_the_demo_says_so_and_uses_tcp, HOST)
 {
     struct run run = passes(run_plain("without_io_uring \"$ROOT/scripts/demo\" \"$BUILD\" 300"));
 
-    assert_contains(run.out, "io_uring is blocked");
-    assert_contains(run.out, "demo tcp");
-    assert_contains(run.out, "297");
+    EXPECT_CONTAINS(run.out, "io_uring is blocked");
+    EXPECT_CONTAINS(run.out, "demo tcp");
+    EXPECT_CONTAINS(run.out, "297");
 }
 
 /* Runs the installer with nothing on PATH but the basics and the named stand-ins. Only liburing-dev is
@@ -38,36 +38,35 @@ static struct run install(int user, const char *stand_ins)
 
 TEST(only_what_is_missing_is_installed_and_it_is_named, HOST)
 {
-    ck_assert_str_eq(install(0, "apt-get apt-cache dpkg-query sudo").out,
-                     "Installing with apt: liburing-dev\n");
-    assert_contains(read_file("log"), "install -y --no-install-recommends liburing-dev\n");
-    ck_assert_ptr_null(strstr(read_file("log"), "sudo"));
+    EXPECT_TEXT(install(0, "apt-get apt-cache dpkg-query sudo").out, "Installing with apt: liburing-dev\n");
+    EXPECT_CONTAINS(read_file("log"), "install -y --no-install-recommends liburing-dev\n");
+    EXPECT(strstr(read_file("log"), "sudo") == NULL);
 }
 
 TEST(an_ordinary_user_installs_through_sudo, HOST)
 {
     install(1000, "apt-get apt-cache dpkg-query sudo");
-    assert_contains(read_file("log"), "update\nsudo\napt-get ");
+    EXPECT_CONTAINS(read_file("log"), "update\nsudo\napt-get ");
 }
 
 TEST(without_sudo_the_missing_packages_are_named, HOST)
 {
-    assert_contains(install(1000, "apt-get apt-cache dpkg-query").err, "installed: liburing-dev\n");
-    ck_assert_str_eq(read_file("log"), "");
+    EXPECT_CONTAINS(install(1000, "apt-get apt-cache dpkg-query").err, "installed: liburing-dev\n");
+    EXPECT_TEXT(read_file("log"), "");
 }
 
 TEST(without_apt_all_the_packages_are_named, HOST)
 {
     struct run run = install(0, "");
 
-    assert_contains(run.err, " libfabric-dev ");
-    assert_contains(run.err, " liburing-dev");
+    EXPECT_CONTAINS(run.err, " libfabric-dev ");
+    EXPECT_CONTAINS(run.err, " liburing-dev");
 }
 
 TEST(plain_make_installs_nothing, HOST)
 {
     struct run run = passes(run_plain("make -n -C \"$ROOT\" BUILD=\"$SCRATCH\""));
 
-    assert_contains(run.out, "libfimrc.so");
-    ck_assert(!strstr(run.out, "install-packages") && !strstr(run.out, "apt-get"));
+    EXPECT_CONTAINS(run.out, "libfimrc.so");
+    EXPECT(!strstr(run.out, "install-packages") && !strstr(run.out, "apt-get"));
 }

@@ -26,7 +26,7 @@ TEST(a_program_that_hangs_is_killed_and_reported, HOST)
 {
     struct run run = run_plain("TIMEOUT=1 sleep 100");
 
-    ck_assert(run.timed_out && run.status);
+    EXPECT(run.timed_out && run.status);
 }
 
 TEST(the_runner_counts_skips_and_failures, HOST)
@@ -35,14 +35,14 @@ TEST(the_runner_counts_skips_and_failures, HOST)
     struct run run =
         passes(run_plain("LIBFABRIC2=/nonexistent without_io_uring \"$BUILD/tests/run\" %s", one));
 
-    assert_contains(run.out, "io_uring is blocked");
-    assert_contains(run.out, "no libfabric 2.x");
-    assert_contains(run.out, "\n0 passed, 0 failed, 2 skipped\n");
+    EXPECT_CONTAINS(run.out, "io_uring is blocked");
+    EXPECT_CONTAINS(run.out, "no libfabric 2.x");
+    EXPECT_CONTAINS(run.out, "\n0 passed, 0 failed, 2 skipped\n");
 
     /* A copy of the runner finds no programs beside it. */
     run = run_shell(
         "mkdir tests; cp \"$BUILD/tests/run\" tests; PATH=/nonexistent LIBFABRIC2=/nonexistent tests/run %s",
         one);
-    ck_assert_int_eq(run.status, 1);
-    assert_contains(run.out, "\n0 passed, 1 failed, 1 skipped\n");
+    EXPECT_THAT(run.status, ==, 1);
+    EXPECT_CONTAINS(run.out, "\n0 passed, 1 failed, 1 skipped\n");
 }

@@ -9,7 +9,7 @@ static const char *const ways[] = {
 TEST_EACH(the_next_transfer_carries_new_bytes_and_the_old_pages_are_unpinned_after, ANY_HOST, ways)
 {
     passes(run_preloaded("FIMRC_IDLE_TIMEOUT=never FIMRC_USERFAULTFD=no release %s", ways[row]));
-    assert_counter(passes(run_preloaded("release %s", ways[row])), "totals.invalidations", >, 0);
+    EXPECT_COUNTER(passes(run_preloaded("release %s", ways[row])), "totals.invalidations", >, 0);
 }
 
 TEST(freeing_a_block_leaves_its_neighbours_on_the_same_page_cached, HOST)

@@ -6,13 +6,13 @@
 static json_t *report_in(const char *path)
 {
     json_t *report = json_load_file(path, 0, NULL);
-    ck_assert_msg(report, "no report in %s; the folder holds:\n%s", path, run_shell("ls -AR").out);
+    EXPECT_MSG(report, "no report in %s; the folder holds:\n%s", path, run_shell("ls -AR").out);
     return report;
 }
 
-static void assert_listing(const char *expected)
+static void expect_listing(const char *expected)
 {
-    ck_assert_str_eq(passes(run_shell("ls -A | tr '\\n' ' '")).out, expected);
+    EXPECT_TEXT(passes(run_shell("ls -A | tr '\\n' ' '")).out, expected);
 }
 
 static long long sum_of(const json_t *counters, const char *key)
@@ -36,12 +36,12 @@ TEST(every_miss_and_bypass_has_a_reason_a_size_and_a_domain, ANY_HOST)
         if (i % 3 == 0)
             run = passes(run_preloaded("FIMRC_MAX_BYTES=2M workload %s", workloads[i / 3]));
         long long total = counter(run.report, text_of("totals.%s", outcome));
-        ck_assert_int_eq(sum_of(json_object_get(run.report, "sizes"), outcome), total);
-        ck_assert_int_eq(sum_of(json_object_get(run.report, "domains"), outcome), total);
+        EXPECT_THAT(sum_of(json_object_get(run.report, "sizes"), outcome), ==, total);
+        EXPECT_THAT(sum_of(json_object_get(run.report, "domains"), outcome), ==, total);
         if (i % 3 < 2)
-            ck_assert_int_eq(sum_of(json_object_get(run.report, outcome), NULL), total);
+            EXPECT_THAT(sum_of(json_object_get(run.report, outcome), NULL), ==, total);
         else
-            assert_counter(run, "totals.requests", ==, total + atoll(run.out));
+            EXPECT_COUNTER(run, "totals.requests", ==, total + atoll(run.out));
     }
 }
 
@@ -65,24 +65,24 @@ TEST(the_text_says_what_happened_at_a_glance, HOST)
     };
     struct run run = passes(run_preloaded("FIMRC_STATS=stderr FIMRC_MAX_BYTES=1024m workload cycle 4 1M 10"));
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        assert_contains(run.err, parts[i]);
-    ck_assert(!strstr(run.err, "advice"));
+        EXPECT_CONTAINS(run.err, parts[i]);
+    EXPECT(!strstr(run.err, "advice"));
 }
 
 TEST(no_saving_is_claimed_where_nothing_pins, HOST)
 {
     struct run run = passes(run_preloaded("PROVIDER=tcp workload cycle 1 4K 1000"));
-    assert_counter(run, "totals.hits", ==, 999);
-    assert_counter(run, "estimate.saved_ns", ==, 0);
+    EXPECT_COUNTER(run, "totals.hits", ==, 999);
+    EXPECT_COUNTER(run, "estimate.saved_ns", ==, 0);
 }
 
 TEST(a_bad_value_gets_one_line_and_the_default, HOST)
 {
     struct run run = passes(run_preloaded("FIMRC_MAX_BYTES='lots\nof it' workload cycle"));
-    ck_assert_str_eq(run.err,
-                     "fimrc: FIMRC_MAX_BYTES=\"lots\\x0aof it\" is not valid: expected auto, unlimited or a "
-                     "size such as 512M or 3G; using auto\n");
-    assert_counter(run, "totals.hits", ==, 9);
+    EXPECT_TEXT(run.err,
+                "fimrc: FIMRC_MAX_BYTES=\"lots\\x0aof it\" is not valid: expected auto, unlimited or a "
+                "size such as 512M or 3G; using auto\n");
+    EXPECT_COUNTER(run, "totals.hits", ==, 9);
 }
 
 static const char *const guarded[] = {"FIMRC_MODE", "FIMRC_REMOTE"};
@@ -90,24 +90,23 @@ static const char *const guarded[] = {"FIMRC_MODE", "FIMRC_REMOTE"};
 TEST_EACH(a_bad_value_gets_the_most_cautious_choice, HOST, guarded)
 {
     struct run run = passes(run_preloaded("%s=raed RIGHTS=read workload cycle", guarded[row]));
-    assert_contains(run.err, "; using off\n");
-    ck_assert_str_eq(run.out, "10\n");
+    EXPECT_CONTAINS(run.err, "; using off\n");
+    EXPECT_TEXT(run.out, "10\n");
 }
 
 TEST(an_unknown_name_gets_the_nearest_known_one, HOST)
 {
-    ck_assert_str_eq(
-        passes(run_preloaded("FIMRC_MAXBYTES=1G workload cycle")).err,
-        "fimrc: FIMRC_MAXBYTES is not an option and is ignored: did you mean FIMRC_MAX_BYTES?\n");
-    ck_assert_str_eq(passes(run_preloaded("FIMRC_LOG=error FIMRC_MAXBYTES=1G workload cycle")).err, "");
+    EXPECT_TEXT(passes(run_preloaded("FIMRC_MAXBYTES=1G workload cycle")).err,
+                "fimrc: FIMRC_MAXBYTES is not an option and is ignored: did you mean FIMRC_MAX_BYTES?\n");
+    EXPECT_TEXT(passes(run_preloaded("FIMRC_LOG=error FIMRC_MAXBYTES=1G workload cycle")).err, "");
 }
 
 TEST(a_process_that_opens_no_fabric_writes_nothing, HOST)
 {
     struct run run =
         passes(run_preloaded("FIMRC_STATS=reports/ FIMRC_STATS_INTERVAL=10ms FIMRC_MODE=bad sleep 0.1"));
-    ck_assert_str_eq(run.err, "");
-    assert_listing("");
+    EXPECT_TEXT(run.err, "");
+    expect_listing("");
 }
 
 static const char *const launchers[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};
@@ -118,7 +117,7 @@ TEST_EACH(the_path_names_host_pid_rank_and_program, HOST, launchers)
         passes(run_shell("export SLURM_PROCID=1 %s=37; echo -n $(uname -n)-$$-37-workload-%%.json; "
                          "exec fimrc run --stats %%h-%%p-%%r-%%e-%%%%.json workload cycle >/dev/null",
                          launchers[row]));
-    ck_assert_int_eq(counter(report_in(run.out), "rank"), 37);
+    EXPECT_THAT(counter(report_in(run.out), "rank"), ==, 37);
 }
 
 TEST(processes_that_share_a_path_each_keep_their_report, HOST)
@@ -126,8 +125,8 @@ TEST(processes_that_share_a_path_each_keep_their_report, HOST)
     passes(run_shell("touch out.json; for i in 1 2 3 4 5 6; do fimrc run --stats out.json workload cycle 1 "
                      "4K $i & done; wait"));
     json_t *merged = json_loads(passes(run_plain("fimrc report --json .")).out, 0, NULL);
-    ck_assert_int_eq(counter(merged, "totals.requests"), 21);
-    ck_assert_str_eq(run_shell("ls -A | wc -l").out, "6\n");
+    EXPECT_THAT(counter(merged, "totals.requests"), ==, 21);
+    EXPECT_TEXT(run_shell("ls -A | wc -l").out, "6\n");
 }
 
 TEST(reports_on_one_stderr_do_not_interleave, HOST)
@@ -135,15 +134,15 @@ TEST(reports_on_one_stderr_do_not_interleave, HOST)
     struct run run =
         passes(run_shell("for i in 1 2 3 4 5 6; do fimrc run workload cycle 2>&1 >/dev/null & done | "
                          "awk '/^fimrc:/ { print \"\" } { printf \"%%s \", $1 }' | sort -u | grep ."));
-    ck_assert_msg(strstr(run.out, "fimrc: requests hits") == run.out && !strchr(run.out, '\n')[1], "%s",
-                  run.out);
+    EXPECT_MSG(strstr(run.out, "fimrc: requests hits") == run.out && !strchr(run.out, '\n')[1], "%s",
+               run.out);
 }
 
 TEST(a_forked_child_reports_only_what_it_opened_itself, HOST)
 {
     passes(run_preloaded("FIMRC_STATS=reports/ workload forks"));
-    ck_assert_str_eq(passes(run_shell("grep -h '\"requests\"' reports/* | sort | tr -d ' \\n'")).out,
-                     "\"requests\":10,\"requests\":3,");
+    EXPECT_TEXT(passes(run_shell("grep -h '\"requests\"' reports/* | sort | tr -d ' \\n'")).out,
+                "\"requests\":10,\"requests\":3,");
 }
 
 static const struct {
@@ -159,17 +158,17 @@ static const struct {
 TEST_EACH(a_report_that_fails_leaves_no_file_and_the_exit_status, HOST, mishaps)
 {
     struct run run = run_preloaded("FIMRC_STATS=%s workload leaves %s", mishaps[row].path, mishaps[row].how);
-    ck_assert_int_eq(run.status, 42);
+    EXPECT_THAT(run.status, ==, 42);
     if (mishaps[row].complaint)
-        assert_contains(run.err, mishaps[row].complaint);
-    ck_assert_int_eq(strlen(run.err), mishaps[row].complaint ? strcspn(run.err, "\n") + 1 : 0);
-    assert_listing("");
+        EXPECT_CONTAINS(run.err, mishaps[row].complaint);
+    EXPECT_THAT(strlen(run.err), ==, mishaps[row].complaint ? strcspn(run.err, "\n") + 1 : 0);
+    expect_listing("");
 }
 
 TEST(a_relative_path_is_where_the_program_started, HOST)
 {
-    ck_assert_int_eq(run_preloaded("FIMRC_STATS=out.json workload leaves elsewhere").status, 42);
-    ck_assert_int_eq(counter(report_in("out.json"), "totals.hits"), 9);
+    EXPECT_THAT(run_preloaded("FIMRC_STATS=out.json workload leaves elsewhere").status, ==, 42);
+    EXPECT_THAT(counter(report_in("out.json"), "totals.hits"), ==, 9);
 }
 
 static const char *const triggers[] = {"FIMRC_STATS_INTERVAL=20ms", "FIMRC_STATS_SIGNAL=USR1"};
@@ -178,8 +177,8 @@ TEST_EACH(a_daemon_keeps_one_report_up_to_date, HOST, triggers)
 {
     passes(run_preloaded("%s FIMRC_STATS=out.json workload daemon out.json %s", triggers[row],
                          row ? "signal" : ""));
-    ck_assert(json_is_false(json_object_get(report_in("out.json"), "final")));
-    ck_assert_str_eq(run_shell("ls").out, "out.json\n");
+    EXPECT(json_is_false(json_object_get(report_in("out.json"), "final")));
+    EXPECT_TEXT(run_shell("ls").out, "out.json\n");
 }
 
 static const char *const predictable[] = {"workload skewed",
@@ -198,7 +197,8 @@ TEST_EACH(observing_changes_no_call_and_predicts_the_hit_rate, HOST, predictable
 {
     struct run observed = passes(run_preloaded("FIMRC_MODE=observe %s", predictable[row]));
     struct run cached = passes(run_preloaded("%s", predictable[row]));
-    assert_counter(observed, "totals.requests", ==, atoll(observed.out));
-    assert_counter(cached, "totals.hits", >, 0);
-    ck_assert_double_eq_tol(hit_rate(observed), hit_rate(cached), 5);
+    EXPECT_COUNTER(observed, "totals.requests", ==, atoll(observed.out));
+    EXPECT_COUNTER(cached, "totals.hits", >, 0);
+    const double difference = hit_rate(observed) - hit_rate(cached);
+    EXPECT_MSG(-5 < difference && difference < 5, "the hit rates differ by %.1f points", difference);
 }

@@ -23,8 +23,8 @@ static struct run play_on(const char *provider, const struct script *script)
     struct run run = passes(run_preloaded("%s steps '%s' %s", script->settings, provider, script->steps));
 
     if (script->counter)
-        assert_counter(run, script->counter, ==, script->value);
-    ck_assert_str_eq(run.err, "");
+        EXPECT_COUNTER(run, script->counter, ==, script->value);
+    EXPECT_TEXT(run.err, "");
     return run;
 }
 
@@ -33,7 +33,7 @@ static void play(const struct script *script)
     struct run run = play_on("pin", script);
 
     if (strcmp(script->settings, "FIMRC_MODE=off") != 0)
-        assert_counter(run, "totals.requests", ==,
+        EXPECT_COUNTER(run, "totals.requests", ==,
                        counter(run.report, "totals.hits") + counter(run.report, "totals.misses") +
                            counter(run.report, "totals.bypasses"));
 }
@@ -228,12 +228,12 @@ static const char *const verbs[] = {"verbs", "verbs;ofi_rxm"};
 
 TEST_EACH(a_repeated_request_hits_and_counts_once_on, ANY_HOST, software)
 {
-    assert_counter(play_on(software[row], &repeated), "totals.requests", ==, 3);
+    EXPECT_COUNTER(play_on(software[row], &repeated), "totals.requests", ==, 3);
 }
 
 TEST_EACH(a_repeated_request_hits_and_counts_once_over, ANY_RDMA, verbs)
 {
-    assert_counter(play_on(verbs[row], &repeated), "totals.requests", ==, 3);
+    EXPECT_COUNTER(play_on(verbs[row], &repeated), "totals.requests", ==, 3);
 }
 
 /* With libfabric's own cache on, as it is by default, a plain close would unpin nothing. */

@@ -16,9 +16,9 @@ static void is_cached_until_detached(const char *kind)
         struct run run =
             passes(run_preloaded(CACHED "FIMRC_USERFAULTFD=%s shared replace %s", watchers[i], kind));
 
-        assert_counter(run, "totals.hits", ==, 2);
-        assert_counter(run, "misses.unmapped", ==, 1);
-        assert_counter(run, "totals.invalidations", ==, 2);
+        EXPECT_COUNTER(run, "totals.hits", ==, 2);
+        EXPECT_COUNTER(run, "misses.unmapped", ==, 1);
+        EXPECT_COUNTER(run, "totals.invalidations", ==, 2);
     }
 }
 
@@ -35,9 +35,9 @@ TEST_EACH(huge_pages_are_cached_until_they_are_detached, RDMA, huge_kinds)
 TEST(a_file_on_hugetlbfs_is_cached_until_it_is_unmapped, RDMA)
 {
     passes(run_shell("mkdir huge && mount -t hugetlbfs none huge"));
-    ck_assert_int_eq(chdir("huge"), 0);
+    EXPECT_THAT(chdir("huge"), ==, 0);
     is_cached_until_detached("file");
-    ck_assert_int_eq(chdir(".."), 0);
+    EXPECT_THAT(chdir(".."), ==, 0);
     passes(run_shell("umount huge"));
 }
 
@@ -45,8 +45,8 @@ TEST_EACH(without_the_option_a_mapping_passes_through, HOST, kinds)
 {
     struct run run = passes(run_preloaded("shared repeat %s", kinds[row]));
 
-    ck_assert_str_eq(run.out, "10\n");
-    assert_counter(run, "bypasses.shared_memory", ==, 10);
+    EXPECT_TEXT(run.out, "10\n");
+    EXPECT_COUNTER(run, "bypasses.shared_memory", ==, 10);
 }
 
 TEST(a_hit_carries_what_another_process_wrote_and_outlives_its_detach, ANY_HOST)
@@ -57,8 +57,8 @@ TEST(a_hit_carries_what_another_process_wrote_and_outlives_its_detach, ANY_HOST)
 
 TEST(truncation_is_safe_by_default_and_breaks_the_options_terms, HOST)
 {
-    ck_assert_str_eq(passes(run_preloaded("shared truncate memfd")).out, "new bytes\n");
-    ck_assert_str_eq(passes(run_preloaded(CACHED "shared truncate memfd")).out, "old bytes\n");
+    EXPECT_TEXT(passes(run_preloaded("shared truncate memfd")).out, "new bytes\n");
+    EXPECT_TEXT(passes(run_preloaded(CACHED "shared truncate memfd")).out, "old bytes\n");
 }
 
 /* Page frames need CAP_SYS_ADMIN, which the emulated machine is sure to give. */
@@ -66,11 +66,11 @@ TEST(fimrc_verify_catches_a_truncation, RDMA)
 {
     struct run run = passes(run_preloaded(CACHED "FIMRC_VERIFY=yes shared truncate memfd"));
 
-    ck_assert_str_eq(run.out, "new bytes\n");
-    assert_counter(run, "totals.invalidations", ==, 1);
+    EXPECT_TEXT(run.out, "new bytes\n");
+    EXPECT_COUNTER(run, "totals.invalidations", ==, 1);
 }
 
 TEST(a_mapping_made_read_only_is_refused_as_the_provider_would, HOST)
 {
-    assert_counter(passes(run_preloaded(CACHED "shared read_only memfd")), "bypasses.failed", ==, 1);
+    EXPECT_COUNTER(passes(run_preloaded(CACHED "shared read_only memfd")), "bypasses.failed", ==, 1);
 }

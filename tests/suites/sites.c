@@ -19,7 +19,7 @@ static json_t *site(const json_t *report, size_t index)
 static const char *innermost(const json_t *report, const char *key)
 {
     json_t *frame = json_array_get(json_object_get(site(report, 0), "frames"), 0);
-    ck_assert_ptr_nonnull(frame);
+    EXPECT(frame != NULL);
     return json_string_value(json_object_get(frame, key));
 }
 
@@ -28,9 +28,9 @@ static json_t *merged(void)
     return json_loads(passes(run_plain("fimrc report --json .")).out, 0, NULL);
 }
 
-static void assert_line_found(void)
+static void expect_line_found(void)
 {
-    ck_assert_str_eq(
+    EXPECT_TEXT(
         innermost(merged(), "source"),
         run_shell(
             "echo -n workload.c:$(grep -n 'the busy site' $ROOT/tests/programs/workload.c | cut -d: -f1)")
@@ -41,43 +41,43 @@ TEST(the_busiest_site_comes_first_and_hits_are_not_counted, ANY_HOST)
 {
     struct run run = with_sites("workload sites 6 50");
     long long misses = 0;
-    assert_contains(innermost(run.report, "function"), "missing_often");
-    ck_assert_int_eq(counter(site(run.report, 0), "misses"), 6);
+    EXPECT_CONTAINS(innermost(run.report, "function"), "missing_often");
+    EXPECT_THAT(counter(site(run.report, 0), "misses"), ==, 6);
     for (size_t i = 0; site(run.report, i); i++)
         misses += counter(site(run.report, i), "misses");
-    assert_counter(run, "totals.misses", ==, misses);
-    ck_assert(!strstr(json_dumps(json_object_get(run.report, "sites"), 0), "libfimrc"));
+    EXPECT_COUNTER(run, "totals.misses", ==, misses);
+    EXPECT(!strstr(json_dumps(json_object_get(run.report, "sites"), 0), "libfimrc"));
 }
 
 TEST(frames_of_libfabric_are_skipped, HOST)
 {
     struct run run = with_sites("PROVIDER='tcp;ofi_rxm' RIGHTS=remote workload once");
-    assert_contains(innermost(run.report, "module"), "/workload");
+    EXPECT_CONTAINS(innermost(run.report, "module"), "/workload");
 }
 
 TEST(the_command_merges_sites_and_adds_the_callers_line, HOST)
 {
     with_sites("FIMRC_STATS=1.json workload sites 6");
     with_sites("FIMRC_STATS=2.json workload sites 7");
-    ck_assert_int_eq(counter(site(merged(), 0), "misses"), 13);
-    assert_line_found();
+    EXPECT_THAT(counter(site(merged(), 0), "misses"), ==, 13);
+    expect_line_found();
 }
 
 TEST(a_stripped_program_gives_module_and_offset, HOST)
 {
     passes(run_shell("strip -o program $(command -v workload)"));
     with_sites("FIMRC_STATS=1.json ./program sites");
-    ck_assert_str_eq(innermost(merged(), "function"), "");
-    assert_contains(passes(run_plain("fimrc report .")).out, "in (program+0x");
+    EXPECT_TEXT(innermost(merged(), "function"), "");
+    EXPECT_CONTAINS(passes(run_plain("fimrc report .")).out, "in (program+0x");
 
     passes(run_shell("cp $(command -v provider) program"));
-    ck_assert_msg(!*innermost(merged(), "source"), "took lines from another build");
+    EXPECT_MSG(!*innermost(merged(), "source"), "took lines from another build");
     passes(run_shell("cp $(command -v workload) program"));
-    assert_line_found();
+    expect_line_found();
 }
 
 TEST(unwinding_takes_none_of_the_callers_stack, HOST)
 {
     long without = atol(passes(run_preloaded("workload sites")).out);
-    ck_assert_int_le(atol(with_sites("workload sites").out), without + 256);
+    EXPECT_THAT(atol(with_sites("workload sites").out), <=, without + 256);
 }

@@ -7,13 +7,13 @@
 #define SETTLE "STALE_SETTLE=1 "
 #define NO_WATCHER "FIMRC_USERFAULTFD=no "
 
-static void assert_all_ways_pass(struct run run)
+static void expect_all_ways_pass(struct run run)
 {
     char *verdicts = run.out;
 
     run.out = ""; /* a failure shows the faults alone */
     passes(run);
-    assert_contains(verdicts, "control ok");
+    EXPECT_CONTAINS(verdicts, "control ok");
     for (const char *line; (line = strsep(&verdicts, "\n"));)
         if (strstr(line, " skipped"))
             note("%s", line);
@@ -23,7 +23,7 @@ TEST(the_ways_fool_a_cache_that_watches_nothing, HOST)
 {
     struct run run = passes(run_plain("STALE_NAIVE=1 STALE_ALLOW=read_only stale pin"));
 
-    assert_contains(run.out, "munmap_whole STALE");
+    EXPECT_CONTAINS(run.out, "munmap_whole STALE");
 }
 
 /* The pin provider has no cache of its own, and refuses read-only memory. */
@@ -38,7 +38,7 @@ static const struct {
 
 TEST_EACH(nothing_is_stale_or_left_pinned, ANY_HOST, on_pin)
 {
-    assert_all_ways_pass(run_preloaded(STALE_SETTINGS "%s STALE_ALLOW=read_only,%s stale pin",
+    expect_all_ways_pass(run_preloaded(STALE_SETTINGS "%s STALE_ALLOW=read_only,%s stale pin",
                                        on_pin[row].settings, on_pin[row].allowed));
 }
 
@@ -46,13 +46,13 @@ static const char *const options[] = {"VERIFY=yes", "USERFAULTFD=yes", "FREE=dro
 
 TEST_EACH(nothing_is_stale_or_left_pinned_under, HOST, options)
 {
-    assert_all_ways_pass(
+    expect_all_ways_pass(
         run_preloaded(STALE_SETTINGS SETTLE "FIMRC_%s STALE_ALLOW=read_only stale pin", options[row]));
 }
 
 TEST(nothing_is_stale_or_left_pinned_where_userfaultfd_is_blocked, HOST)
 {
-    assert_all_ways_pass(run_preloaded(STALE_SETTINGS SETTLE "STALE_ALLOW=read_only,unwatched "
+    expect_all_ways_pass(run_preloaded(STALE_SETTINGS SETTLE "STALE_ALLOW=read_only,unwatched "
                                                              "safety without userfaultfd stale pin"));
 }
 
@@ -78,7 +78,7 @@ TEST_EACH(nothing_is_stale_or_left_pinned_on_verbs, ANY_RDMA, on_verbs)
 {
     const char *ways = getenv("STALE_EVERY_WAY") ? "'*'" : on_verbs[row].sample;
 
-    assert_all_ways_pass(run_preloaded(STALE_SETTINGS
+    expect_all_ways_pass(run_preloaded(STALE_SETTINGS
                                        "FI_PROVIDER=verbs %s STALE_ALLOW=%s stale verbs control %s",
                                        on_verbs[row].settings, on_verbs[row].allowed, ways));
 }

@@ -2,6 +2,7 @@
 #include "tests/suites/allocators.h"
 #include "tests/suites/checks.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* The provider's own limit is 56 regions. */
@@ -17,17 +18,16 @@ TEST(no_byte_is_stale_and_nothing_stays_pinned, HOST)
 {
     static const char *const at_work[] = {"hits",    "invalidations", "evictions", "exhaustions",
                                           "widened", "merged",        "parked",    "unparked"};
-    struct run run =
-        passes(run_preloaded(TIGHT "TIMEOUT=880 stress runs %s %s watched",
-                             setting("STRESS_OPERATIONS", "150000"), setting("STRESS_SEED", "1")));
+    struct run run = passes(run_preloaded(TIGHT "TIMEOUT=880 stress runs %s %" PRIu64 " watched",
+                                          setting("STRESS_OPERATIONS", "150000"), test_seed()));
     const char *figures = strsep(&run.out, "\n");
 
     for (size_t i = 0; i < sizeof at_work / sizeof *at_work; i++) {
         long long count = counter(run.report, text_of("totals.%s", at_work[i]));
-        ck_assert_msg(count > 0, "the run had no %s", at_work[i]);
+        EXPECT_MSG(count > 0, "the run had no %s", at_work[i]);
         figures = text_of("%s, %lld %s", figures, count, at_work[i]);
     }
-    assert_counter(run, "totals.hits", >, counter(run.report, "totals.requests") / 3);
+    EXPECT_COUNTER(run, "totals.hits", >, counter(run.report, "totals.requests") / 3);
     note("%s", figures);
 }
 
@@ -48,7 +48,7 @@ TEST_EACH(no_byte_is_stale, HOST, variants)
     struct run run =
         run_preloaded(TIGHT "%s " SHORT_RUN " %d %s", variants[row].prefix, row + 2, variants[row].kind);
 
-    assert_counter(passes(run), "totals.hits", >, 0);
+    EXPECT_COUNTER(passes(run), "totals.hits", >, 0);
 }
 
 TEST_EACH(no_byte_is_stale_under, HOST, allocators)
@@ -57,5 +57,5 @@ TEST_EACH(no_byte_is_stale_under, HOST, allocators)
         run_preloaded(TIGHT "FIMRC_USERFAULTFD=no %s " SHORT_RUN " %d %s", with_allocator(allocators[row]),
                       row + 20, allocators[row].ahead ? "hidden_free" : "hooked");
 
-    assert_counter(passes(run), "totals.hits", >, 0);
+    EXPECT_COUNTER(passes(run), "totals.hits", >, 0);
 }

@@ -29,16 +29,16 @@ TEST_EACH(fimrc_stays_safe_and_reports_it_when_userfaultfd_is, HOST, situations)
     struct run run = passes(run_preloaded(PATIENT "FIMRC_USERFAULTFD=%s safety %s", situations[row].choice,
                                           situations[row].arguments));
 
-    assert_layer(run, "userfaultfd", situations[row].active, situations[row].note);
-    assert_layer(run, "mapping_calls", true, "");
-    ck_assert_int_eq(counter(run.report, "bypasses.unwatched") == 0, situations[row].caches);
+    expect_layer(run, "userfaultfd", situations[row].active, situations[row].note);
+    expect_layer(run, "mapping_calls", true, "");
+    EXPECT_THAT(counter(run.report, "bypasses.unwatched") == 0, ==, situations[row].caches);
 }
 
 TEST(verify_closes_the_race_between_two_calls_around_libc, HOST)
 {
     struct run run = passes(run_preloaded(PATIENT "FIMRC_VERIFY=yes safety races_around_libc"));
 
-    assert_counter(run, "totals.hits", >=, 300);
+    EXPECT_COUNTER(run, "totals.hits", >=, 300);
 }
 
 TEST(verify_notices_an_unseen_unmap_without_userfaultfd, HOST)
@@ -60,5 +60,5 @@ TEST(an_expired_entry_closes_unasked_and_the_reaper_then_sleeps, HOST)
 {
     struct run run = passes(run_preloaded("FIMRC_IDLE_TIMEOUT=50ms safety goes_quiet expiring"));
 
-    assert_counter(run, "totals.expirations", >, 0);
+    EXPECT_COUNTER(run, "totals.expirations", >, 0);
 }

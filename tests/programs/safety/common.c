@@ -146,5 +146,5 @@ CASE(without)
     for (int i = 0; i < 15; i++)
         words[i] = argument(i + 1, NULL);
     execvp(words[0], (char **)words);
-    fail_program("cannot run %s", words[0]);
+    FAIL("cannot run %s", words[0]);
 }

@@ -101,7 +101,7 @@ CASE(frees_while_another_thread_registers)
     open_pin();
     pthread_t freer = spawn_thread(free_what_arrives, NULL);
     for (int round = 0; round < 1000; round++) {
-        size_t size = 8 * KIB << next_random(&seed) % 6;
+        size_t size = 8 * KIB << random_below(&seed, 6);
         char *block = malloc(size);
 
         for (int turn = 0; turn < 2; turn++)

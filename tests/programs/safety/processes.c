@@ -186,7 +186,7 @@ CASE(execs)
     cached_mapping();
     start_churn();
     execv(*successor, successor);
-    fail_program("exec failed");
+    FAIL("exec failed");
 }
 
 /* glibc signals every thread, fimrc's too, and waits for each to answer. */

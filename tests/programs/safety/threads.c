@@ -138,7 +138,7 @@ CASE(unmaps_in_a_signal_handler)
     expect_cache_at_work(replace_by_munmap);
     signal(SIGALRM, unmap_in_handler);
     for (int round = 0; round < 2000; round++) {
-        arm_timer(1 + next_random(&seed) % 150);
+        arm_timer(1 + random_below(&seed, 150));
         while (replacements == round) {
             char *block = malloc(8 * KIB);
             for (int turn = 0; turn < 2; turn++) {

@@ -269,7 +269,7 @@ int main(int argc, char **argv)
         driver = strcmp(drivers[i]->name, argv[1]) ? driver : drivers[i];
     patterns = argv + 2;
     if (!driver || !first_chosen_from(ways))
-        fail_program("usage: stale DRIVER [PATTERN]...");
+        FAIL("usage: stale DRIVER [PATTERN]...");
     if (!allowed("unwatched") && !is_set("STALE_NAIVE"))
         need_userfaultfd();
     if (driver->prepare)

@@ -11,7 +11,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <time.h>
 #include <unistd.h>
 
 static _Noreturn void leave(int status, const char *format, va_list arguments)
@@ -22,10 +21,12 @@ static _Noreturn void leave(int status, const char *format, va_list arguments)
     _exit(status);
 }
 
-void fail_program(const char *format, ...)
+void expect_failed(const char *file, int line, const char *format, ...)
 {
     va_list arguments;
 
+    fflush(stdout);
+    fprintf(stderr, "%s:%d: ", file, line);
     va_start(arguments, format);
     leave(1, format, arguments);
 }
@@ -36,32 +37,6 @@ void skip_program(const char *format, ...)
 
     va_start(arguments, format);
     leave(77, format, arguments);
-}
-
-uint64_t now_ms(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-void sleep_ms(unsigned milliseconds)
-{
-    struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
-
-    while (nanosleep(&left, &left) && errno == EINTR)
-        ;
-}
-
-/* SplitMix64 */
-uint64_t next_random(uint64_t *state)
-{
-    uint64_t value = *state += 0x9e3779b97f4a7c15;
-
-    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
-    value = (value ^ value >> 27) * 0x94d049bb133111eb;
-    return value ^ value >> 31;
 }
 
 char *map_filled(size_t length, int byte)

@@ -39,7 +39,7 @@ static struct fi_info *find_provider(const struct fi_info *hints)
         if (!strcmp(match->fabric_attr->prov_name, name) && !is_on_the_network(match))
             break;
     if (!match && !strcmp(name, "pin"))
-        fail_program("libfabric did not load the pin provider: is FI_PROVIDER_PATH set?");
+        FAIL("libfabric did not load the pin provider: is FI_PROVIDER_PATH set?");
     if (!match)
         skip_program("libfabric offers no %s provider here", name);
     match = fi_dupinfo(match);

@@ -6,6 +6,8 @@
 #define TESTS_PROGRAMS_SUPPORT_SUPPORT_H
 
 #include "tests/fakes/pin/pin.h"
+#include "tests/harness/expect.h"
+#include "tests/harness/random.h"
 
 #include <rdma/fi_errno.h>
 
@@ -14,36 +16,7 @@
 #define LOCAL_RIGHTS (FI_SEND | FI_RECV | FI_READ | FI_WRITE)
 #define REMOTE_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-/* Verdicts */
-
-__attribute__((noreturn, format(printf, 1, 2))) void fail_program(const char *format, ...);
 __attribute__((noreturn, format(printf, 1, 2))) void skip_program(const char *format, ...);
-
-#define EXPECT(condition) ((condition) ? (void)0 : fail_program("%s:%d: %s", __FILE__, __LINE__, #condition))
-
-/* EXPECT_THAT(count, <=, 3) shows both integers when it fails. */
-#define EXPECT_THAT(left, relation, right)                                                                   \
-    do {                                                                                                     \
-        long long left_ = (long long)(left), right_ = (long long)(right);                                    \
-        if (!(left_ relation right_))                                                                        \
-            fail_program("%s:%d: %s %s %s, but they are %lld and %lld", __FILE__, __LINE__, #left,           \
-                         #relation, #right, left_, right_);                                                  \
-    } while (0)
-
-#define EXPECT_OK(call) EXPECT_THAT(call, ==, 0)
-
-/* Polls, with no libfabric call, for long enough that only a condition that never comes true fails. */
-#define EXPECT_SOON(condition)                                                                               \
-    do {                                                                                                     \
-        for (uint64_t deadline_ = now_ms() + PATIENCE_MS; !(condition); sleep_ms(1))                         \
-            if (now_ms() > deadline_) {                                                                      \
-                EXPECT(condition);                                                                           \
-                break;                                                                                       \
-            }                                                                                                \
-    } while (0)
-
-/* Shorter than the default idle timeout, so that expiry cannot stand in for an invalidation. */
-enum { PATIENCE_MS = 5000 };
 
 /* Cases: a program with no main() of its own runs the CASE that its first argument names. */
 
@@ -60,11 +33,8 @@ void add_case(const char *name, void (*run)(void));
 const char *argument(int index, const char *fallback);
 uint64_t number_argument(int index, uint64_t fallback);
 
-/* Time, chance and memory */
+/* Memory and the process */
 
-uint64_t now_ms(void);
-void sleep_ms(unsigned milliseconds);
-uint64_t next_random(uint64_t *state);
 /* Private anonymous memory, filled. */
 char *map_filled(size_t length, int byte);
 bool all_bytes_are(const void *start, size_t length, int byte);

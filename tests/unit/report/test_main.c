@@ -1,7 +1,7 @@
 #include "tests/unit/report/unit.h"
 
 static TCase *tests;
-static unsigned short state[3];
+static uint64_t random_state;
 
 void add_unit_test(const TTest *test)
 {
@@ -12,8 +12,7 @@ void add_unit_test(const TTest *test)
 
 uint64_t chance(uint64_t below)
 {
-    uint64_t high = (uint32_t)jrand48(state);
-    return (high << 31 ^ (uint64_t)nrand48(state)) % below;
+    return random_below(&random_state, below);
 }
 
 size_t mutate(char *data, size_t length, size_t room)
@@ -35,8 +34,7 @@ size_t mutate(char *data, size_t length, size_t room)
 
 int main(void)
 {
-    const char *seed = getenv("SEED");
-    state[1] = seed ? strtoul(seed, NULL, 10) : 1;
+    random_state = test_seed();
     Suite *suite = suite_create("operator");
     tcase_set_timeout(tests, 120);
     suite_add_tcase(suite, tests);

@@ -79,8 +79,8 @@ UNIT_TEST(values_mean_what_people_mean_or_are_refused)
 {
     for (size_t i = 0; i < COUNT(spellings); i++) {
         const char *got = understood(spellings[i].name, spellings[i].typed), *meant = spellings[i].meant;
-        ck_assert_msg(got && meant ? strcmp(got, meant) == 0 : got == meant, "%s=%s gave %s",
-                      spellings[i].name, spellings[i].typed, got ? got : "a refusal");
+        EXPECT_MSG(got && meant ? strcmp(got, meant) == 0 : got == meant, "%s=%s gave %s", spellings[i].name,
+                   spellings[i].typed, got ? got : "a refusal");
     }
 }
 
@@ -94,8 +94,8 @@ UNIT_TEST(any_spelling_of_a_size_gives_its_bytes)
                  " KMGT"[power], ANY_OF(endings), ANY_OF(spaces));
         for (char *at = typed; *at; at++)
             *at = chance(2) ? tolower(*at) : *at;
-        ck_assert_msg(option_parse(option_named("FIMRC_MAX_BYTES"), typed, &options), "%s", typed);
-        ck_assert_uint_eq(options.max_bytes, number << (10 * power));
+        EXPECT_MSG(option_parse(option_named("FIMRC_MAX_BYTES"), typed, &options), "%s", typed);
+        EXPECT_THAT(options.max_bytes, ==, number << (10 * power));
     }
 }
 
@@ -111,7 +111,7 @@ UNIT_TEST(any_value_is_refused_whole_or_reads_back_the_same)
         accepted +=
             check_option_value(chance(4) ? option_named(name) : &option_table[chance(OPTION_COUNT)], value);
     }
-    ck_assert(accepted > rounds / 20 && accepted < rounds - rounds / 20);
+    EXPECT(accepted > rounds / 20 && accepted < rounds - rounds / 20);
 }
 
 UNIT_TEST(a_mistyped_name_finds_the_one_meant)
@@ -123,17 +123,17 @@ UNIT_TEST(a_mistyped_name_finds_the_one_meant)
         {"FIMRC_REMTOE", "FIMRC_REMOTE"},
     };
     for (size_t i = 0; i < COUNT(names); i++)
-        ck_assert_str_eq(option_nearest(names[i][0], strlen(names[i][0]))->name, names[i][1]);
+        EXPECT_TEXT(option_nearest(names[i][0], strlen(names[i][0]))->name, names[i][1]);
 }
 
 UNIT_TEST(a_list_of_providers_matches_whole_core_names)
 {
     const struct option_row *row = option_named("FIMRC_PROVIDERS");
-    ck_assert(option_parse(row, "verbs;ofi_rxm,psm2", &options));
-    ck_assert(options_allow_provider("verbs") && options_allow_provider("psm2"));
-    ck_assert(!options_allow_provider("psm") && !options_allow_provider("tcp"));
-    ck_assert(option_parse(row, "^tcp,shm", &options));
-    ck_assert(options_allow_provider("verbs") && !options_allow_provider("shm"));
+    EXPECT(option_parse(row, "verbs;ofi_rxm,psm2", &options));
+    EXPECT(options_allow_provider("verbs") && options_allow_provider("psm2"));
+    EXPECT(!options_allow_provider("psm") && !options_allow_provider("tcp"));
+    EXPECT(option_parse(row, "^tcp,shm", &options));
+    EXPECT(options_allow_provider("verbs") && !options_allow_provider("shm"));
 }
 
 UNIT_TEST(the_formatter_agrees_with_printf_in_any_room)
@@ -146,16 +146,16 @@ UNIT_TEST(the_formatter_agrees_with_printf_in_any_room)
 #define VALUES (int)number, (unsigned)i, "ab", i % 5, "xyz", (unsigned)i, number, (size_t)number, 'q'
         struct text text = text_over(ours, room, ESCAPE_TERMINAL);
         text_add(&text, FORMAT, VALUES);
-        ck_assert_int_eq(text.overflowed, (size_t)snprintf(theirs, room, FORMAT, VALUES) >= room);
-        ck_assert_str_eq(ours, theirs);
+        EXPECT_THAT(text.overflowed, ==, (size_t)snprintf(theirs, room, FORMAT, VALUES) >= room);
+        EXPECT_TEXT(ours, theirs);
     }
 }
 
 UNIT_TEST(rounding_never_claims_all_or_nothing)
 {
-    ck_assert_str_eq(share_words(99999, 100000).s, ">99.9%");
-    ck_assert_str_eq(share_words(1, 100000).s, "<0.1%");
-    ck_assert_str_eq(share_words(5, 8).s, "62.5%");
-    ck_assert_str_eq(size_words(1536).s, "1.5 KiB");
-    ck_assert_str_eq(time_words(12460000).s, "12 ms");
+    EXPECT_TEXT(share_words(99999, 100000).s, ">99.9%");
+    EXPECT_TEXT(share_words(1, 100000).s, "<0.1%");
+    EXPECT_TEXT(share_words(5, 8).s, "62.5%");
+    EXPECT_TEXT(size_words(1536).s, "1.5 KiB");
+    EXPECT_TEXT(time_words(12460000).s, "12 ms");
 }

@@ -22,7 +22,7 @@ static const char *as_json(const struct report *from)
 {
     struct text text = text_over(output, REPORT_OUTPUT_SIZE, ESCAPE_JSON);
     report_json(from, &text);
-    ck_assert(!text.overflowed);
+    EXPECT(!text.overflowed);
     return output;
 }
 
@@ -86,10 +86,10 @@ UNIT_TEST(any_report_reads_back_as_it_was_written)
     for (int i = 0; i < 300; i++) {
         invent_report(i == 0);
         char *written = strdup(as_json(&report));
-        ck_assert_msg(parse(written, &again), "%s", reason);
-        ck_assert(memcmp(report.figures.totals, again.figures.totals, sizeof again.figures.totals) == 0);
-        ck_assert(strcmp(written, as_json(&again)) == 0);
-        ck_assert(check_report_bytes(written, strlen(written)));
+        EXPECT_MSG(parse(written, &again), "%s", reason);
+        EXPECT(memcmp(report.figures.totals, again.figures.totals, sizeof again.figures.totals) == 0);
+        EXPECT(strcmp(written, as_json(&again)) == 0);
+        EXPECT(check_report_bytes(written, strlen(written)));
         free(written);
     }
 }
@@ -103,18 +103,18 @@ UNIT_TEST(a_damaged_report_is_refused_with_a_cause_or_stays_text)
         size_t length = json_dumpb(fixture, damaged, sizeof damaged, JSON_COMPACT);
         accepted += check_report_bytes(damaged, mutate(damaged, length, sizeof damaged));
     }
-    ck_assert(accepted > rounds / 10 && accepted < rounds - rounds / 10);
+    EXPECT(accepted > rounds / 10 && accepted < rounds - rounds / 10);
 }
 
 UNIT_TEST(counters_of_earlier_and_later_releases_do_no_harm)
 {
-    ck_assert(
+    EXPECT(
         parse("{\"format\": 1, \"later\": [], \"options\": {\"FIMRC_MODE\": \"later\"},"
               "\"totals\": {\"requests\": 3, \"hits\": 2.0, \"misses\": 1, \"bypasses\": 0, \"later\": 7}}",
               &report));
-    ck_assert_uint_eq(report.figures.totals[TOTAL_HITS], 2);
-    ck_assert_uint_eq(report.figures.totals[TOTAL_EVICTIONS], 0);
-    ck_assert_uint_eq(report.options.mode, MODE_CACHE);
+    EXPECT_THAT(report.figures.totals[TOTAL_HITS], ==, 2);
+    EXPECT_THAT(report.figures.totals[TOTAL_EVICTIONS], ==, 0);
+    EXPECT_THAT(report.options.mode, ==, MODE_CACHE);
 }
 
 static void begin_report(uint64_t hits, uint64_t misses, uint64_t bypasses)
@@ -134,11 +134,11 @@ UNIT_TEST(a_hit_is_worth_a_miss_of_its_own_size_unless_the_provider_has_a_cache)
     report.figures.sizes[4] = (struct size_row){.hits = 10, .misses = 1, .miss_ns = 50000};
     report.figures.totals[TOTAL_OVERHEAD_NS] = 700;
     report_estimate(&report);
-    ck_assert_uint_eq(report.saved_ns, 100 * 1000 + 10 * 50000);
-    ck_assert_uint_eq(report.cost_ns, 700);
+    EXPECT_THAT(report.saved_ns, ==, 100 * 1000 + 10 * 50000);
+    EXPECT_THAT(report.cost_ns, ==, 700);
     report.figures.domains[0].own_cache = true;
     report_estimate(&report);
-    ck_assert_uint_eq(report.saved_ns, 0);
+    EXPECT_THAT(report.saved_ns, ==, 0);
 }
 
 static const char *first_advice(void)
@@ -153,8 +153,8 @@ UNIT_TEST(advice_needs_enough_cases_and_a_setting_that_is_not_yet_made)
     for (size_t i = 0; i < COUNT(cases); i++) {
         begin_report(cases[i][0], 0, cases[i][1]);
         report.figures.bypasses[BYPASS_CUDA_MEMORY] = cases[i][1];
-        ck_assert_str_eq(first_advice(), i < 2 ? "none" : "cuda");
+        EXPECT_TEXT(first_advice(), i < 2 ? "none" : "cuda");
     }
     report.options.cuda = true;
-    ck_assert_str_eq(first_advice(), "none");
+    EXPECT_TEXT(first_advice(), "none");
 }

@@ -1,6 +1,9 @@
-/* Tests that register themselves, and seeded chance. SEED in the environment picks another sequence. */
+/* Tests that register themselves, and their random inputs. TEST_SEED picks another sequence. */
 #ifndef TESTS_OPERATOR_UNIT_H
 #define TESTS_OPERATOR_UNIT_H
+
+#include "tests/harness/expect.h"
+#include "tests/harness/random.h"
 
 #include <check.h>
 #include <stdint.h>
@@ -21,6 +24,7 @@ void add_unit_test(const TTest *test);
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define ANY_OF(array) (array)[chance(COUNT(array))]
 
+/* Calls random_below() on the state that these tests share. */
 uint64_t chance(uint64_t below);
 /* Makes a few small changes and returns the new length. */
 size_t mutate(char *data, size_t length, size_t room);
