@@ -45,7 +45,7 @@ def choose(arguments):
 def run_emulated(names, arguments):
     """This program runs again inside the machine, so that the rounds interleave there."""
     command = [sys.executable, "-B", f"{HERE}/bench.py", "--build", arguments.build, "--ucx", arguments.ucx, *names]
-    machine = subprocess.run([f"{HERE}/../vm/rdma-vm", shlex.join(command)], capture_output=True, text=True,
+    machine = subprocess.run([f"{HERE}/../harness/vm/rdma-vm", shlex.join(command)], capture_output=True, text=True,
                              env=dict(os.environ, VM_TIMEOUT="600"))
     if machine.returncode == 0:
         return [json.loads(line) for line in machine.stdout.splitlines() if line.startswith("{")]
