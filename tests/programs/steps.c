@@ -11,6 +11,7 @@
  *   discard=LENGTH                        replace the first pages of the mapping
  *
  * RIGHTS are letters: s(end) r(eceive) i(n, FI_READ) o(ut, FI_WRITE), and R and W for the remote ones.
+ * The second line of the output is the number of registrations that the program asked for.
  */
 #include "tests/programs/support/support.h"
 
@@ -38,7 +39,7 @@ struct request {
 static struct link links[MAX_OPEN], *current = links;
 static struct fid_mr *held[MAX_OPEN];
 static void *held_contexts[MAX_OPEN];
-static int held_count;
+static int held_count, requests;
 static char *arena, *stack;
 
 static uint64_t number(const char *text)
@@ -168,6 +169,7 @@ static void hold(char *fields)
     request.attr.access = rights_of(strsep(&fields, ":"));
     for (char *detail; (detail = strsep(&fields, ":"));)
         apply_detail(&request, detail);
+    requests++;
     EXPECT_THAT(submit(&request, &region), ==, request.refusal);
     if (request.refusal)
         return;
@@ -285,5 +287,6 @@ int main(int argc, char **argv)
     for (int i = (int)(current - links); i >= 0; i--)
         close_link(&links[i]);
     EXPECT(!pin || !pin->counters->live_regions);
+    printf("\n%d\n", requests);
     return 0;
 }

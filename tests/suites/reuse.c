@@ -1,6 +1,8 @@
 /* When a registration is reused, when a request passes through, and what each option changes. */
 #include "tests/harness/harness.h"
 
+#include <stdlib.h>
+
 /* Values of FI_PIN_MR_MODE: EFA's bits, less or plus one. */
 #define BASIC "FI_PIN_MR_MODE=0x1"
 #define OFFSETS "FI_PIN_MR_MODE=0x64"
@@ -18,24 +20,32 @@ struct script {
     int value;
 };
 
+/* fimrc reports the sum of the three outcomes as its requests, so only the program's count can check them. */
+static void expect_each_request_counted_once(struct run run)
+{
+    const long long asked = atoll(strchrnul(run.out, '\n'));
+    const long long outcomes = counter(run.report, "totals.hits") + counter(run.report, "totals.misses") +
+                               counter(run.report, "totals.bypasses");
+
+    EXPECT_THAT(outcomes, ==, asked);
+    EXPECT_COUNTER(run, "totals.requests", ==, asked);
+}
+
 static struct run play_on(const char *provider, const struct script *script)
 {
     struct run run = passes(run_preloaded("%s steps '%s' %s", script->settings, provider, script->steps));
 
     if (script->counter)
         EXPECT_COUNTER(run, script->counter, ==, script->value);
+    if (strcmp(script->settings, "FIMRC_MODE=off") != 0)
+        expect_each_request_counted_once(run);
     EXPECT_TEXT(run.err, "");
     return run;
 }
 
 static void play(const struct script *script)
 {
-    struct run run = play_on("pin", script);
-
-    if (strcmp(script->settings, "FIMRC_MODE=off") != 0)
-        EXPECT_COUNTER(run, "totals.requests", ==,
-                       counter(run.report, "totals.hits") + counter(run.report, "totals.misses") +
-                           counter(run.report, "totals.bypasses"));
+    play_on("pin", script);
 }
 
 static const struct script reused[] = {
