@@ -1,7 +1,11 @@
 /*
  * Makes a seeded sequence of calls, bad ones among them, and prints all that a program can see of the
  * results. The transcript holds no address and no provider's key, so it must be the same with fimrc and
- * without. usage: differential run PROVIDER plain|atomic|own-keys SEED STEPS
+ * without.
+ *
+ * usage: differential run PROVIDER plain|atomic|own-keys SEED STEPS [LEFT_OUT]
+ * LEFT_OUT names kinds of request not to make: "lengths" (zero, or wrapping around), "unwritable" (memory)
+ * and "local" (with no remote right).
  */
 #include "tests/programs/support/support.h"
 
@@ -79,6 +83,20 @@ static struct request new_request(void)
     return request;
 }
 
+static bool leaves_out(const char *kind)
+{
+    return strstr(argument(4, ""), kind);
+}
+
+static bool has_a_fault_to_leave_out(const struct request *request)
+{
+    if (request->length == 0 || request->length > SIZE)
+        return leaves_out("lengths");
+    if (request->buffer == READ_ONLY || request->buffer == NO_ACCESS)
+        return leaves_out("unwritable");
+    return false;
+}
+
 /* Mostly a recent request again, so that a cache has something to hit, now and then with a fault in it. */
 static struct request choose_request(void)
 {
@@ -91,6 +109,10 @@ static struct request choose_request(void)
         request.key = below(KEYS);
     if (!below(6))
         spoil(&request);
+    if (has_a_fault_to_leave_out(&request))
+        request = *recent;
+    if (leaves_out("local"))
+        request.access |= FI_REMOTE_READ;
     return request;
 }
 

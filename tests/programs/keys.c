@@ -83,6 +83,18 @@ CASE(dies_on_release)
     EXPECT_SOON(!peer_writes(mapping_key, in_mapping));
 }
 
+/* A reader of a slice gets the key of the whole buffer, with all its rights. */
+CASE(covers_a_slice_and_a_reader)
+{
+    start();
+    char *buffer = map_filled(SIZE, 0);
+    uint64_t whole = expose(buffer, REMOTE_RIGHTS);
+    struct fid_mr *slice = must_register(domain, buffer + MIDDLE, 4 * KIB, FI_REMOTE_READ);
+
+    EXPECT_THAT(fi_mr_key(slice), ==, whole);
+    EXPECT(peer_writes(fi_mr_key(slice), (uintptr_t)buffer));
+}
+
 CASE(dies_when_left_idle)
 {
     start();
@@ -103,6 +115,7 @@ CASE(dies_on_close)
     EXPECT_THAT(!peer_reads(expose(buffer, FI_REMOTE_READ), (uintptr_t)buffer), ==, number_argument(1, 0));
 }
 
+/* The argument says whether the provider gives every region remote write, as verbs does with its cache on. */
 CASE(is_no_wider_than_asked)
 {
     start();
@@ -119,7 +132,7 @@ CASE(is_no_wider_than_asked)
     }
     struct fid_mr *reader = must_register(domain, buffer, SIZE, FI_REMOTE_READ);
     EXPECT(fi_mr_key(reader) != whole && peer_reads(fi_mr_key(reader), (uintptr_t)buffer));
-    EXPECT(!peer_writes(fi_mr_key(reader), (uintptr_t)buffer));
+    EXPECT_THAT(peer_writes(fi_mr_key(reader), (uintptr_t)buffer), ==, number_argument(1, 0));
 }
 
 static void *spin(void *unused)

@@ -1,4 +1,4 @@
-/* What the safety suites share. */
+/* Settings and assertions that several suites share. */
 #ifndef TESTS_SUITES_CHECKS_H
 #define TESTS_SUITES_CHECKS_H
 
@@ -6,6 +6,9 @@
 
 /* So that expiry never stands in for an invalidation. */
 #define PATIENT "FIMRC_IDLE_TIMEOUT=never "
+/* libfabric has a cache of its own on verbs, which is on by default. */
+#define OWN_CACHE_ON ""
+#define OWN_CACHE_OFF "FI_MR_CACHE_MAX_COUNT=0 "
 /* Each way is a process, and would write a report. */
 #define STALE_SETTINGS PATIENT "FIMRC_STATS=off TIMEOUT=300 "
 

@@ -1,5 +1,5 @@
 /* Promise 1: the same calls give the same results with the preload and without. */
-#include "tests/harness/harness.h"
+#include "tests/suites/checks.h"
 
 #include <inttypes.h>
 
@@ -17,15 +17,33 @@ static void expect_same_transcript(char *plain, char *cached, const char *comman
     }
 }
 
-/* TEST_SEED tries another sequence. */
-static void compare(const struct variant *variant, int steps)
+static int count_requests(const char *transcript)
 {
-    const char *command = text_of("FI_MR_CACHE_MAX_COUNT=0 %s differential run '%s' %s %" PRIu64 " %d",
-                                  variant->settings, variant->provider, variant->mode, test_seed(), steps);
-    struct run plain = passes(run_plain("%s", command)), cached = passes(run_preloaded("%s", command));
+    int count = 0;
+
+    for (const char *at = transcript; (at = strstr(at, "register ")); at++)
+        count++;
+    return count;
+}
+
+/* What differs between the run with fimrc and its reference, and which requests neither makes. */
+struct comparison {
+    const char *without_fimrc, *with_fimrc, *left_out;
+};
+
+static const struct comparison own_cache_off = {OWN_CACHE_OFF, OWN_CACHE_OFF, ""};
+
+/* TEST_SEED tries another sequence. */
+static void compare(const struct variant *variant, struct comparison comparison, int steps)
+{
+    const char *command = text_of("%s differential run '%s' %s %" PRIu64 " %d %s", variant->settings,
+                                  variant->provider, variant->mode, test_seed(), steps, comparison.left_out);
+    struct run plain = passes(run_plain("%s%s", comparison.without_fimrc, command));
+    struct run cached = passes(run_preloaded("%s%s", comparison.with_fimrc, command));
 
     EXPECT_CONTAINS(plain.out, " = -"); /* some calls were refused */
     EXPECT_COUNTER(cached, "totals.hits", >, steps / 100);
+    EXPECT_COUNTER(cached, "totals.requests", ==, count_requests(cached.out));
     expect_same_transcript(plain.out, cached.out, command);
     EXPECT_TEXT(cached.err, plain.err);
 }
@@ -46,7 +64,7 @@ static const struct variant software[] = {
 
 TEST_EACH(a_program_sees_no_difference_on, ANY_HOST, software)
 {
-    compare(&software[row], 8000);
+    compare(&software[row], own_cache_off, 8000);
 }
 
 static const struct variant verbs[] = {
@@ -57,5 +75,24 @@ static const struct variant verbs[] = {
 
 TEST_EACH(a_program_sees_no_difference_over, ANY_RDMA, verbs)
 {
-    compare(&verbs[row], 2000);
+    compare(&verbs[row], own_cache_off, 2000);
+}
+
+TEST_EACH(a_program_sees_no_difference_above_the_cache_of, ANY_RDMA, verbs)
+{
+    /*
+     * libfabric's cache answers a zero or wrapping length from whatever it happens to hold, so no two runs
+     * with different caches agree on those.
+     */
+    struct comparison comparison = {OWN_CACHE_ON, OWN_CACHE_ON, "lengths"};
+
+    /*
+     * With atomics, rxm refuses the second of two open regions to which libfabric's cache gave one key. fimrc
+     * accepts it, as the provider does with no cache, so that is the reference. Verbs asks for every right
+     * when its cache is on, which changes the answer for unwritable memory, and for local regions, since
+     * soft-RoCE gives them all one key.
+     */
+    if (strcmp(verbs[row].mode, "atomic") == 0)
+        comparison = (struct comparison){OWN_CACHE_OFF, OWN_CACHE_ON, "lengths,unwritable,local"};
+    compare(&verbs[row], comparison, 2000);
 }
