@@ -69,7 +69,7 @@ void skip(const char *format, ...)
 
 void note(const char *format, ...)
 {
-    FILE *notes = fopen(text_of("%s/../notes", getenv("SCRATCH")), "a");
+    FILE *notes = fopen(getenv("TEST_NOTES"), "a");
     va_list arguments;
 
     va_start(arguments, format);
@@ -156,6 +156,7 @@ static char *enter_scratch(void)
         exit(1);
     }
     setenv("SCRATCH", scratch, 1);
+    setenv("TEST_NOTES", text_of("%s/notes", top), 1);
     return top;
 }
 

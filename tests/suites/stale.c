@@ -3,20 +3,16 @@
 
 #include <stdlib.h>
 
-#define OWN_CACHE_OFF "FI_MR_CACHE_MAX_COUNT=0 "
 #define SETTLE "STALE_SETTLE=1 "
 #define NO_WATCHER "FIMRC_USERFAULTFD=no "
 
 static void expect_all_ways_pass(struct run run)
 {
-    char *verdicts = run.out;
+    const char *verdicts = run.out;
 
     run.out = ""; /* a failure shows the faults alone */
     passes(run);
     EXPECT_CONTAINS(verdicts, "control ok");
-    for (const char *line; (line = strsep(&verdicts, "\n"));)
-        if (strstr(line, " skipped"))
-            note("%s", line);
 }
 
 TEST(the_ways_fool_a_cache_that_watches_nothing, HOST)

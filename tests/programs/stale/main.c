@@ -13,7 +13,9 @@
  */
 #include "tests/programs/stale/stale.h"
 
+#include <fimrc.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -108,6 +110,26 @@ static void expect_pinned_at_most(long kib, const char *why)
             conclude(PINNED, why);
 }
 
+/* Says how much is pinned, and for which reasons fimrc has passed requests through in this process. */
+static _Noreturn void conclude_uncached(void)
+{
+    static const char *const reasons[] = {"backoff",       "changing", "no_resources",   "read_only",
+                                          "shared_memory", "stack",    "unknown_memory", "unwatched"};
+    char why[sizeof shared->reason] = "", name[32];
+    FILE *text = fmemopen(why, sizeof why - 1, "w");
+
+    fprintf(text, "%ld KiB stayed pinned after the first transfer", cached_kib);
+    for (size_t i = 0; i < sizeof reasons / sizeof *reasons; i++) {
+        uint64_t count;
+
+        snprintf(name, sizeof name, "bypasses.%s", reasons[i]);
+        if (fimrc_counter(name, &count) == 0 && count > 0)
+            fprintf(text, ", %s is %" PRIu64, name, count);
+    }
+    fclose(text);
+    conclude(UNCACHED, why);
+}
+
 char *first_use(char *buffer, int flags)
 {
     unsigned exempt = UNCACHEABLE | (caches_shared_memory() ? 0 : SHARED);
@@ -116,7 +138,7 @@ char *first_use(char *buffer, int flags)
         conclude(STALE, "the first transfer");
     cached_kib = driver->pinned_kib() - baseline_kib;
     if (cached_kib < (long)(SIZE / KIB) && !(shared->way->traits & exempt) && !allowed("uncached"))
-        conclude(UNCACHED, "nothing was kept after the first transfer");
+        conclude_uncached();
     return buffer;
 }
 
@@ -142,10 +164,7 @@ void must_be_refused(char *buffer)
         conclude(STALE, "a registration was served that the provider would refuse");
 }
 
-/*
- * Starts fimrc's threads, which would otherwise take the addresses that ways reuse. The hit keeps fimrc from
- * backing off after many ways.
- */
+/* Has the reaper close one entry. The hit keeps fimrc from backing off after many ways. */
 static void warm_up(void)
 {
     char *scratch = map_anonymous(SIZE);
@@ -195,6 +214,15 @@ static struct way *first_chosen_from(struct way *way)
     return way < ways + way_count ? way : NULL;
 }
 
+/* A renamed way would otherwise drop out of a suite's sample unseen. */
+static void expect_a_way_to_match(const char *pattern)
+{
+    for (int i = 0; i < way_count; i++)
+        if (!fnmatch(pattern, ways[i].name, 0))
+            return;
+    FAIL("no way matches %s", pattern);
+}
+
 static bool shares_a_process(const struct way *way)
 {
     return way && !(way->traits & (BY_FREE | ALONE)) && !is_set("STALE_NAIVE");
@@ -206,6 +234,12 @@ static _Noreturn void run_ways(void)
     alarm(STEP_LIMIT_S);
     driver->open();
     baseline_kib = driver->pinned_kib();
+    /*
+     * The stacks of fimrc's threads, and the malloc arena that the reaper maps as its first close ends, would
+     * take addresses that ways reuse. That close is surely over once the first way's warm-up has seen
+     * another.
+     */
+    warm_up();
     for (;;) {
         const char *exemption = why_exempt(shared->way);
         struct way *next = first_chosen_from(shared->way + 1);
@@ -237,17 +271,24 @@ static enum verdict attempt(void)
     return WEXITSTATUS(status) < VERDICTS ? WEXITSTATUS(status) : CRASH;
 }
 
-/* fimrc may decline any one request when in doubt, so only a buffer that is never cached is a fault. */
-static enum verdict attempt_until_sure(void)
+/*
+ * A way that did not get its address back has tested nothing, so it is tried again and the retry is noted.
+ * A verdict on fimrc is never retried. That includes UNCACHED, although a starved machine can cause it: a
+ * miss waits only 200 ms for the watcher, whose late event for the address's previous mapping then ends the
+ * entry.
+ */
+static enum verdict attempt_until_the_address_is_reused(void)
 {
-    for (int misses = 1;; misses++) {
+    for (int attempts = 1;; attempts++) {
         const struct way *first = shared->way;
-        enum verdict verdict = attempt();
+        const enum verdict verdict = attempt();
 
-        misses = shared->way == first ? misses : 1;
-        bool inconclusive = verdict == UNCACHED || (verdict == MISSED && !allowed("other_heap"));
-        if (!inconclusive || misses == ATTEMPTS)
+        if (shared->way != first)
+            attempts = 1;
+        if (verdict != MISSED || allowed("other_heap") || attempts == ATTEMPTS)
             return verdict;
+        note_program("%s retried, since attempt %d did not get its address back: %s", shared->way->name,
+                     attempts, shared->reason);
     }
 }
 
@@ -268,8 +309,9 @@ int main(int argc, char **argv)
     for (int i = 0; argc > 1 && i < driver_count; i++)
         driver = strcmp(drivers[i]->name, argv[1]) ? driver : drivers[i];
     patterns = argv + 2;
-    if (!driver || !first_chosen_from(ways))
-        FAIL("usage: stale DRIVER [PATTERN]...");
+    EXPECT_MSG(driver, "usage: stale DRIVER [PATTERN]...");
+    for (char **pattern = patterns; *pattern; pattern++)
+        expect_a_way_to_match(*pattern);
     if (!allowed("unwatched") && !is_set("STALE_NAIVE"))
         need_userfaultfd();
     if (driver->prepare)
@@ -278,10 +320,12 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IONBF, 0);
     for (shared->way = first_chosen_from(ways); shared->way;
          shared->way = first_chosen_from(shared->way + 1)) {
-        enum verdict verdict = attempt_until_sure();
+        enum verdict verdict = attempt_until_the_address_is_reused();
 
         fprintf(is_acceptable(verdict) ? stdout : stderr, "%s %s%s%s\n", shared->way->name,
                 verdict_words[verdict], *shared->reason ? ": " : "", shared->reason);
+        if (verdict == SKIPPED)
+            note_program("%s skipped: %s", shared->way->name, shared->reason);
         faults += !is_acceptable(verdict);
     }
     return faults > 0;

@@ -79,7 +79,7 @@ _Noreturn void conclude(enum verdict verdict, const char *why);
 
 /* What an older kernel may lack. */
 #define NEED(condition) ((condition) ? (void)0 : conclude(SKIPPED, "needs " #condition))
-/* That an address is used again, which is likely but never certain. The way is tried again. */
+/* That an address is used again, which is never certain. If it is not, the way is retried with a note. */
 #define HOPE(condition) ((condition) ? (void)0 : conclude(MISSED, #condition))
 
 /* What drivers and ways share */

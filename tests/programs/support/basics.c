@@ -39,6 +39,20 @@ void skip_program(const char *format, ...)
     leave(77, format, arguments);
 }
 
+void note_program(const char *format, ...)
+{
+    const char *path = getenv("TEST_NOTES");
+    const int notes = path ? open(path, O_WRONLY | O_CREAT | O_APPEND, 0666) : dup(STDERR_FILENO);
+    va_list arguments;
+
+    EXPECT(notes >= 0);
+    va_start(arguments, format);
+    vdprintf(notes, format, arguments);
+    va_end(arguments);
+    dprintf(notes, "\n");
+    close(notes);
+}
+
 char *map_filled(size_t length, int byte)
 {
     char *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -17,6 +17,8 @@
 #define REMOTE_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 __attribute__((noreturn, format(printf, 1, 2))) void skip_program(const char *format, ...);
+/* Adds a line under the result of the test that runs this program, or prints it if there is no such test. */
+__attribute__((format(printf, 1, 2))) void note_program(const char *format, ...);
 
 /* Cases: a program with no main() of its own runs the CASE that its first argument names. */
 
