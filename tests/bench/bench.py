@@ -45,8 +45,8 @@ def choose(arguments):
 def run_emulated(names, arguments):
     """This program runs again inside the machine, so that the rounds interleave there."""
     command = [sys.executable, "-B", f"{HERE}/bench.py", "--build", arguments.build, "--ucx", arguments.ucx, *names]
-    machine = subprocess.run([f"{HERE}/../harness/vm/rdma-vm", shlex.join(command)], capture_output=True, text=True,
-                             env=dict(os.environ, VM_TIMEOUT="600"))
+    machine = subprocess.run([f"{HERE}/../harness/vm/rdma-vm", shlex.join(command)], capture_output=True,
+                             text=True, env=dict(os.environ, VM_TIMEOUT="600"))
     if machine.returncode == 0:
         return [json.loads(line) for line in machine.stdout.splitlines() if line.startswith("{")]
     outcome = "skipped" if machine.returncode == measure.SKIP_STATUS else "broken"
@@ -95,7 +95,8 @@ def main():
         verdicts = [tables.verdict(row) for _, row in tables.rows_in(results)]
         print(f"{verdicts.count('met')} targets met, {verdicts.count('MISSED')} missed, at a load of "
               f"{results['machine']['load']:.1f}. Wrote {arguments.results} and {picture}")
-    return 1 if broken else 0
+    forbidden_skips = skipped and os.environ.get("TEST_NO_SKIPS") == "1"
+    return 1 if broken or forbidden_skips else 0
 
 
 if __name__ == "__main__":

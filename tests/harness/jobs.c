@@ -57,6 +57,13 @@ void record(enum verdict verdict, const char *name, const char *detail)
     tallies[verdict]++;
 }
 
+bool skips_are_forbidden(void)
+{
+    const char *value = getenv("TEST_NO_SKIPS");
+
+    return value && strcmp(value, "1") == 0;
+}
+
 void skip(const char *format, ...)
 {
     va_list arguments;
@@ -211,8 +218,8 @@ void run_in_machine(const struct job *jobs, size_t count)
     char *output;
     bool explained = false;
 
-    fprintf(script, "echo; LIBFABRIC2='%s' ROOT='%s' '%s/tests/run' --guest", prefix ? prefix : "",
-            getenv("ROOT"), getenv("BUILD"));
+    fprintf(script, "echo; TEST_NO_SKIPS=%d LIBFABRIC2='%s' ROOT='%s' '%s/tests/run' --guest",
+            skips_are_forbidden(), prefix ? prefix : "", getenv("ROOT"), getenv("BUILD"));
     for (size_t i = 0; i < count; i++)
         fprintf(script, " '%s'", jobs[i].name);
     fclose(script);

@@ -14,8 +14,10 @@
 
 enum { MAX_JOBS = 8192, MAX_WORKERS = 8 };
 
-static const char usage[] = "usage: run [--host | --rdma] [--list] [-j JOBS] [PATTERN]...\n"
-                            "A pattern is a shell pattern for the start of suite/test/row@place.\n";
+static const char usage[] =
+    "usage: run [--host | --rdma] [--list] [-j JOBS] [PATTERN]...\n"
+    "A pattern is a shell pattern for the start of suite/test/row@place.\n"
+    "A pattern that matches no test is an error, and so is a skip if TEST_NO_SKIPS=1.\n";
 
 static struct test *tests, **last_test = &tests;
 static struct job here[MAX_JOBS], emulated[MAX_JOBS];
@@ -30,10 +32,17 @@ void add_test(struct test *test)
     last_test = &test->next;
 }
 
+static bool matches(const char *pattern, const char *name)
+{
+    if (in_guest)
+        return strcmp(pattern, name) == 0;
+    return fnmatch(text_of("%s*", pattern), name, 0) == 0;
+}
+
 static bool is_chosen(const char *name)
 {
     for (char **pattern = patterns; *pattern; pattern++)
-        if (in_guest ? !strcmp(*pattern, name) : !fnmatch(text_of("%s*", *pattern), name, 0))
+        if (matches(*pattern, name))
             return true;
     return !*patterns;
 }
@@ -80,6 +89,39 @@ static void choose_jobs(void)
             for (enum place where = HOST; where <= RDMA_2; where <<= 1)
                 if (test->places & where)
                     offer((struct job){name_of(test, row, where), test, (int)row, where, NULL});
+}
+
+static bool matches_a_job(const char *pattern, const struct job *jobs, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (matches(pattern, jobs[i].name))
+            return true;
+    return false;
+}
+
+/* Names each pattern that chose nothing, since a renamed test would otherwise drop out of a list unseen. */
+static bool every_pattern_matches(void)
+{
+    bool all = true;
+
+    for (char **pattern = patterns; *pattern; pattern++) {
+        if (matches_a_job(*pattern, here, here_count) || matches_a_job(*pattern, emulated, emulated_count))
+            continue;
+        fprintf(stderr, "run: no test matches %s\n", *pattern);
+        all = false;
+    }
+    return all;
+}
+
+/* Prints the closing line and returns the runner's exit status. */
+static int close_run(void)
+{
+    const bool forbidden_skips = tally(SKIPPED) > 0 && skips_are_forbidden();
+
+    if (forbidden_skips)
+        puts("This run fails, since TEST_NO_SKIPS=1 and a test was skipped.");
+    printf("%ld passed, %ld failed, %ld skipped\n", tally(PASSED), tally(FAILED), tally(SKIPPED));
+    return tally(FAILED) > 0 || forbidden_skips;
 }
 
 /* The caller's own settings for fimrc and libfabric must not reach the tests. */
@@ -188,10 +230,8 @@ int main(int argc, char **argv)
     patterns = argv + optind;
     set_environment();
     choose_jobs();
-    if (!here_count && !emulated_count) {
-        fputs("run: no test matches\n", stderr);
+    if (!every_pattern_matches())
         return 2;
-    }
     if (list) {
         for (size_t i = 0; i < here_count + emulated_count; i++)
             puts(i < here_count ? here[i].name : emulated[i - here_count].name);
@@ -199,6 +239,5 @@ int main(int argc, char **argv)
     }
     start_tally();
     run_jobs(workers > 0 ? workers : default_workers());
-    printf("%ld passed, %ld failed, %ld skipped\n", tally(PASSED), tally(FAILED), tally(SKIPPED));
-    return tally(FAILED) > 0;
+    return close_run();
 }

@@ -17,6 +17,7 @@ struct job {
 /* Call once, before any job is forked. */
 void start_tally(void);
 long tally(enum verdict verdict);
+bool skips_are_forbidden(void);
 /* Prints and counts one result. */
 void record(enum verdict verdict, const char *name, const char *detail);
 

@@ -10,6 +10,7 @@
  *       hidden_free  the allocator is ahead of fimrc, so a freed block may stay registered
  *       other_heap   the allocator is not glibc's, and may not hand the address out again
  *       uncached     nothing has to be cached
+ *   TEST_NO_SKIPS=1  makes a fault of a skipped way, unless allowed_skips[] has it
  */
 #include "tests/programs/stale/stale.h"
 
@@ -26,6 +27,16 @@ enum { MAX_WAYS = 256, MAX_DRIVERS = 8, STEP_LIMIT_S = 40, ATTEMPTS = 5 };
 
 static const char *const verdict_words[VERDICTS] = {"ok",     "BROKEN",  "STALE",   "PINNED", "UNCACHED",
                                                     "MISSED", "skipped", "allowed", "HANG",   "CRASH"};
+
+/* No one machine runs every way, so these may be skipped even under TEST_NO_SKIPS=1. */
+static const char *const allowed_skips[] = {
+    /* Few hosts reserve huge pages. The emulated machine does, and runs these. */
+    "munmap_hugetlb",
+    "unaligned_hugetlb",
+    /* These need Linux 6.13, which is newer than the emulated machine's kernel. */
+    "madv_guard",
+    "process_madvise",
+};
 
 static struct way {
     const char *name;
@@ -292,9 +303,19 @@ static enum verdict attempt_until_the_address_is_reused(void)
     }
 }
 
+static bool may_be_skipped(const struct way *way)
+{
+    for (size_t i = 0; i < sizeof allowed_skips / sizeof *allowed_skips; i++)
+        if (strcmp(allowed_skips[i], way->name) == 0)
+            return true;
+    return !is_set("TEST_NO_SKIPS");
+}
+
 static bool is_acceptable(enum verdict verdict)
 {
-    if (verdict == SKIPPED || verdict == ALLOWED || (verdict == MISSED && allowed("other_heap")))
+    if (verdict == SKIPPED)
+        return may_be_skipped(shared->way);
+    if (verdict == ALLOWED || (verdict == MISSED && allowed("other_heap")))
         return true;
     if (is_set("STALE_NAIVE"))
         return verdict == STALE || (verdict == OK && shared->way->traits & SAME_PAGES);
