@@ -11,8 +11,15 @@ LIB_FLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lt
 LIB_LIBS := -Wl,--as-needed -ldl
 COMMA := ,
 
-LIB_SOURCES := $(wildcard cache/*.c hooks/*.c shim/*.c shim/report/*.c)
-LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/lib/%.o) $(BUILD)/lib/shim/quick_x86_64.o
+# DEBUG=1 turns the assertions on. Give such a build a BUILD of its own.
+ifdef DEBUG
+BASE_FLAGS += -DFIMRC_DEBUG
+endif
+
+# Each folder may use only those before it, which `make check-structure` checks.
+LAYERS := base cache hooks/watch hooks/mmap hooks/malloc shim/config shim/report shim/core shim/ofi shim/verbs shim
+LIB_SOURCES := $(wildcard $(LAYERS:=/*.c) cache/core/*.c)
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/lib/%.o) $(BUILD)/lib/shim/ofi/hit_x86_64.o
 
 .PHONY: all clean
 all: $(BUILD)/libfimrc.so $(BUILD)/fimrc-hook/libfimrc-fi.so $(BUILD)/fimrc-hook/libhook_noop-fi.so
@@ -30,11 +37,11 @@ $(BUILD)/lib/exports.map: shim/exports.map
 	$(CC) -E -P -x c -o $@ $<
 
 # Lazy binding would cost a hook kilobytes of stack, and the hooks must never be unloaded.
-$(BUILD)/libfimrc.so: $(LIB_OBJECTS) $(BUILD)/lib/exports.map
-	$(CC) $(CFLAGS) $(filter-out -Wl$(COMMA)-Bsymbolic%,$(LDFLAGS)) -shared -pthread -o $@ $(LIB_OBJECTS) \
+$(BUILD)/libfimrc.so: $(LIB_OBJECTS) $(BUILD)/lib/exports.map base/fork.ld
+	$(CC) $(CFLAGS) $(filter-out -Wl$(COMMA)-Bsymbolic%,$(LDFLAGS)) -shared -pthread -o $@ $(LIB_OBJECTS) -T base/fork.ld \
 		-Wl,-soname,libfimrc.so,-z,relro,-z,now,-z,nodelete,-z,defs,--version-script=$(BUILD)/lib/exports.map $(LIB_LIBS)
 
-$(BUILD)/fimrc-hook/libfimrc-fi.so: shim/hook_provider/provider.c shim/adopt.h
+$(BUILD)/fimrc-hook/libfimrc-fi.so: shim/ofi/hook_provider/provider.c shim/ofi/adopt.h
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(STRICT) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden $(LDFLAGS) -shared -o $@ $< $(LIB_LIBS)
 

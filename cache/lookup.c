@@ -1,138 +1,182 @@
-/* Finding an entry for a request: by hint, then by a walk with no lock, and last under the lock. */
-#include "cache/table.h"
-#include "cache/tree.h"
+#include "cache/lookup.h"
 
-/* An entry that has changed hands this often is wanted by several threads, and each is better off with its
- * own. */
-enum { MOST_MOVES = 4, NEIGHBOURS_TO_ASK = 8 };
+#include "cache/changes.h"
+#include "cache/core/admission.h"
+#include "cache/core/entry.h"
+#include "cache/core/hints.h"
+#include "cache/core/lock.h"
+#include "cache/core/rebuild.h"
+#include "cache/core/refcount.h"
+#include "cache/core/table.h"
+#include "cache/core/tree.h"
+#include "cache/hit.h"
+#include "cache/invalidate.h"
 
-static bool same_space(const struct entry *entry, const struct request *request)
+/*
+ * An entry that has changed its bias owner this often is wanted by several threads, and each should have one.
+ */
+enum { MOST_MOVES = 4 };
+enum { NEIGHBOURS_TO_ASK = 8 };
+
+static bool same_partition(const struct entry *entry, const struct request *request)
 {
-    return peek(entry->kind) >> 6 == request->space->id;
+    return entry_partition_id(entry) == request->partition->id;
 }
 
 static bool rights_fit(const struct entry *entry, const struct request *request)
 {
-    return (peek(entry->kind) & RIGHTS_ALL & ~(uint32_t)(request->spare_rights & ~request->rights)) ==
-           request->rights;
+    const uint32_t optional = request->spare_rights & ~(uint32_t)request->rights;
+
+    return (entry_rights(entry) & ~optional) == request->rights;
 }
 
 static bool range_fits(const struct entry *entry, const struct request *request)
 {
     const struct range range = entry_range(entry);
-    return range_covers(range, request->range) &&
-           (request->fit == FIT_COVER || range.start == request->range.start) &&
-           (request->fit != FIT_EXACT || range.end == request->range.end);
+
+    if (!range_covers(range, request->range))
+        return false;
+    if (request->fit == FIT_COVER)
+        return true;
+    return range.start == request->range.start &&
+           (request->fit == FIT_SAME_START || range.end == request->range.end);
+}
+
+static bool key_fits(const struct entry *entry, const struct request *request)
+{
+    return load_relaxed(entry->key) == request->key;
 }
 
 static bool fits(const struct entry *entry, const struct request *request)
 {
-    return same_space(entry, request) && range_fits(entry, request) && rights_fit(entry, request) &&
-           peek(entry->key) == request->key;
+    return same_partition(entry, request) && range_fits(entry, request) && rights_fit(entry, request) &&
+           key_fits(entry, request);
 }
 
+/* Whether the request may use the entry while somebody else holds it. */
 static bool may_share(const struct entry *entry, const struct request *request)
 {
-    return !request->space->exclusive && peek(entry->tag) == request->tag;
+    return !request->partition->exclusive && load_relaxed(entry->mr_context) == request->mr_context;
 }
 
 /*
- * Notices that other threads have returned the owner's leases. Only the owner takes any, so their shares can
- * only fall. This comes before the probe, or two threads could each wait for the other's.
+ * Notices when other threads have put all the references that this thread got. Only the bias owner gets any,
+ * so the others' counts can only fall. This comes before acquiring, or two threads could wait for each other.
  */
-static void recount_own(struct holder *self, struct entry *entry, const struct request *request)
+static void refresh_idle_count(struct thread_context *self, struct entry *entry,
+                               const struct request *request)
 {
-    struct share *share = &self->shares[index_of(entry)];
-    if (peek(entry->gate) == self->id && peek(share->count) != share->when_idle &&
-        !may_share(entry, request) && holders_count(entry) == 0)
-        share->when_idle = peek(share->count);
+    struct thread_refcount *refcount = &self->refcounts[index_of(entry)];
+    const uint32_t count = load_relaxed(refcount->count);
+
+    if (load_relaxed(entry->ref.bias_owner) != self->id || count == refcount->when_idle)
+        return;
+    if (!may_share(entry, request) && refcount_sum(entry) == 0)
+        refcount->when_idle = count;
 }
 
-static bool try_lease(struct holder *self, struct entry *entry, const struct request *request)
+static bool try_get(struct thread_context *self, struct entry *entry, const struct request *request)
 {
-    struct share *share = &self->shares[index_of(entry)];
-    const uint32_t count = peek(share->count);
+    struct thread_refcount *refcount = &self->refcounts[index_of(entry)];
+    const uint32_t count = load_relaxed(refcount->count);
 
     if (!fits(entry, request))
         return false;
-    recount_own(self, entry, request);
-    const uint16_t gate = lease_probe(share, count, entry, holders_need_fence());
-    const bool admitted = (gate == self->id || gate == GATE_ANYONE) && fits(entry, request);
-    const bool alone = admitted && gate == self->id && count == share->when_idle;
-    if (alone)
-        poke(entry->tag, request->tag);
-    return lease_conclude(share, count, alone || (admitted && may_share(entry, request)));
+    refresh_idle_count(self, entry, request);
+
+    const uint16_t bias_owner = ref_begin_acquire(refcount, count, entry, refcount_needs_fence());
+    /* Until now the entry could have been reused for another range, so it is compared again. */
+    if ((bias_owner != self->id && bias_owner != BIAS_ANYONE) || !fits(entry, request))
+        return ref_end_acquire(refcount, count, false);
+
+    const bool sole_holder = bias_owner == self->id && count == refcount->when_idle;
+    if (sole_holder)
+        store_relaxed(entry->mr_context, request->mr_context);
+    return ref_end_acquire(refcount, count, sole_holder || may_share(entry, request));
 }
 
 static struct entry *first_candidate(struct walk *walk, const struct request *request)
 {
-    return request->fit == FIT_EXACT ? tree_from(walk, request->range, request->key)
-                                     : tree_covering(walk, request->range);
+    if (request->fit == FIT_EXACT)
+        return tree_from(walk, request->range, request->key);
+    return tree_covering(walk, request->range);
 }
 
 static bool still_candidate(const struct entry *entry, const struct request *request)
 {
-    return entry &&
-           (request->fit != FIT_EXACT || (range_fits(entry, request) && peek(entry->key) == request->key));
+    if (!entry)
+        return false;
+    return request->fit != FIT_EXACT || (range_fits(entry, request) && key_fits(entry, request));
 }
 
 #define FOR_CANDIDATES(each, walk, request)                                                                  \
     for (struct entry *each = first_candidate(walk, request); still_candidate(each, request);                \
          (each) = tree_next(walk))
 
-static struct entry *lease_hinted(struct holder *self, const struct request *request)
+static struct entry *get_by_hint(struct thread_context *self, const struct request *request)
 {
     const uint32_t place = request_hint_place(request);
+
     for (uint32_t way = 0; way < HINT_WAYS; way++) {
-        struct entry *entry = entry_at(hint_index(peek(layout.hints[place ^ way])));
-        if (try_lease(self, entry, request))
+        struct entry *entry = entry_at(hint_index(load_relaxed(tables.hints[place ^ way])));
+
+        if (try_get(self, entry, request))
             return entry;
     }
     return NULL;
 }
 
-static struct entry *lease_from_tree(struct holder *self, const struct request *request)
+static struct entry *get_from_tree(struct thread_context *self, const struct request *request)
 {
     struct walk walk;
+
     FOR_CANDIDATES (entry, &walk, request)
-        if (try_lease(self, entry, request))
+        if (try_get(self, entry, request))
             return entry;
     return NULL;
 }
 
-/* Opens another thread's entry to all, or makes it ours if it cannot be shared and nobody holds it. */
-static void take_over(struct holder *self, struct entry *entry, const struct request *request)
+/*
+ * Opens another thread's entry to all threads, or biases it to this one if it is neither shareable nor held.
+ */
+static void rebias(struct thread_context *self, struct entry *entry, const struct request *request)
 {
-    const bool worn = entry->moves >= MOST_MOVES && !request->space->keyed && !holder_vacant(entry->owner);
-    uint16_t owner = entry->owner;
+    uint16_t owner = entry->bias.owner;
+    const bool owner_ended = contexts_is_vacant(owner);
+    const bool moves_too_often =
+        entry->bias.moves >= MOST_MOVES && !request->partition->keyed && !owner_ended;
 
-    if (!may_share(entry, request) && (worn || holders_count(entry)))
+    if (!may_share(entry, request) && (moves_too_often || refcount_sum(entry)))
         return;
-    table_shut_gate(entry);
-    const bool held = holders_remain(entry); /* after which the old owner can no longer change the tag */
-    if (may_share(entry, request) && (held || !holder_vacant(owner))) {
-        owner = GATE_ANYONE;
+    entry_block_hits(entry);
+
+    /* After this the old owner can no longer change `mr_context`, so may_share() is asked again. */
+    const bool held = refcount_is_held(entry);
+    if (may_share(entry, request) && (held || !owner_ended)) {
+        owner = BIAS_ANYONE;
     } else if (!held) {
-        struct share *share = &self->shares[index_of(entry)];
-        share->when_idle = peek(share->count);
-        entry->moves = (uint8_t)smaller(entry->moves + 1U, MOST_MOVES);
+        struct thread_refcount *refcount = &self->refcounts[index_of(entry)];
+
+        refcount->when_idle = load_relaxed(refcount->count);
+        if (entry->bias.moves < MOST_MOVES)
+            entry->bias.moves++;
         owner = self->id;
     }
-    table_open_gate(entry, owner);
+    entry_allow_hits(entry, owner);
 }
 
-static struct entry *lease_locked(struct holder *self, const struct request *request)
+static struct entry *get_from_any_thread(struct thread_context *self, const struct request *request)
 {
+    struct entry *found = get_from_tree(self, request);
     struct walk walk;
-    struct entry *found = lease_from_tree(self, request);
 
     if (found)
         return found;
     FOR_CANDIDATES (entry, &walk, request) {
-        if (!entry_live(entry) || entry->owner == self->id || !fits(entry, request))
+        if (!entry_is_valid(entry) || entry->bias.owner == self->id || !fits(entry, request))
             continue;
-        take_over(self, entry, request);
-        if (try_lease(self, entry, request))
+        rebias(self, entry, request);
+        if (try_get(self, entry, request))
             return entry;
     }
     return NULL;
@@ -140,82 +184,114 @@ static struct entry *lease_locked(struct holder *self, const struct request *req
 
 static enum near nearness(const struct entry *entry, const struct request *request)
 {
-    if (!entry_live(entry) || !same_space(entry, request))
+    if (!entry_is_valid(entry) || !same_partition(entry, request))
         return NEAR_NOTHING;
+    if (!range_covers(entry_range(entry), request->range))
+        return NEAR_NARROWER;
     if (!range_fits(entry, request))
-        return range_covers(entry_range(entry), request->range) ? NEAR_WIDER : NEAR_NARROWER;
+        return NEAR_WIDER;
     if (!rights_fit(entry, request))
         return NEAR_OTHER_RIGHTS;
-    return peek(entry->key) != request->key ? NEAR_OTHER_KEY : NEAR_IN_USE;
+    if (!key_fits(entry, request))
+        return NEAR_OTHER_KEY;
+    return NEAR_IN_USE;
 }
 
 static enum near find_nearest(const struct request *request)
 {
-    struct walk walk;
     enum near nearest = NEAR_NOTHING;
+    struct walk walk;
     uint32_t asked = 0;
 
     FOR_OVERLAPPING (entry, &walk, request->range) {
-        nearest = (enum near)larger(nearest, nearness(entry, request));
+        nearest = (enum near)max_u64(nearest, nearness(entry, request));
         if (++asked == NEIGHBOURS_TO_ASK)
             break;
     }
     return nearest;
 }
 
-static struct entry *lookup_locked(struct holder *self, const struct request *request, struct miss *miss)
+static struct entry *get_under_lock(struct thread_context *self, const struct request *request,
+                                    struct miss *miss)
 {
-    /* The wait comes first: whatever the reader has read by then is applied or queued when we get the lock.
+    /*
+     * The wait comes first, so that each event read by then has been applied or deferred when we get the
+     * lock.
      */
-    const bool informed = change_await_events();
+    const bool up_to_date = cache_events_await();
+    struct entry *entry = NULL;
 
     table_lock();
-    const bool overlapped = informed && self && cache_may_overlap(request->range);
-    struct entry *entry = overlapped ? lease_locked(self, request) : NULL;
+    const bool worth_searching = up_to_date && self && cache_may_overlap(request->range);
+    if (worth_searching)
+        entry = get_from_any_thread(self, request);
     if (!entry) {
-        *miss = (struct miss){.near = overlapped ? find_nearest(request) : NEAR_NOTHING};
-        policy_admit(request, miss);
+        miss->near = worth_searching ? find_nearest(request) : NEAR_NOTHING;
+        admission_judge(request, miss);
     }
     table_unlock();
     return entry;
 }
 
-__attribute__((flatten)) struct entry *cache_lookup_unlocked(struct holder *self,
-                                                             const struct request *request)
+__attribute__((flatten)) struct entry *cache_get_unlocked(struct thread_context *self,
+                                                          const struct request *request)
 {
-    if (unlikely(!lease_serving()))
+    if (unlikely(!cache_is_serving()))
         return NULL;
 
-    struct entry *entry = lease_hinted(self, request);
+    struct entry *entry = get_by_hint(self, request);
     if (!entry) {
-        entry = lease_from_tree(self, request);
+        entry = get_from_tree(self, request);
         if (!entry)
             return NULL;
-        index_hint(request_hint_place(request), entry);
+        hints_add(request_hint_place(request), entry);
     }
-    lease_touch(entry);
+    cache_mark_used(entry);
     return entry;
 }
 
-struct entry *cache_lookup(const struct request *request, struct miss *miss)
+struct entry *cache_get(const struct request *request, struct miss *miss)
 {
-    struct holder *self = holder_self();
-    struct entry *entry = self ? cache_lookup_unlocked(self, request) : NULL;
+    struct thread_context *self = thread_context_get();
+    struct entry *entry = self ? cache_get_unlocked(self, request) : NULL;
 
-    if (!entry && (entry = lookup_locked(self, request, miss))) {
-        index_hint(request_hint_place(request), entry);
-        lease_touch(entry);
+    if (entry)
+        return entry;
+    entry = get_under_lock(self, request, miss);
+    if (entry) {
+        hints_add(request_hint_place(request), entry);
+        cache_mark_used(entry);
     }
     return entry;
+}
+
+bool cache_seen_before(const struct request *request)
+{
+    table_lock();
+    const bool seen = admission_seen_before(request);
+    table_unlock();
+    return seen;
 }
 
 static struct entry *find_handle(struct walk *walk, uintptr_t start, const void *handle)
 {
-    for (struct entry *entry = tree_from(walk, (struct range){start, start}, 0);
-         entry && peek(entry->start) == start; entry = tree_next(walk)) {
-        if (state_is_open(atomic_load(&entry->state)) && peek(entry->handle) == handle)
+    struct entry *entry = tree_from(walk, (struct range){start, start}, 0);
+
+    for (; entry && load_relaxed(entry->start) == start; entry = tree_next(walk)) {
+        /* This pairs with entry_activate(). */
+        const enum entry_state state = atomic_load_explicit(&entry->ref.state, memory_order_acquire);
+
+        if (state_is_open(state) && load_relaxed(entry->handle) == handle)
             return entry;
     }
+    return NULL;
+}
+
+static struct entry *find_abandoned(const void *handle)
+{
+    for (struct entry *entry = entry_at(1); entry <= entry_at(table.last_abandoned); entry++)
+        if (entry_state(entry) == ENTRY_ABANDONED && load_relaxed(entry->handle) == handle)
+            return entry;
     return NULL;
 }
 
@@ -223,15 +299,12 @@ struct entry *cache_find_held(uintptr_t start, const void *handle)
 {
     struct walk walk;
 
-    cache_ready();
+    table_rebuild_if_forked();
     struct entry *entry = find_handle(&walk, start, handle);
     if (!tree_walk_valid(&walk)) {
         table_lock();
         entry = find_handle(&walk, start, handle);
         table_unlock();
     }
-    for (uint32_t index = 1; !entry && index <= table.last_abandoned; index++)
-        if (peek(entry_at(index)->state) == ENTRY_ABANDONED && peek(entry_at(index)->handle) == handle)
-            entry = entry_at(index);
-    return entry;
+    return entry ? entry : find_abandoned(handle);
 }

@@ -1,207 +1,153 @@
-/* The thread that closes dead and expired entries, and then lets go of the blocks that waited for them. */
-#include "cache/table.h"
-#include "cache/tree.h"
+#include "cache/reaper.h"
 
-enum { ENTRIES_PER_STRETCH = 1024 };
-#define HOLD_PATIENCE_NS SECOND
-#define RECOUNT_NS (100 * MILLISECOND)
+#include "base/clock.h"
+#include "base/syscall.h"
+#include "cache/core/alarm.h"
+#include "cache/core/close.h"
+#include "cache/core/entry.h"
+#include "cache/core/lock.h"
+#include "cache/core/quarantine.h"
+#include "cache/core/refcount.h"
+#include "cache/core/table.h"
+#include "cache/start.h"
 
-static void reap(void);
-static struct service reaper = {.name = "fimrc-reaper", .run = reap};
-static uint64_t next_tick_ns = NEVER, next_recount_ns;
-static atomic_bool in_doubt;
+enum { ENTRIES_PER_LOCKING = 1024 };
 
-/* Freed blocks that the allocator has not been given yet, oldest first. */
-static struct range *withheld;
-static uint64_t withheld_head, withheld_tail;
+#define PAUSE_PATIENCE_NS SECOND
+#define RECOUNT_INTERVAL_NS (100 * MILLISECOND)
 
-bool reaper_prepare(void)
+static PER_PROCESS _Atomic uint32_t pauses;
+static PER_PROCESS _Atomic uint32_t in_provider;
+static PER_PROCESS uint64_t next_recount_ns;
+
+/* These two go around a call into a provider or a driver. The first returns false if the reaper is paused. */
+static bool enter_provider(void)
 {
-    withheld = sys_reserve(table.config.capacity * sizeof *withheld);
-    return withheld != NULL;
+    in_provider = true; /* This pairs with cache_pause_reaper(), so one of us sees the other. */
+    return !pauses;
 }
 
-bool reaper_start(void)
+static void leave_provider(void)
 {
-    return service_start(&reaper);
+    in_provider = false;
+    if (pauses)
+        futex_wake(&in_provider, INT32_MAX);
 }
 
-void reaper_forked(void)
+/* Returns when to run them next. */
+static uint64_t run_chores(uint64_t now_ns)
 {
-    next_tick_ns = NEVER;
+    const uint64_t next_ns = enter_provider() ? table.config.chores(now_ns) : NEVER;
+
+    leave_provider();
+    return next_ns;
 }
 
-void cache_wake_reaper(void)
+static void work_through_close_queue(void)
 {
-    service_wake(&reaper);
-}
+    bool allowed = true;
 
-static uint64_t tick_after(uint64_t now)
-{
-    const uint64_t timeout = table.config.idle_timeout_ns;
-    return timeout == NEVER ? NEVER : now + larger(timeout / TICKS_PER_TIMEOUT, MILLISECOND / 8);
-}
-
-void reaper_note_idle(void)
-{
-    if (next_tick_ns == NEVER && table.config.idle_timeout_ns != NEVER) {
-        next_tick_ns = tick_after(clock_ns());
-        cache_wake_reaper();
+    quarantine_release_ready();
+    while (lists.close_queue && allowed) {
+        allowed = enter_provider();
+        if (allowed)
+            close_queued(1);
+        leave_provider();
+        quarantine_release_ready();
     }
-}
-
-void reaper_note_close(void)
-{
-    if (withheld_head != withheld_tail)
-        cache_wake_reaper();
-}
-
-void cache_withhold(struct range block)
-{
-    if (table_interrupted())
-        return;
-    table_lock();
-    /* With no room left the block is lost, which is better than a peer's write in its next contents. */
-    if (withheld_tail - withheld_head < table.config.capacity)
-        withheld[withheld_tail++ % table.config.capacity] = block;
-    table_unlock();
-    cache_wake_reaper();
-}
-
-/* A zombie does not count: the program still holds that key, and knows that it is valid. */
-static bool awaits_close(struct range block)
-{
-    struct walk walk;
-    FOR_OVERLAPPING (entry, &walk, block)
-        if (peek(entry->state) == ENTRY_DEAD || peek(entry->state) == ENTRY_CLOSING)
-            return true;
-    return false;
-}
-
-static bool free_oldest_block(void)
-{
-    if (withheld_head == withheld_tail)
-        return false;
-    const struct range block = withheld[withheld_head % table.config.capacity];
-    if (awaits_close(block))
-        return false;
-    if (++withheld_head == withheld_tail)
-        withheld_head = withheld_tail = 0; /* so that only the first page is ever touched, as a rule */
-    table_unlock();
-    table.config.free_block((void *)block.start);
-    table_lock();
-    return true;
-}
-
-void reaper_catch_up(uint32_t most)
-{
-    table_close_dead(most);
-    while (free_oldest_block())
-        continue;
-}
-
-/* Brackets a call into a provider or a driver. False if a fork or the exit is under way. */
-static bool step_out(void)
-{
-    ephemeral.reaper_closing = true; /* pairs with cache_hold_reaper(): one of us sees the other */
-    return !ephemeral.reaper_holds;
-}
-
-static void step_back(void)
-{
-    ephemeral.reaper_closing = false;
-    if (ephemeral.reaper_holds)
-        sys_wake(&ephemeral.reaper_closing, INT32_MAX);
-}
-
-static bool close_one(void)
-{
-    const bool allowed = step_out();
-
-    if (allowed)
-        table_close_dead(1);
-    step_back();
-    return allowed;
 }
 
 static void age(struct entry *entry)
 {
-    uint8_t use = peek(entry->use);
+    uint8_t use = load_relaxed(entry->ref.use);
 
-    if (peek(entry->state) != ENTRY_IDLE || entry->kept)
+    if (entry_state(entry) != ENTRY_IDLE || entry->policy.exempt)
         return;
     if ((use & USE_TICKS) > 1)
-        atomic_compare_exchange_strong(&entry->use, &use, (uint8_t)(use - 1)); /* a hit just now wins */
-    else if (holders_count(entry))
-        table_retire(entry, CAUSE_EXPIRED);
+        atomic_compare_exchange_strong(&entry->ref.use, &use, (uint8_t)(use - 1)); /* A hit just now wins. */
+    else if (refcount_sum(entry))
+        entry_try_evict(entry, CAUSE_EXPIRED);
     else
-        table_kill(entry, CAUSE_EXPIRED);
+        entry_invalidate(entry, CAUSE_EXPIRED);
 }
 
-static void tick(uint64_t now)
+static void tick(uint64_t now_ns)
 {
-    for (uint32_t index = 1; index <= table.high; index++) {
-        age(entry_at(index));
-        if (index % ENTRIES_PER_STRETCH == 0) {
+    FOR_EACH_ENTRY (entry) {
+        age(entry);
+        if (index_of(entry) % ENTRIES_PER_LOCKING == 0) {
             table_unlock();
             table_lock();
         }
     }
-    next_tick_ns = table.idle_ring ? tick_after(now) : NEVER;
+    if (lists.idle_ring)
+        alarm_schedule_tick(now_ns);
+    else
+        alarm_stop_ticks();
 }
 
-void reaper_doubt(void)
+/*
+ * A thread that abandons a half-taken reference does not wake the reaper, so the reaper counts again later.
+ */
+static void recount(uint64_t now_ns)
 {
-    if (!atomic_exchange(&in_doubt, true))
-        cache_wake_reaper();
-}
-
-/* A probe that backs out tells nobody. */
-static void recount(uint64_t now)
-{
-    in_doubt = false;
-    next_recount_ns = now + RECOUNT_NS;
-    for (struct entry *entry = entry_at(1); entry <= entry_at(table.high); entry++) {
-        if (peek(entry->state) == ENTRY_ZOMBIE)
-            table_bury(entry);
-        else if (peek(entry->state) == ENTRY_BUSY)
-            table_retire(entry, CAUSE_FLUSHED);
+    alarm_clear_recount();
+    next_recount_ns = now_ns + RECOUNT_INTERVAL_NS;
+    FOR_EACH_ENTRY (entry) {
+        if (entry_state(entry) == ENTRY_INVALID_HELD)
+            entry_requeue(entry);
+        else if (entry_state(entry) == ENTRY_BUSY)
+            entry_try_evict(entry, CAUSE_FLUSHED);
     }
+}
+
+static uint64_t recount_due_ns(void)
+{
+    return alarm_recount_requested() ? next_recount_ns : NEVER;
 }
 
 static void reap(void)
 {
-    while (!reaper.stopping) {
-        const uint64_t now = clock_ns(), next_chore_ns = step_out() ? table.config.chores(now) : NEVER;
+    while (!reaper_service.stopping) {
+        const uint64_t now_ns = clock_ns();
+        const uint64_t chores_due_ns = run_chores(now_ns);
 
-        step_back();
         table_lock();
-        if (now >= next_tick_ns)
-            tick(now);
-        if (in_doubt && now >= next_recount_ns)
-            recount(now);
-        do
-            reaper_catch_up(0);
-        while (table.dead_ring && close_one());
-        const uint64_t deadline =
-            smaller(smaller(next_tick_ns, next_chore_ns), in_doubt ? next_recount_ns : NEVER);
+        if (now_ns >= alarm_next_tick_ns())
+            tick(now_ns);
+        if (now_ns >= recount_due_ns())
+            recount(now_ns);
+        work_through_close_queue();
+        const uint64_t table_due_ns = min_u64(alarm_next_tick_ns(), recount_due_ns());
         table_unlock();
-        service_sleep(&reaper, deadline);
+        service_sleep(&reaper_service, min_u64(table_due_ns, chores_due_ns));
     }
 }
 
-void cache_hold_reaper(void)
+bool cache_start_reaper(void)
 {
-    const uint64_t deadline = clock_ns() + HOLD_PATIENCE_NS;
+    static const struct service_spec spec = {.name = "fimrc-reaper", .run = reap};
 
-    ephemeral.reaper_holds++;
-    while (ephemeral.reaper_closing && !cache_reentered() && clock_ns() < deadline)
-        sys_wait(&ephemeral.reaper_closing, true, deadline);
+    return service_start(&reaper_service, &spec);
+}
+
+void cache_wake_reaper(void)
+{
+    alarm_wake();
+}
+
+void cache_pause_reaper(void)
+{
+    const uint64_t deadline = clock_ns() + PAUSE_PATIENCE_NS;
+
+    pauses++;
+    while (in_provider && !cache_reentered() && clock_ns() < deadline)
+        futex_wait(&in_provider, true, deadline);
 }
 
 void cache_resume_reaper(void)
 {
-    ephemeral.reaper_holds--;
-    if (cache_alive())
-        cache_wake_reaper();
+    pauses--;
+    if (cache_is_running())
+        alarm_wake();
 }

@@ -2,7 +2,8 @@
 #ifndef CACHE_TYPES_H
 #define CACHE_TYPES_H
 
-#include "cache/sys.h"
+#include "base/atomics.h"
+#include "base/range.h"
 
 enum rights {
     RIGHT_READ = 1 << 0,
@@ -12,25 +13,26 @@ enum rights {
     RIGHT_REMOTE_READ = 1 << 4,
     RIGHT_REMOTE_WRITE = 1 << 5,
     RIGHTS_REMOTE = RIGHT_REMOTE_READ | RIGHT_REMOTE_WRITE,
-    RIGHTS_ALL = (1 << 6) - 1,
+    RIGHTS_BITS = 6,
+    RIGHTS_ALL = (1 << RIGHTS_BITS) - 1,
 };
 
 /*
- * PENDING -> BUSY <-> IDLE, and either of those -> DEAD [-> ZOMBIE] -> CLOSING -> FREE. An entry is in the
- * tree, the filter and the key index from PENDING until it is FREE again: until then its key may be valid.
+ * docs/architecture.md has a picture of these states. An entry is in the tree, the filter and the key index
+ * from PENDING until it is FREE again, because until then its key may be valid.
  */
 enum entry_state {
     ENTRY_FREE,
-    ENTRY_PENDING,   /* being registered */
-    ENTRY_BUSY,      /* known to be held; the close that ends the last lease takes the lock */
-    ENTRY_IDLE,      /* counts against the limits; leases come and go unseen */
-    ENTRY_DEAD,      /* never served again; on the dead list */
-    ENTRY_ZOMBIE,    /* dead but held; its last holder closes it */
-    ENTRY_CLOSING,   /* inside the back end's close */
-    ENTRY_ABANDONED, /* the parent's, in a forked child */
+    ENTRY_PENDING,      /* It is being registered. */
+    ENTRY_BUSY,         /* It is known to be held. The put of its last reference takes the lock. */
+    ENTRY_IDLE,         /* It counts against the limits. References come and go without the table knowing. */
+    ENTRY_INVALID,      /* It is never served again, and is queued for closing. */
+    ENTRY_INVALID_HELD, /* It is invalid but still held, so its last holder closes it. */
+    ENTRY_CLOSING,      /* It is inside the back end's close. */
+    ENTRY_ABANDONED,    /* This is a forked child, and the registration is the parent's. */
 };
 
-/* Why an entry ended. */
+/* Why an entry was invalidated. */
 enum cause {
     CAUSE_NONE,
     CAUSE_FREED,
@@ -39,124 +41,200 @@ enum cause {
     CAUSE_EXPIRED,
     CAUSE_CLOSED,
     CAUSE_FLUSHED,
-    CAUSE_DISPLACED, /* another request wanted its key */
-    CAUSE_ABSORBED,  /* by a wider entry */
+    CAUSE_DISPLACED, /* Another request wanted its key. */
+    CAUSE_ABSORBED,  /* A wider entry took its place. */
     CAUSE_COUNT,
 };
 
-/* Who may take a lease with no lock: nobody, anyone, or the thread with this id alone. */
-enum { GATE_SHUT = 0, GATE_ANYONE = UINT16_MAX };
+/*
+ * An entry's bias owner is the id of the one thread that may get references without the lock, or one of
+ * these.
+ */
+enum { BIAS_NOBODY = 0, BIAS_ANYONE = UINT16_MAX };
 
-/* A hit sets all these bits; eviction and the idle timeout each wear their own down. */
+/*
+ * A hit sets an entry's `use` to USE_FRESH. The idle timeout counts the ticks down, and eviction clears a
+ * bit.
+ */
 enum { USE_TICKS = 0x0f, USE_REFERENCED = 0x40, USE_EVER = 0x80, TICKS_PER_TIMEOUT = 8 };
 enum { USE_FRESH = USE_EVER | USE_REFERENCED | TICKS_PER_TIMEOUT };
 
+/* What decides whether a reference can be had, and what its put must do. It is read without the lock. */
+struct entry_ref {
+    _Atomic uint16_t bias_owner;
+    _Atomic uint8_t state; /* enum entry_state */
+    _Atomic uint8_t use;
+};
+
+/* An entry's place in the tree. It is written under the lock, and walks read it without. */
+struct entry_node {
+    _Atomic uintptr_t reach; /* The greatest `end` in its subtree. */
+    _Atomic uint32_t child[2], parent;
+    uint8_t height;
+};
+
+/* The lock guards the three structures that follow. */
+struct entry_links {
+    uint32_t previous, next; /* On the idle ring, the close queue or the free list. */
+    uint32_t next_keyed;     /* In the key index. */
+};
+
+struct entry_bias {
+    uint16_t owner; /* The bias owner while hits are allowed, and the last one while they are blocked. */
+    uint8_t moves;  /* How often it has passed to another thread. */
+};
+
+struct entry_policy {
+    uint64_t registered_ns;
+    uint8_t pending_cause; /* Why it was invalidated while it was pending, or CAUSE_NONE. */
+    bool remote_write;     /* It was asked for with remote write. */
+    bool outlived_close;   /* The program has closed it at least once. */
+    bool exempt;           /* The limits and the timeout pass it by, so it is never on the idle ring. */
+    bool returning;        /* Its range was evicted not long ago. */
+};
+
 enum { FRONT_WORDS = 8 };
 
-/* One real registration. Entries link by index and their storage is never given back, so a stale link is safe
- * to follow. */
+/* One real registration. Entries link by index and are never unmapped, so a stale link is safe to follow. */
 struct entry {
-    /* What a hit and a close read. It changes only while the gate is shut, but for `tag`, `state` and `use`.
-     */
+    /* A hit compares these with the request. Only `mr_context` may change while hits are allowed. */
     _Alignas(64) _Atomic uintptr_t start;
     _Atomic uintptr_t end;
-    _Atomic uint64_t key; /* 0 unless the program chooses keys */
+    _Atomic uint64_t key; /* It is 0 unless the program chooses the keys. */
     _Atomic(void *) handle;
-    _Atomic(void *) tag;   /* holders with different tags never share; a sole holder may change it */
-    _Atomic uint16_t kind; /* see kind_of() */
-    uint16_t counter;      /* hit_counter() for a request of its whole range */
-    _Atomic uint16_t gate;
-    _Atomic uint8_t state;
-    _Atomic uint8_t use;
-    void *front[FRONT_WORDS]; /* the front end's own; its first two words share the cache line above */
+    _Atomic(void *) mr_context; /* Holders with different ones never share. A sole holder may change it. */
+    _Atomic uint16_t kind;      /* See kind_of(). */
+    uint16_t counter;           /* hit_counter() for a request of the whole range. */
 
-    _Atomic uintptr_t reach; /* the greatest `end` in its subtree */
-    _Atomic uint32_t child[2], parent;
-    uint32_t previous, next; /* on the idle ring, the dead ring or the free list */
-    uint32_t next_keyed;
-    uint64_t born_ns;
-    uint64_t stamp; /* the front end's own */
-    uint16_t owner; /* the gate's value when open */
-    uint8_t height;
-    uint8_t cause;
-    uint8_t moves;  /* times it changed owner */
-    bool writable;  /* asked for with remote write */
-    bool idled;     /* has outlived a close */
-    bool kept;      /* exempt from limits and the timeout, and so off the idle ring */
-    bool returning; /* its range was evicted not long ago */
+    struct entry_ref ref;
+
+    /* These belong to the front end. The first two words share a cache line with the fields above. */
+    void *front[FRONT_WORDS];
+    uint64_t front_stamp;
+
+    struct entry_node node;
+    struct entry_links links;
+    struct entry_bias bias;
+    struct entry_policy policy;
 };
 
-/* Registrations that can stand in for each other: one domain, and one set of the attributes that must be
- * equal. */
-struct space {
-    /* Returns 0 or an error. Called with no lock held, from any thread. */
-    int (*close)(const struct space *space, struct entry *entry);
-    const void *domain; /* keys are unique within it */
-    uintptr_t salt; /* for the hints: any number that tells it from the others, and that a hit has at hand */
-    bool pins;
-    bool keyed;                     /* the program chooses the keys */
-    bool exclusive;                 /* one holder at a time */
-    bool lazy;                      /* entries outlive their last close */
-    _Atomic uint8_t private_rights; /* requests with any of these get exactly what they ask for */
-    uint32_t id;                    /* set by cache_space_open() */
+/* Registrations that can stand in for each other: those of one domain with one set of attributes. */
+struct partition {
+    /* The back end's close. It returns 0 or an error, and is called from any thread with no lock held. */
+    int (*close)(const struct partition *partition, struct entry *entry);
+    const void *domain;             /* Keys are unique within it. */
+    uintptr_t salt;                 /* Any number that a hit has at hand and that tells partitions apart. */
+    bool pins;                      /* Its registrations pin pages. */
+    bool keyed;                     /* The program chooses the keys. */
+    bool exclusive;                 /* An entry has one holder at a time. */
+    bool lazy;                      /* An entry outlives its last put. */
+    _Atomic uint8_t private_rights; /* A request with any of these gets exactly what it asks for. */
+    uint32_t id;                    /* cache_partition_open() sets it. */
 };
 
-enum { INDEX_BITS = 22, MAX_ENTRIES = 1 << INDEX_BITS, MAX_SPACES = 1 << 10, HIT_CLASSES = 12 };
+enum { INDEX_BITS = 22, MAX_ENTRIES = 1 << INDEX_BITS, MAX_PARTITIONS = 1 << 10, HIT_CLASSES = 12 };
 
-static inline uint16_t kind_of(const struct space *space, uint32_t rights)
+/* A kind is a partition and a set of rights in one number, so that a hit compares both at once. */
+static inline uint16_t kind_of(const struct partition *partition, uint32_t rights)
 {
-    return (uint16_t)(space->id << 6 | rights);
+    return (uint16_t)(partition->id << RIGHTS_BITS | rights);
 }
 
-/* Class 0 holds sizes from 1 to 4 KiB, each next class four times more, and the last all the rest. */
+/* Class 0 holds sizes up to 4 KiB, each next class sizes up to four times more, and the last all the rest. */
 static inline uint32_t size_class(size_t size)
 {
-    return (uint32_t)smaller((log2_of((size - 1) | 2048) - 10) / 2, HIT_CLASSES - 1);
+    const uint32_t log2_size = log2_floor((size - 1) | 2048);
+
+    return (uint32_t)min_u64((log2_size - 10) / 2, HIT_CLASSES - 1);
 }
 
-static inline uint16_t hit_counter(uint32_t space_id, uint32_t class)
+static inline uint16_t hit_counter(uint32_t partition_id, uint32_t class)
 {
-    return (uint16_t)(space_id * HIT_CLASSES + class);
+    return (uint16_t)(partition_id * HIT_CLASSES + class);
 }
 
 static inline struct range entry_range(const struct entry *entry)
 {
-    return (struct range){peek(entry->start), peek(entry->end)};
+    return (struct range){load_relaxed(entry->start), load_relaxed(entry->end)};
+}
+
+static inline uint8_t entry_rights(const struct entry *entry)
+{
+    return load_relaxed(entry->kind) & RIGHTS_ALL;
+}
+
+static inline enum entry_state entry_state(const struct entry *entry)
+{
+    return load_relaxed(entry->ref.state);
 }
 
 /*
- * One thread's share of an entry's leases, written by that thread alone. A lease is 2, and the count is odd
- * while the thread decides whether to take one. A lease may be returned by another thread, so only the sum
- * over all threads means anything; counts wrap and are never reset.
+ * One thread's count of the references to one entry, which only that thread writes. Each reference adds
+ * REF_ONE, and REF_ACQUIRING is added while the thread decides whether to take one. Another thread may put
+ * the reference, so only the sum over all threads means anything. Counts wrap around and are never reset.
  */
-struct share {
+struct thread_refcount {
     _Atomic uint32_t count;
-    uint32_t when_idle; /* for the owner: a value of `count` that proves that nobody holds the entry */
+    uint32_t when_idle; /* For the bias owner, a value of `count` which proves that nobody holds the entry. */
 };
 
-enum { PROBING = 1, LEASE = 2 };
+enum { REF_ACQUIRING = 1, REF_ONE = 2 };
 
-/* A thread that uses the table. The record, with its entries, passes to a later thread when this one ends. */
-struct holder {
+/*
+ * What a thread needs to use the table. When the thread ends, a later one gets it, with its biased entries.
+ */
+struct thread_context {
     uint16_t id;
     bool vacant;
-    _Atomic uint64_t stalled_ns; /* when another thread last gave up waiting for its probe */
-    /* Offset so that the first counters and shares, which a hit writes, do not alias the page starts that it
-     * reads. */
-    _Alignas(1024) _Atomic uint64_t hits[MAX_SPACES * HIT_CLASSES + 128]; /* by hit_counter() */
-    struct share shares[];                                                /* by entry index */
+    _Atomic uint64_t
+        stalled_ns; /* When another thread last gave up waiting for this one to finish acquiring. */
+    /* A hit writes these arrays and reads the starts of pages. The offsets keep the two from aliasing. */
+    _Alignas(1024) _Atomic uint64_t hits[MAX_PARTITIONS * HIT_CLASSES + 128]; /* By hit_counter(). */
+    struct thread_refcount refcounts[];                                       /* By the entry's index. */
 };
 
+/* How an entry's range must relate to the request's. */
 enum fit { FIT_EXACT, FIT_SAME_START, FIT_COVER };
 
 struct request {
-    const struct space *space;
+    const struct partition *partition;
     struct range range;
     uint64_t key;
-    void *tag;
+    void *mr_context;
     uint8_t rights;
-    uint8_t spare_rights; /* those that the entry may have beyond `rights` */
+    uint8_t spare_rights; /* The entry may have these beyond `rights`. */
     enum fit fit;
+};
+
+struct cache_limits {
+    uint64_t bytes, regions; /* These count idle entries. */
+    uint64_t pinned_bytes;   /* The same bytes in whole pages, in the partitions that pin. */
+};
+
+struct cache_config {
+    uint32_t capacity; /* Entries, held ones included. It is at most MAX_ENTRIES. */
+    uint64_t idle_timeout_ns;
+    bool no_membarrier;                  /* Act as if the kernel had refused membarrier. */
+    void (*free_block)(void *block);     /* Ends a block's quarantine. */
+    uint64_t (*chores)(uint64_t now_ns); /* The reaper runs it on waking. It returns when to run it next. */
+};
+
+struct cache_stats {
+    uint64_t ended[CAUSE_COUNT];
+    uint64_t peak_idle_bytes, peak_idle_regions;
+    uint64_t refetched_bytes, refetched_regions;
+    uint64_t writable_kept;
+    uint64_t close_ns;
+};
+
+/* What lay nearest to a request that missed. A later value is nearer. */
+enum near { NEAR_NOTHING, NEAR_NARROWER, NEAR_WIDER, NEAR_OTHER_RIGHTS, NEAR_OTHER_KEY, NEAR_IN_USE };
+
+struct miss {
+    enum near near;
+    enum cause past; /* Why the last entry at this address was invalidated. */
+    bool repeated;   /* This address has been asked for before. */
+    bool admitted;   /* It is false while entries keep being invalidated unused. */
 };
 
 #endif

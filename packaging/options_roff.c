@@ -1,5 +1,5 @@
 /* Prints the table of options for the manual. */
-#include "shim/option_table.h"
+#include "shim/config/option_table.h"
 
 #include <stdio.h>
 

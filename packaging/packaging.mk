@@ -32,7 +32,7 @@ endef
 # The list of options comes from the table's source, through a program built for this machine, so that a
 # cross build can make the manual too.
 CC_FOR_BUILD ?= cc
-$(BUILD)/man/options.roff: packaging/options_roff.c shim/option_table.c shim/option_value.c shim/quantity.c shim/text.c
+$(BUILD)/man/options.roff: packaging/options_roff.c shim/config/option_table.c shim/config/option_value.c shim/config/quantity.c base/text.c
 	@mkdir -p $(@D)
 	$(CC_FOR_BUILD) $(BASE_FLAGS) -o $(@D)/options_roff $^
 	$(@D)/options_roff > $@

@@ -1,14 +1,15 @@
 /* The library's side of fimrc.h. */
 #include <fimrc.h>
 
-#include "cache/change.h"
-#include "hooks/hooks.h"
-#include "shim/domain.h"
-#include "shim/log.h"
-#include "shim/marks.h"
-#include "shim/runtime.h"
-#include "shim/snapshot.h"
-#include "shim/text.h"
+#include "base/reserve.h"
+#include "base/syscall.h"
+#include "base/text.h"
+#include "cache/cache.h"
+#include "cache/invalidate.h"
+#include "hooks/malloc/park.h"
+#include "shim/collect.h"
+#include "shim/config/log.h"
+#include "shim/core/marks.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -28,11 +29,11 @@ static int add_mark(enum mark mark, const void *address, size_t length)
         return -EINVAL;
     if (!marks_add(mark, range))
         return -ENOSPC;
-    if (runtime_started() && mark == MARK_PINNED) {
-        cache_rekeep(range, marks_pin);
-    } else if (runtime_started()) {
+    if (cache_is_started() && mark == MARK_PINNED) {
+        cache_update_exemptions(range, marks_is_pinned);
+    } else if (cache_is_started()) {
         cache_invalidate(range, CAUSE_FLUSHED);
-        cache_reap();
+        cache_close_invalid();
     }
     errno = saved_errno;
     return 0;
@@ -47,8 +48,8 @@ static int remove_mark(enum mark mark, const void *address, size_t length)
         return -EINVAL;
     if (!marks_remove(mark, range))
         return -ENOENT;
-    if (runtime_started() && mark == MARK_PINNED)
-        cache_rekeep(range, marks_pin);
+    if (cache_is_started() && mark == MARK_PINNED)
+        cache_update_exemptions(range, marks_is_pinned);
     errno = saved_errno;
     return 0;
 }
@@ -79,7 +80,7 @@ static int invalidate(const void *address, size_t length)
 
     if (!to_range(address, length, &range))
         return length ? -EINVAL : 0;
-    if (runtime_started())
+    if (cache_is_started())
         cache_invalidate(range, CAUSE_FREED);
     return 0;
 }
@@ -88,9 +89,9 @@ static int flush(void)
 {
     const int saved_errno = errno;
 
-    if (runtime_started()) {
-        hooks_unpark_all();
-        cache_flush_unkept();
+    if (cache_is_started()) {
+        park_release_all();
+        cache_flush_except_exempt();
     }
     errno = saved_errno;
     return 0;
@@ -98,9 +99,9 @@ static int flush(void)
 
 static const uint64_t *find_counter(const struct snapshot *snapshot, const char *name)
 {
-#define TOTAL_NAMED(id, json, words) {json, offsetof(struct snapshot, totals[TOTAL_##id])},
-#define MISS_NAMED(id, json, words) {"misses." json, offsetof(struct snapshot, misses[MISS_##id])},
-#define BYPASS_NAMED(id, json, words) {"bypasses." json, offsetof(struct snapshot, bypasses[BYPASS_##id])},
+#define TOTAL_NAMED(id, json, ...) {json, offsetof(struct snapshot, totals[TOTAL_##id])},
+#define MISS_NAMED(id, json, ...) {"misses." json, offsetof(struct snapshot, misses[MISS_##id])},
+#define BYPASS_NAMED(id, json, ...) {"bypasses." json, offsetof(struct snapshot, bypasses[BYPASS_##id])},
     static const struct {
         const char *name;
         size_t offset;
@@ -119,7 +120,7 @@ static int counter(const char *name, uint64_t *value)
     if (!name || !value)
         return -EINVAL;
 
-    struct snapshot *snapshot = sys_reserve(sizeof *snapshot); /* too large for some callers' stacks */
+    struct snapshot *snapshot = reserve_memory(sizeof *snapshot); /* Some callers' stacks are too small. */
     if (!snapshot)
         return -ENOMEM;
     snapshot_take(snapshot);
@@ -127,8 +128,15 @@ static int counter(const char *name, uint64_t *value)
     const uint64_t *found = find_counter(snapshot, name);
     if (found)
         *value = *found;
-    sys_unreserve(snapshot, sizeof *snapshot);
+    unreserve_memory(snapshot, sizeof *snapshot);
     return found ? 0 : -ENOENT;
+}
+
+static const char *state_word(const struct region_info *region)
+{
+    if (!region->valid)
+        return "dead";
+    return region->exempt ? "pinned" : "live";
 }
 
 static int dump_region(int fd, const struct region_info *region)
@@ -139,10 +147,7 @@ static int dump_region(int fd, const struct region_info *region)
     const char *separator = "";
 
     text_add(&text, "%p %zu space=%u holders=%u state=%s rights=", (void *)region->range.start,
-             range_size(region->range), region->space_id, region->holders,
-             !region->live  ? "dead"
-             : region->kept ? "pinned"
-                            : "live");
+             range_size(region->range), region->partition_id, region->references, state_word(region));
     for (size_t i = 0; i < COUNT_OF(rights); i++) {
         if (region->rights >> i & 1) {
             text_add(&text, "%s%s", separator, rights[i]);
@@ -158,7 +163,7 @@ static int dump(int fd)
     struct region_info region;
     int result = SYS(fcntl, fd, F_GETFD) < 0 ? -EBADF : 0;
 
-    for (uint32_t cursor = 0; result == 0 && runtime_started() && cache_next_region(&cursor, &region);)
+    for (uint32_t cursor = 0; result == 0 && cache_is_started() && cache_next_region(&cursor, &region);)
         result = dump_region(fd, &region);
     return result;
 }
@@ -167,7 +172,8 @@ EXPORT const struct fimrc_api *fimrc_get_api(void);
 
 const struct fimrc_api *fimrc_get_api(void)
 {
-    static const struct fimrc_api api = {sizeof api, pin,   unpin,   exclude, include,
-                                         invalidate, flush, counter, dump};
+    static const struct fimrc_api api = {
+        sizeof api, pin, unpin, exclude, include, invalidate, flush, counter, dump,
+    };
     return &api;
 }

@@ -1,6 +1,6 @@
 #include "tools/command.h"
 
-#include "shim/text.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,11 +63,26 @@ void say_wrapped(const char *lead, const char *words, size_t width)
     }
 }
 
+static bool wants_colour(void)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+
+    if (no_colour && *no_colour)
+        return false;
+    if (terminal && strcmp(terminal, "dumb") == 0)
+        return false;
+    return isatty(STDOUT_FILENO);
+}
+
 void set_style(enum style style)
 {
-    static const char *const codes[] = {"0", "1", "32", "33", "1;31"};
-    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    if (isatty(STDOUT_FILENO) && !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0))
+    static const char *const codes[] = {
+        [STYLE_PLAIN] = "0",    [STYLE_BOLD] = "1",   [STYLE_GOOD] = "32",
+        [STYLE_WARNING] = "33", [STYLE_BAD] = "1;31",
+    };
+
+    if (wants_colour())
         printf("\033[%sm", codes[style]);
 }
 

@@ -1,4 +1,4 @@
-/* What the subcommands share. Each takes its own name as argv[0] and returns the exit status. */
+/* What the subcommands share: output, complaints, colour and allocation. */
 #ifndef TOOLS_COMMAND_H
 #define TOOLS_COMMAND_H
 
@@ -6,11 +6,6 @@
 #include <stddef.h>
 
 enum { EXIT_USAGE = 2 };
-
-int command_run(int argc, char **argv);
-int command_report(int argc, char **argv);
-int command_doctor(int argc, char **argv);
-int command_options(int argc, char **argv);
 
 #define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
 
@@ -28,8 +23,9 @@ void set_style(enum style style);
 
 bool asks_for_help(const char *argument);
 
-/* These end the command when memory runs out. */
+/* Returns its argument, or ends the command if that is NULL because memory ran out. */
 void *must_have(void *allocated);
+/* Formats as printf() does, into a string for the caller to free. */
 PRINTF_LIKE char *joined(const char *format, ...);
 
 #endif

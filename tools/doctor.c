@@ -1,32 +1,15 @@
 #include "tools/doctor.h"
 
+#include "shim/config/options.h"
 #include "tools/command.h"
+#include "tools/doctor_host.h"
+#include "tools/doctor_live.h"
+#include "tools/doctor_probe.h"
+#include "tools/finding.h"
 #include "tools/preload.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static unsigned findings[VERDICT_FAIL + 1];
-
-void finding(enum verdict verdict, const char *topic, const char *remedy, const char *format, ...)
-{
-    static const char *const words[] = {"ok", "note", "warn", "FAIL"};
-    static const enum style styles[] = {STYLE_GOOD, STYLE_PLAIN, STYLE_WARNING, STYLE_BAD};
-    char line[1024];
-    struct text text = text_over(line, sizeof line, ESCAPE_NONE);
-    va_list arguments;
-    va_start(arguments, format);
-    text_add_list(&text, format, &arguments);
-    va_end(arguments);
-
-    findings[verdict]++;
-    set_style(styles[verdict]);
-    say("%-5s", words[verdict]);
-    set_style(STYLE_PLAIN);
-    say(" %-12s %s\n", topic, line);
-    if (remedy)
-        say_wrapped("                   ", remedy, 100);
-}
 
 static void check_options(void)
 {
@@ -53,11 +36,12 @@ static int examine(void)
         check_providers(library);
     free(library);
 
-    if (findings[VERDICT_FAIL])
+    if (findings_with(VERDICT_FAIL)) {
         say("\nfimrc cannot work safely here.\n");
-    else
-        say("\nNothing unsafe was found%s.\n", findings[VERDICT_WARN] ? ", but see the warnings" : "");
-    return findings[VERDICT_FAIL] ? EXIT_FAILURE : EXIT_SUCCESS;
+        return EXIT_FAILURE;
+    }
+    say("\nNothing unsafe was found%s.\n", findings_with(VERDICT_WARN) ? ", but see the warnings" : "");
+    return EXIT_SUCCESS;
 }
 
 int command_doctor(int argc, char **argv)

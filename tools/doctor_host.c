@@ -1,22 +1,20 @@
-/* What the kernel and the devices allow. */
-#include "shim/quantity.h"
-#include "tools/doctor.h"
+#include "tools/doctor_host.h"
+
+#include "base/host.h"
+#include "base/userfaultfd.h"
+#include "shim/config/options.h"
+#include "shim/config/quantity.h"
+#include "tools/finding.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <infiniband/verbs.h>
-#include <linux/capability.h>
-#include <linux/userfaultfd.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#ifndef UFFD_USER_MODE_ONLY
-#define UFFD_USER_MODE_ONLY 1
-#endif
+/* A device whose largest region is at least this large has, in effect, no limit. */
+#define ANY_REGION_SIZE (UINT64_C(1) << 50)
+/* A memlock limit below this gets a warning. */
+#define AMPLE_MEMLOCK (UINT64_C(1) << 30)
 
 #define VERBS(function) ((__typeof__(&(function)))dlsym(verbs, #function))
 
@@ -29,7 +27,7 @@ static void check_device(void *verbs, struct ibv_device *device)
         finding(VERDICT_WARN, "device",
                 "Check the permissions of /dev/infiniband, and that a container was given it.",
                 "%s cannot be queried: %s", device->name, strerror(error));
-    else if (limits.max_mr_size >> 50)
+    else if (limits.max_mr_size >= ANY_REGION_SIZE)
         finding(VERDICT_OK, "device", NULL, "%s: up to %d regions, of any size", device->name, limits.max_mr);
     else
         finding(VERDICT_OK, "device", NULL, "%s: up to %d regions, of up to %s each", device->name,
@@ -60,51 +58,30 @@ void check_devices(void)
         VERBS(ibv_free_device_list)(devices);
 }
 
-static bool may_lock_freely(void)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3];
-    return syscall(SYS_capget, &header, data) == 0 && (data[0].effective & CAP_TO_MASK(CAP_IPC_LOCK));
-}
-
 void check_memlock(void)
 {
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_MEMLOCK, &limit);
-    if (limit.rlim_cur == RLIM_INFINITY)
+    const struct memlock memlock = host_memlock();
+
+    if (memlock.limit == UINT64_MAX)
         finding(VERDICT_OK, "memlock", NULL, "unlimited");
-    else if (may_lock_freely())
+    else if (memlock.lifted)
         finding(VERDICT_OK, "memlock", NULL, "%s, which CAP_IPC_LOCK lifts for this user",
-                size_words(limit.rlim_cur).s);
-    else if (limit.rlim_cur >> 30)
+                size_words(memlock.limit).s);
+    else if (memlock.limit >= AMPLE_MEMLOCK)
         finding(VERDICT_OK, "memlock", NULL, "%s, of which fimrc keeps at most half idle",
-                size_words(limit.rlim_cur).s);
+                size_words(memlock.limit).s);
     else
         finding(
             VERDICT_WARN, "memlock",
             "Raise it: 'ulimit -l unlimited', memlock in /etc/security/limits.conf, LimitMEMLOCK=infinity "
             "for slurmd, or --ulimit memlock=-1 for a container.",
-            "only %s, of which fimrc keeps at most half idle", size_words(limit.rlim_cur).s);
-}
-
-static int userfaultfd_error(void)
-{
-    int fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
-    if (fd < 0 && errno == EINVAL)
-        fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
-    if (fd < 0)
-        return errno;
-    struct uffdio_api api = {.api = UFFD_API,
-                             .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
-                                         UFFD_FEATURE_EVENT_REMAP};
-    int error = ioctl(fd, UFFDIO_API, &api) == 0 ? 0 : errno;
-    close(fd);
-    return error || (api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) ? error : EOPNOTSUPP;
+            "only %s, of which fimrc keeps at most half idle", size_words(memlock.limit).s);
 }
 
 void check_userfaultfd(void)
 {
-    int error = userfaultfd_error();
+    const int error = (int)-userfaultfd_probe();
+
     if (options.userfaultfd == BACKSTOP_NO)
         finding(VERDICT_WARN, "userfaultfd", "Unset it, unless the program needs userfaultfd for itself.",
                 "FIMRC_USERFAULTFD=no, so memory released around libc goes unseen");

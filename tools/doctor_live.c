@@ -1,6 +1,8 @@
-/* Runs the live test on each provider, under the library itself, and reads what the library reports. */
+#include "tools/doctor_live.h"
+
 #include "tools/command.h"
-#include "tools/doctor.h"
+#include "tools/doctor_probe.h"
+#include "tools/finding.h"
 #include "tools/preload.h"
 #include "tools/reader.h"
 
@@ -17,12 +19,13 @@ enum { PROBE_SECONDS = 60 };
 
 struct live {
     const char *library;
-    char *file; /* for the probe's report */
-    bool dropped, failed;
-    struct layer_row layers[LAYER_COUNT]; /* from the last probe that was cached */
+    char *file;  /* Where the probe writes its report. */
+    bool passed; /* On some provider a buffer was reused, and invalidated once it was released. */
+    bool failed; /* On some provider fimrc was unsafe or did not work. */
+    struct layer_row layers[LAYER_COUNT]; /* From the last probe that passed. */
 };
 
-/* The settings that decide what is safe stay as the user has them. Those that only tune it do not. */
+/* The probe keeps only the user's FIMRC_PROVIDERS and FIMRC_USERFAULTFD, which decide what is safe. */
 static void set_up_probe(const struct live *live)
 {
     for (size_t i = 0; i < OPTION_COUNT; i++) {
@@ -62,11 +65,12 @@ static void explain_uncached(const char *provider, const struct snapshot *figure
 {
     uint64_t shown = 0;
     size_t reason = 0;
-    const char *why = next_reason(figures->bypasses, BYPASS_COUNT, &shown, &reason)
-                          ? bypass_names[reason].words
-                          : "no reuse";
+    const char *why = "no reuse";
+
+    if (next_reason(figures->bypasses, BYPASS_COUNT, &shown, &reason))
+        why = bypass_names[reason].words;
     for (size_t i = 0; i < figures->domain_count; i++)
-        if (figures->domains[i].note[0] && figures->domains[i].bypasses)
+        if (figures->domains[i].refusal != REFUSAL_NONE && figures->domains[i].bypasses)
             why = figures->domains[i].note;
     finding(VERDICT_NOTE, "provider", "Programs on it run as they do without fimrc.",
             "%s: passed through (%s)", provider, why);
@@ -86,12 +90,12 @@ static void explain_cached(const char *provider, const struct domain_row *domain
 static void judge(struct live *live, const char *provider, const struct snapshot *figures)
 {
     /* An allocator that comes ahead of fimrc keeps a freed block's pages, so a hit on those is sound. */
-    uint64_t sound = PROBE_HITS + !figures->layers[LAYER_ALLOCATOR].active;
+    const uint64_t most_sound_hits = figures->layers[LAYER_ALLOCATOR].active ? PROBE_HITS : PROBE_HITS + 1;
     const struct domain_row *domain = figures->domains;
     while (!domain->hits && domain + 1 < figures->domains + figures->domain_count)
         domain++;
 
-    if (figures->totals[TOTAL_HITS] > sound) {
+    if (figures->totals[TOTAL_HITS] > most_sound_hits) {
         finding(VERDICT_FAIL, "provider",
                 "Do not use fimrc here. Try again with LD_PRELOAD unset, and report this output.",
                 "%s: released memory was served from the cache", provider);
@@ -100,7 +104,7 @@ static void judge(struct live *live, const char *provider, const struct snapshot
         explain_uncached(provider, figures);
     } else {
         explain_cached(provider, domain);
-        live->dropped = true;
+        live->passed = true;
         memcpy(live->layers, figures->layers, sizeof live->layers);
     }
 }
@@ -128,12 +132,13 @@ static void check_provider(struct live *live, const char *provider)
 static void conclude(const struct live *live)
 {
     static const char remedy[] = "Put libfimrc.so ahead of every other preload, /etc/ld.so.preload included.";
-    const struct layer_row *allocator = &live->layers[LAYER_ALLOCATOR],
-                           *calls = &live->layers[LAYER_MAPPING_CALLS];
-    if (!live->dropped && !live->failed)
+    const struct layer_row *allocator = &live->layers[LAYER_ALLOCATOR];
+    const struct layer_row *calls = &live->layers[LAYER_MAPPING_CALLS];
+
+    if (!live->passed && !live->failed)
         finding(VERDICT_WARN, "live test", "Check FI_PROVIDER and FIMRC_PROVIDERS.",
                 "not run: no provider here is cached");
-    if (!live->dropped)
+    if (!live->passed)
         return;
     if (allocator->active)
         finding(VERDICT_OK, "allocator", NULL, "%s, whose every free is seen", allocator->note);
@@ -149,6 +154,7 @@ static void conclude(const struct live *live)
 static void test_providers(const char *library, const struct providers *providers)
 {
     const char *temporary = getenv("TMPDIR");
+    /* The path goes into FIMRC_STATS, where a % would begin a placeholder. */
     bool usable = temporary && *temporary == '/' && !strchr(temporary, '%');
     char *folder = joined("%s/fimrc-doctor-XXXXXX", usable ? temporary : "/tmp");
     if (mkdtemp(folder)) {
@@ -176,9 +182,14 @@ void check_providers(const char *library)
                 "%s", error);
         return;
     }
-    bool old = providers.version < FI_VERSION(1, 17);
-    finding(old ? VERDICT_WARN : VERDICT_OK, "libfabric",
-            old ? "fimrc is tested with 1.17 and later: upgrade it." : NULL, "%u.%u, %s",
-            FI_MAJOR(providers.version), FI_MINOR(providers.version), providers.path);
+
+    enum verdict verdict = VERDICT_OK;
+    const char *remedy = NULL;
+    if (providers.version < FI_VERSION(1, 17)) {
+        verdict = VERDICT_WARN;
+        remedy = "fimrc is tested with 1.17 and later: upgrade it.";
+    }
+    finding(verdict, "libfabric", remedy, "%u.%u, %s", FI_MAJOR(providers.version),
+            FI_MINOR(providers.version), providers.path);
     test_providers(library, &providers);
 }

@@ -1,5 +1,7 @@
 #include "tools/lines.h"
 
+#include "base/text.h"
+
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <stdlib.h>
@@ -12,7 +14,9 @@ static bool is_same_build(Dwfl_Module *module, const struct frame *frame)
     struct text text = text_over(id, sizeof id, ESCAPE_NONE);
     const unsigned char *bytes;
     GElf_Addr address;
-    for (int i = 0, length = dwfl_module_build_id(module, &bytes, &address); i < length; i++)
+    const int length = dwfl_module_build_id(module, &bytes, &address);
+
+    for (int i = 0; i < length; i++)
         text_add(&text, "%02x", bytes[i]);
     return strcmp(id, frame->build_id) == 0;
 }
@@ -35,12 +39,17 @@ static void set_source_to_caller(struct frame *frame, Dwarf_Die *unit, Dwarf_Die
         set_source(frame, dwarf_filesrc(files, file, NULL, NULL), line);
 }
 
-/* fi_mr_reg() is inline, so the line table points into libfabric's header. The site is the line that calls
- * it. */
+/*
+ * fi_mr_reg() is inline, so the line table points into libfabric's header. This moves the frame out to the
+ * line that calls it.
+ */
 static void step_out_of_header(struct frame *frame, Dwarf_Die *unit, Dwarf_Addr address)
 {
     Dwarf_Die *innermost = NULL, *scopes = NULL;
-    int count = dwarf_getscopes(unit, address, &innermost) > 0 ? dwarf_getscopes_die(innermost, &scopes) : 0;
+    int count = 0;
+
+    if (dwarf_getscopes(unit, address, &innermost) > 0)
+        count = dwarf_getscopes_die(innermost, &scopes);
     for (int i = 0; i < count; i++) {
         int tag = dwarf_tag(&scopes[i]);
         const char *name = dwarf_diename(&scopes[i]);
@@ -56,7 +65,7 @@ static void step_out_of_header(struct frame *frame, Dwarf_Die *unit, Dwarf_Addr 
     free(innermost);
 }
 
-/* By a walk, since clang writes no index of addresses and older elfutils needs one. */
+/* Walks every compilation unit, since clang writes no index of addresses and older elfutils needs one. */
 static void look_up(Dwfl_Module *module, struct frame *frame)
 {
     Dwarf_Addr bias;

@@ -1,4 +1,10 @@
+/* The `fimrc` command, which hands its arguments to one of the subcommands. */
+#include "base/compiler.h"
 #include "tools/command.h"
+#include "tools/doctor.h"
+#include "tools/options.h"
+#include "tools/report.h"
+#include "tools/run.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -15,14 +21,13 @@ static const struct {
     {"doctor", command_doctor, "check whether fimrc is safe and useful on this machine"},
     {"options", command_options, "list the FIMRC_* variables and their values"},
 };
-enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 
 static void help(FILE *stream)
 {
     fputs("Usage: fimrc COMMAND [ARGUMENTS]\n\n"
           "fimrc caches the memory registrations of unchanged libfabric programs.\n\n",
           stream);
-    for (size_t i = 0; i < COMMAND_COUNT; i++)
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
     fputs("\n  -h, --help     this text; after a command, that command's flags\n"
           "  -V, --version  the version\n",
@@ -36,7 +41,7 @@ static int dispatch(int argc, char **argv)
         return EXIT_USAGE;
     }
     bool help_word = strcmp(argv[1], "help") == 0;
-    for (size_t i = 0; i < COMMAND_COUNT; i++) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1);
         if (help_word && argc > 2 && strcmp(argv[2], commands[i].name) == 0)
@@ -53,7 +58,8 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    setvbuf(stderr, NULL, _IOLBF, 0); /* so that the lines of many ranks do not mix */
+    /* Whole lines are written at once, so that those of many ranks do not mix. */
+    setvbuf(stderr, NULL, _IOLBF, 0);
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         complain("cannot write the output: %s", strerror(errno));

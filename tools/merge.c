@@ -1,35 +1,10 @@
-/* Adds one report to a job. */
-#include "tools/command.h"
-#include "tools/job.h"
+#include "tools/merge.h"
 
-#include <stdlib.h>
+#include "base/integer.h"
+#include "shim/config/option_value.h"
+#include "shim/report/members.h"
+
 #include <string.h>
-
-/* Once there are this many different sites, a new one can only take the place of a smaller one. */
-enum { MOST_SITES = 512 };
-
-struct job *job_new(void)
-{
-    struct job *job = must_have(calloc(1, sizeof *job));
-    job->sites = must_have(malloc(MOST_SITES * sizeof *job->sites));
-    return job;
-}
-
-void job_free(struct job *job)
-{
-    for (size_t i = 0; i < job->count; i++) {
-        free(job->processes[i].file);
-        free(job->processes[i].host);
-    }
-    free(job->processes);
-    free(job->sites);
-    free(job);
-}
-
-static void keep_larger(uint64_t *kept, uint64_t value)
-{
-    *kept = value > *kept ? value : *kept;
-}
 
 static void add_counts(const struct member *member, void *sum, const void *row)
 {
@@ -37,16 +12,19 @@ static void add_counts(const struct member *member, void *sum, const void *row)
         if (member->type != MEMBER_COUNT)
             continue;
         uint64_t *count = (void *)((char *)sum + member->offset);
-        *count = capped_sum(*count, *(const uint64_t *)(const void *)((const char *)row + member->offset));
+        const uint64_t *addend = (const void *)((const char *)row + member->offset);
+        *count = capped_sum(*count, *addend);
     }
 }
 
 static bool alike_but_for_counts(const struct member *member, const void *one, const void *other)
 {
     for (; member->key; member++) {
-        const char *left = (const char *)one + member->offset, *right = (const char *)other + member->offset;
-        if (member->type == MEMBER_STRING ? strcmp(left, right) != 0
-                                          : member->type == MEMBER_FLAG && *left != *right)
+        const char *left = (const char *)one + member->offset;
+        const char *right = (const char *)other + member->offset;
+        if (member->type == MEMBER_STRING && strcmp(left, right) != 0)
+            return false;
+        if (member->type == MEMBER_FLAG && *left != *right)
             return false;
     }
     return true;
@@ -58,7 +36,9 @@ static void add_domain(struct snapshot *sum, const struct domain_row *domain)
     while (i < sum->domain_count && !alike_but_for_counts(domain_members, &sum->domains[i], domain))
         i++;
     if (i == SNAPSHOT_DOMAINS) {
-        struct domain_row *rest = &sum->domains[--i];
+        /* The table is full, so its last row stands for every domain that has no row. */
+        i--;
+        struct domain_row *rest = &sum->domains[i];
         text_copy(rest->provider, sizeof rest->provider, "all");
         text_copy(rest->name, sizeof rest->name, "others");
     }
@@ -71,8 +51,8 @@ static void add_domain(struct snapshot *sum, const struct domain_row *domain)
 static void add_figures(struct snapshot *sum, const struct snapshot *figures)
 {
     for (enum total i = 0; i < TOTAL_COUNT; i++) {
-        if (total_is_peak(i))
-            keep_larger(&sum->totals[i], figures->totals[i]);
+        if (total_rules[i].merge == MERGE_MAX)
+            sum->totals[i] = max_u64(sum->totals[i], figures->totals[i]);
         else
             sum->totals[i] = capped_sum(sum->totals[i], figures->totals[i]);
     }
@@ -84,17 +64,20 @@ static void add_figures(struct snapshot *sum, const struct snapshot *figures)
         add_counts(size_members, &sum->sizes[i], &figures->sizes[i]);
     for (size_t i = 0; i < figures->domain_count; i++)
         add_domain(sum, &figures->domains[i]);
-    keep_larger(&sum->max_bytes, figures->max_bytes);
-    keep_larger(&sum->max_regions, figures->max_regions);
-    if (figures->memlock_limit < sum->memlock_limit)
-        sum->memlock_limit = figures->memlock_limit;
+    sum->max_bytes = max_u64(sum->max_bytes, figures->max_bytes);
+    sum->max_regions = max_u64(sum->max_regions, figures->max_regions);
+    sum->memlock_limit = min_u64(sum->memlock_limit, figures->memlock_limit);
 }
 
-/* A layer counts as at work only if it was in every process that cached anything. */
+/* A layer is active only if it was in every process that had requests. Call this before add_figures(). */
 static void add_layers(struct snapshot *sum, const struct snapshot *figures)
 {
-    for (size_t i = 0; i < LAYER_COUNT && figures->totals[TOTAL_REQUESTS]; i++)
-        if (!sum->totals[TOTAL_REQUESTS] || (sum->layers[i].active && !figures->layers[i].active))
+    const bool first_with_requests = sum->totals[TOTAL_REQUESTS] == 0;
+
+    if (figures->totals[TOTAL_REQUESTS] == 0)
+        return;
+    for (size_t i = 0; i < LAYER_COUNT; i++)
+        if (first_with_requests || (sum->layers[i].active && !figures->layers[i].active))
             sum->layers[i] = figures->layers[i];
 }
 
@@ -104,7 +87,7 @@ static void add_name(char *sum, const char *name, const char *several)
         text_copy(sum, REPORT_NAME_SIZE, several);
 }
 
-static void add_report(struct report *sum, const struct report *report)
+void merge_report(struct report *sum, const struct report *report)
 {
     add_name(sum->program, report->program, "several programs");
     add_name(sum->host, report->host, "several hosts");
@@ -112,72 +95,30 @@ static void add_report(struct report *sum, const struct report *report)
     sum->rank = NO_RANK;
     sum->processes = capped_sum(sum->processes, report->processes);
     sum->final &= report->final;
-    keep_larger(&sum->elapsed_ns, report->elapsed_ns);
+    sum->elapsed_ns = max_u64(sum->elapsed_ns, report->elapsed_ns);
     add_counts(estimate_members, sum, report);
     for (size_t i = 0; i < OPTION_COUNT; i++)
-        sum->option_varies[i] |=
-            report->option_varies[i] || !option_equal(&option_table[i], &sum->options, &report->options);
+        if (report->option_varies[i] || !option_equal(&option_table[i], &sum->options, &report->options))
+            sum->option_varies[i] = true;
     add_layers(&sum->figures, &report->figures);
     add_figures(&sum->figures, &report->figures);
 }
 
-/* One binary may lie at another path on each host, so its build id comes first. */
-static bool same_site(const struct site *one, const struct site *other)
+/* One binary may lie at another path on each host, so its path counts only if it has no build id. */
+static bool same_frame(const struct frame *one, const struct frame *other)
 {
-    for (size_t i = 0; i < one->depth && one->depth == other->depth; i++) {
-        const struct frame *left = &one->frames[i], *right = &other->frames[i];
-        if (left->offset != right->offset || strcmp(left->build_id, right->build_id) != 0 ||
-            (!left->build_id[0] && strcmp(left->module, right->module) != 0))
+    if (one->offset != other->offset || strcmp(one->build_id, other->build_id) != 0)
+        return false;
+    return one->build_id[0] || strcmp(one->module, other->module) == 0;
+}
+
+bool merge_site(struct site *sum, const struct site *site)
+{
+    if (sum->depth != site->depth)
+        return false;
+    for (size_t i = 0; i < site->depth; i++)
+        if (!same_frame(&sum->frames[i], &site->frames[i]))
             return false;
-    }
-    return one->depth == other->depth;
-}
-
-static void add_site(struct job *job, const struct site *site)
-{
-    struct site *smallest = job->sites;
-    for (struct site *known = job->sites; known < job->sites + job->site_count; known++) {
-        if (same_site(known, site)) {
-            add_counts(site_members, known, site);
-            return;
-        }
-        smallest = known->misses < smallest->misses ? known : smallest;
-    }
-    if (job->site_count < MOST_SITES)
-        job->sites[job->site_count++] = *site;
-    else if (site->misses > smallest->misses)
-        *smallest = *site;
-}
-
-static void add_process(struct job *job, const struct report *report, const char *file)
-{
-    if (job->count == job->capacity) {
-        job->capacity = job->capacity * 2 + 16;
-        job->processes = must_have(reallocarray(job->processes, job->capacity, sizeof *job->processes));
-    }
-    const uint64_t *totals = report->figures.totals;
-    uint64_t requests = totals[TOTAL_REQUESTS];
-    job->processes[job->count++] = (struct process){
-        .file = must_have(strdup(file)),
-        .host = must_have(strdup(report->host)),
-        .rank = report->rank,
-        .pid = report->pid,
-        .measures = {[MEASURE_HIT_RATE] =
-                         requests ? scaled(WHOLE_RATE, totals[TOTAL_HITS], requests) : UNMEASURED,
-                     [MEASURE_REQUESTS] = requests,
-                     [MEASURE_REAL] = requests - totals[TOTAL_HITS],
-                     [MEASURE_TIME] = totals[TOTAL_REGISTER_NS],
-                     [MEASURE_PEAK] = totals[TOTAL_PEAK_IDLE_BYTES]},
-    };
-}
-
-void job_add(struct job *job, const struct report *report, const char *file)
-{
-    if (job->count == 0)
-        job->sum = *report;
-    else
-        add_report(&job->sum, report);
-    for (size_t i = 0; i < report->site_count; i++)
-        add_site(job, &report->sites[i]);
-    add_process(job, report, file);
+    add_counts(site_members, sum, site);
+    return true;
 }

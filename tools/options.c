@@ -1,5 +1,7 @@
-/* fimrc options: the table for a terminal, and for the docs and preload.env. */
-#include "shim/option_table.h"
+#include "tools/options.h"
+
+#include "base/compiler.h"
+#include "shim/config/option_value.h"
 #include "tools/command.h"
 
 #include <stdio.h>
@@ -16,7 +18,7 @@ static void for_terminal(const struct option_row *row)
     set_style(STYLE_BOLD);
     say("%s=%s", row->name, value);
     set_style(STYLE_PLAIN);
-    if (!option_equal(row, &options, NULL))
+    if (!option_is_default(row, &options))
         say("  (the default is %s)", row->standard);
     say("\n    Takes %s.\n", row->allowed);
     say_wrapped("    ", row->meaning, WIDTH);
@@ -44,7 +46,7 @@ static const struct {
 int command_options(int argc, char **argv)
 {
     void (*show)(const struct option_row *row) = argc == 1 ? for_terminal : NULL;
-    for (size_t i = 0; argc == 2 && i < sizeof forms / sizeof *forms; i++)
+    for (size_t i = 0; argc == 2 && i < COUNT_OF(forms); i++)
         if (strcmp(argv[1], forms[i].flag) == 0)
             show = forms[i].show;
     if (argc > 1 && asks_for_help(argv[1])) {

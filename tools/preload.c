@@ -1,5 +1,6 @@
 #include "tools/preload.h"
 
+#include "base/compiler.h"
 #include "tools/command.h"
 
 #include <stdlib.h>
@@ -14,8 +15,10 @@
 char *library_find(void)
 {
     static const char *const folders[] = {".", LIBRARY_FROM_COMMAND};
-    char *command = realpath("/proc/self/exe", NULL), *library = NULL;
-    for (size_t i = 0; command && !library && i < sizeof folders / sizeof *folders; i++) {
+    char *command = realpath("/proc/self/exe", NULL);
+    char *library = NULL;
+
+    for (size_t i = 0; command && !library && i < COUNT_OF(folders); i++) {
         char *path = joined("%.*s%s/" LIBRARY, (int)(basename(command) - command), command, folders[i]);
         library = realpath(path, NULL);
         free(path);
@@ -36,7 +39,7 @@ static void append(char **list, const char *item)
     *list = longer;
 }
 
-/* LD_PRELOAD splits at spaces, but LD_LIBRARY_PATH does not. */
+/* LD_PRELOAD splits at spaces and LD_LIBRARY_PATH does not, so a folder with a space is named there. */
 static void search_folder_first(const char *library)
 {
     const char *before = getenv("LD_LIBRARY_PATH");
@@ -59,7 +62,9 @@ bool library_preload(const char *library)
     }
 
     const char *before = getenv("LD_PRELOAD");
-    char *list = joined("%s", library), *others = joined("%s", before ? before : ""), *rest = others;
+    char *list = joined("%s", library);
+    char *others = joined("%s", before ? before : "");
+    char *rest = others;
     for (const char *other; (other = strsep(&rest, ": "));)
         if (*other && strcmp(basename(other), LIBRARY) != 0)
             append(&list, other);
@@ -69,12 +74,14 @@ bool library_preload(const char *library)
     return true;
 }
 
+/* Appends the item to the list in a variable, unless the list already has it. */
 static void add_last(const char *variable, const char *separator, const char *item)
 {
-    const char *value = getenv(variable), *before = value ? value : "";
-    char *padded = joined("%s%s%s", separator, before, separator),
-         *sought = joined("%s%s%s", separator, item, separator),
-         *after = joined("%s%s%s", before, *before ? separator : "", item);
+    const char *value = getenv(variable);
+    const char *before = value ? value : "";
+    char *padded = joined("%s%s%s", separator, before, separator);
+    char *sought = joined("%s%s%s", separator, item, separator);
+    char *after = joined("%s%s%s", before, *before ? separator : "", item);
 
     if (!strstr(padded, sought))
         setenv(variable, after, 1);
@@ -83,13 +90,17 @@ static void add_last(const char *variable, const char *separator, const char *it
     free(padded);
 }
 
-/* A leading @ sets an order, and an entry that begins with + is a file. */
+/* Takes a value of FI_PROVIDER_PATH. A leading @ sets an order, and an entry that begins with + is a file. */
 static bool names_a_folder(const char *path)
 {
-    for (path += *path == '@'; *(path += strspn(path, ":")); path += strcspn(path, ":"))
-        if (*path != '+')
-            return true;
-    return false;
+    if (*path == '@')
+        path++;
+    path += strspn(path, ":");
+    while (*path == '+') {
+        path += strcspn(path, ":");
+        path += strspn(path, ":");
+    }
+    return *path != '\0';
 }
 
 /* A folder in FI_PROVIDER_PATH ends libfabric's default search, so ours must not be the first there. */

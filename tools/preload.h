@@ -4,12 +4,12 @@
 
 #include <stdbool.h>
 
-/* Its full path, for the caller to free: beside the command, or where `make install` puts it. Or NULL. */
+/* Looks beside the command and where `make install` puts it. Returns a path to free, or NULL. */
 char *library_find(void);
-/* Words for when it returns NULL. */
+/* The message for when library_find() returns NULL. */
 const char *library_missing(void);
 
-/* Puts it first in LD_PRELOAD, in place of any other copy. False after a complaint. */
+/* Puts the library first in LD_PRELOAD, in place of any other copy. Returns false after a complaint. */
 bool library_preload(const char *library);
 /* Makes libfabric load the hook provider that lies beside it, unless that would hide another provider. */
 void hook_switch_on(const char *library);

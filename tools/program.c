@@ -1,6 +1,6 @@
 #include "tools/program.h"
 
-#include "shim/option_table.h"
+#include "shim/config/option_table.h"
 #include "tools/command.h"
 
 #include <fcntl.h>
@@ -13,13 +13,15 @@
 
 #define ENV_LIST "mca_base_env_list"
 
-/* As execvp() finds it, with links resolved. */
+/* Finds the program as execvp() would, and resolves links. Returns a path to free, or NULL. */
 static char *find_program(const char *name)
 {
     if (strchr(name, '/'))
         return realpath(name, NULL);
     const char *path = getenv("PATH");
-    char *folders = joined("%s", path ? path : "/bin:/usr/bin"), *rest = folders, *found = NULL;
+    char *folders = joined("%s", path ? path : "/bin:/usr/bin");
+    char *rest = folders;
+    char *found = NULL;
     for (const char *folder; !found && (folder = strsep(&rest, ":"));) {
         struct stat status;
         char *candidate = joined("%s/%s", *folder ? folder : ".", name);
@@ -46,7 +48,22 @@ static bool is_static(const char *path)
     elf_end(elf);
     if (fd >= 0)
         close(fd);
-    return no_loader && strncmp(basename(path), "ld-", 3) != 0; /* the loader itself does preload */
+
+    /* The dynamic loader names no loader either, but it does honour LD_PRELOAD. */
+    const bool is_loader = strncmp(basename(path), "ld-", strlen("ld-")) == 0;
+    return no_loader && !is_loader;
+}
+
+/* Says how the file could give its process other privileges, or returns NULL. */
+static const char *privilege_of(const char *path, mode_t mode)
+{
+    if (mode & S_ISUID)
+        return "is setuid";
+    if (mode & S_ISGID)
+        return "is setgid";
+    if (getxattr(path, "security.capability", NULL, 0) > 0)
+        return "has file capabilities";
+    return NULL;
 }
 
 static void warn_if_unreachable(const char *path, const char *name)
@@ -54,10 +71,7 @@ static void warn_if_unreachable(const char *path, const char *name)
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return;
-    const char *privilege = status.st_mode & S_ISUID                             ? "is setuid"
-                            : status.st_mode & S_ISGID                           ? "is setgid"
-                            : getxattr(path, "security.capability", NULL, 0) > 0 ? "has file capabilities"
-                                                                                 : NULL;
+    const char *privilege = privilege_of(path, status.st_mode);
     if (privilege)
         complain("%s %s: if that changes its privileges, it runs without fimrc", name, privilege);
     if (is_static(path))
@@ -98,11 +112,17 @@ static void add_to_env_list(const char **names, size_t count)
     }
 }
 
-/* Each program of a launch, between colons, has its own -x. Open MPI refuses -x beside an ENV_LIST. */
+/*
+ * Open MPI passes a variable to other hosts if -x names it, and each program of a launch, between colons,
+ * needs its own -x. But it refuses -x when mca_base_env_list is set, so then the names are added to that
+ * list.
+ */
 static char **with_variables_passed(char **argv)
 {
     const char *names[OPTION_COUNT + 2];
-    size_t count = variables_to_pass(names), argc = 0, used = 0;
+    const size_t count = variables_to_pass(names);
+    size_t argc = 0, used = 0;
+
     for (; argv[argc]; argc++) {
         if (strcmp(argv[argc], ENV_LIST) == 0) {
             complain("add LD_PRELOAD and the FIMRC_ variables to " ENV_LIST
@@ -118,7 +138,8 @@ static char **with_variables_passed(char **argv)
     char **longer = must_have(calloc(argc * (2 * count + 1) + 1, sizeof *longer));
     for (size_t i = 0; i < argc; i++) {
         longer[used++] = argv[i];
-        for (size_t j = 0; j < count && (i == 0 || strcmp(argv[i], ":") == 0); j++) {
+        const bool begins_program = i == 0 || strcmp(argv[i], ":") == 0;
+        for (size_t j = 0; begins_program && j < count; j++) {
             longer[used++] = "-x";
             longer[used++] = (char *)names[j];
         }

@@ -1,12 +1,16 @@
 #include "tools/reader.h"
 
-#include "shim/quantity.h"
+#include "shim/config/option_value.h"
+#include "shim/config/quantity.h"
+#include "shim/report/members.h"
 
 #include <errno.h>
 #include <jansson.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+/* Says what is wrong with a key, and returns false for the caller to pass on. */
 static bool broken(struct text *why, const char *key, const char *expected)
 {
     text_add(why, "is broken: \"%s\" must be %s", key, expected);
@@ -26,7 +30,7 @@ static bool as_count(const json_t *value, uint64_t *count)
     return true;
 }
 
-/* A name that is too long loses whole characters. */
+/* A name that is too long is cut between UTF-8 characters. */
 static void copy_name(char *field, size_t size, const char *name)
 {
     size_t length = strnlen(name, size - 1);
@@ -54,9 +58,11 @@ static bool read_member(const json_t *value, const struct member *member, void *
     return true;
 }
 
-static bool is_object(const json_t *object, const char *key, struct text *why)
+static bool is_object_or_absent(const json_t *object, const char *key, struct text *why)
 {
-    return !object || json_is_object(object) || broken(why, key, "an object");
+    if (object && !json_is_object(object))
+        return broken(why, key, "an object");
+    return true;
 }
 
 static bool read_members(const json_t *object, const char *key, const struct member *member, void *row,
@@ -67,7 +73,7 @@ static bool read_members(const json_t *object, const char *key, const struct mem
         if (value && !read_member(value, member, (char *)row + member->offset, why))
             return false;
     }
-    return is_object(object, key, why);
+    return is_object_or_absent(object, key, why);
 }
 
 static bool read_object(const json_t *parent, const char *key, const struct member *members, void *row,
@@ -76,10 +82,12 @@ static bool read_object(const json_t *parent, const char *key, const struct memb
     return read_members(json_object_get(parent, key), key, members, row, why);
 }
 
+/* Describes a JSON list of objects, and the array of structs into which it is read. */
 struct rows {
     const char *key;
     const struct member *members;
-    size_t size, most;
+    size_t size; /* Of one struct. */
+    size_t most; /* Any further objects are ignored. */
 };
 
 static bool read_rows(const json_t *parent, struct rows rows, void *first, uint32_t *count, struct text *why)
@@ -92,7 +100,9 @@ static bool read_rows(const json_t *parent, struct rows rows, void *first, uint3
         if (!read_members(row, rows.key, rows.members, (char *)first + *count * rows.size, why))
             return false;
     }
-    return !array || json_is_array(array) || broken(why, rows.key, "a list");
+    if (array && !json_is_array(array))
+        return broken(why, rows.key, "a list");
+    return true;
 }
 
 static bool read_counters(const json_t *root, const char *key, const struct counter_name *names, size_t count,
@@ -101,16 +111,37 @@ static bool read_counters(const json_t *root, const char *key, const struct coun
     const json_t *object = json_object_get(root, key);
     for (size_t i = 0; i < count; i++) {
         const json_t *value = json_object_get(object, names[i].key);
-        if (value && !read_member(value, &(struct member){.key = names[i].key}, &counts[i], why))
+        const struct member member = {.key = names[i].key, .type = MEMBER_COUNT};
+        if (value && !read_member(value, &member, &counts[i], why))
             return false;
     }
-    return is_object(object, key, why);
+    return is_object_or_absent(object, key, why);
+}
+
+/* Format 1 has no key for a domain's refusal, and records it as the note. */
+static enum domain_refusal refusal_of(const struct domain_row *domain)
+{
+    if (!domain->note[0])
+        return REFUSAL_NONE;
+    if (strcmp(domain->note, PROVIDERS_OPTION_NOTE) == 0)
+        return REFUSAL_PROVIDERS_OPTION;
+    return REFUSAL_OTHER;
+}
+
+static bool read_domains(const json_t *root, struct snapshot *figures, struct text *why)
+{
+    const struct rows domains = {"domains", domain_members, sizeof *figures->domains, SNAPSHOT_DOMAINS};
+
+    if (!read_rows(root, domains, figures->domains, &figures->domain_count, why))
+        return false;
+    for (size_t i = 0; i < figures->domain_count; i++)
+        figures->domains[i].refusal = refusal_of(&figures->domains[i]);
+    return true;
 }
 
 static bool read_figures(const json_t *root, struct snapshot *figures, struct text *why)
 {
     const struct rows sizes = {"sizes", size_members, sizeof *figures->sizes, SIZE_CLASSES};
-    const struct rows domains = {"domains", domain_members, sizeof *figures->domains, SNAPSHOT_DOMAINS};
     const json_t *layers = json_object_get(root, "layers");
     for (size_t i = 0; i < LAYER_COUNT; i++)
         if (!read_object(layers, layer_names[i].key, layer_members, &figures->layers[i], why))
@@ -118,13 +149,12 @@ static bool read_figures(const json_t *root, struct snapshot *figures, struct te
 
     uint32_t size_count;
     figures->max_bytes = figures->max_regions = figures->memlock_limit = UINT64_MAX;
-    return is_object(layers, "layers", why) &&
+    return is_object_or_absent(layers, "layers", why) &&
            read_counters(root, "totals", total_names, TOTAL_COUNT, figures->totals, why) &&
            read_counters(root, "misses", miss_names, MISS_COUNT, figures->misses, why) &&
            read_counters(root, "bypasses", bypass_names, BYPASS_COUNT, figures->bypasses, why) &&
            read_object(root, "limits", limit_members, figures, why) &&
-           read_rows(root, sizes, figures->sizes, &size_count, why) &&
-           read_rows(root, domains, figures->domains, &figures->domain_count, why);
+           read_rows(root, sizes, figures->sizes, &size_count, why) && read_domains(root, figures, why);
 }
 
 static bool read_sites(const json_t *root, struct report *report, struct text *why)
@@ -135,8 +165,8 @@ static bool read_sites(const json_t *root, struct report *report, struct text *w
         return false;
     for (size_t i = 0; i < report->site_count; i++) {
         struct site *site = &report->sites[i];
-        if (!read_rows(json_array_get(json_object_get(root, "sites"), i), frames, site->frames, &site->depth,
-                       why))
+        const json_t *object = json_array_get(json_object_get(root, "sites"), i);
+        if (!read_rows(object, frames, site->frames, &site->depth, why))
             return false;
     }
     return true;
@@ -145,8 +175,8 @@ static bool read_sites(const json_t *root, struct report *report, struct text *w
 /* A value that only a later release knows is left at its default. */
 static bool read_options(const json_t *root, struct report *report, struct text *why)
 {
-    const json_t *values = json_object_get(root, "options"),
-                 *vary = json_object_get(root, "options_that_vary");
+    const json_t *values = json_object_get(root, "options");
+    const json_t *vary = json_object_get(root, "options_that_vary");
     options_reset(&report->options);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         const json_t *value = json_object_get(values, option_table[i].name);
@@ -161,20 +191,26 @@ static bool read_options(const json_t *root, struct report *report, struct text 
         if (row)
             report->option_varies[row - option_table] = true;
     }
-    return is_object(values, "options", why);
+    return is_object_or_absent(values, "options", why);
 }
 
 static void read_libfabric(const json_t *root, struct snapshot *figures)
 {
     const char *version = json_string_value(json_object_get(root, "libfabric"));
     char *rest;
-    unsigned long major = strtoul(version ? version : "", &rest, 10);
-    if (*rest == '.')
-        figures->libfabric_version =
-            (uint32_t)((major & 0xffff) << 16 | (strtoul(rest + 1, NULL, 10) & 0xffff));
+
+    if (!version)
+        return;
+
+    const uint32_t major = strtoul(version, &rest, 10) & 0xffff;
+    if (*rest != '.')
+        return;
+
+    const uint32_t minor = strtoul(rest + 1, NULL, 10) & 0xffff;
+    figures->libfabric_version = major << 16 | minor;
 }
 
-static bool is_ours(const json_t *root, struct text *why)
+static bool has_known_format(const json_t *root, struct text *why)
 {
     uint64_t format = 0;
     const json_t *totals = json_object_get(root, "totals");
@@ -197,16 +233,18 @@ static bool adds_up(const struct report *report, struct text *why)
 {
     const uint64_t *totals = report->figures.totals;
     if (totals[TOTAL_REQUESTS] !=
-        capped_sum(totals[TOTAL_HITS], capped_sum(totals[TOTAL_MISSES], totals[TOTAL_BYPASSES])))
+        sum_of_outcomes(totals[TOTAL_HITS], totals[TOTAL_MISSES], totals[TOTAL_BYPASSES]))
         return broken(why, "requests", "the sum of hits, misses and bypasses");
-    return report->processes > 0 || broken(why, "processes", "1 or more");
+    if (report->processes == 0)
+        return broken(why, "processes", "1 or more");
+    return true;
 }
 
 static bool read_report(const json_t *root, struct report *report, struct text *why)
 {
     *report = (struct report){.program = "?", .host = "?", .rank = NO_RANK, .processes = 1, .final = true};
     read_libfabric(root, &report->figures);
-    return is_ours(root, why) && read_members(root, "", process_members, report, why) &&
+    return has_known_format(root, why) && read_members(root, "", process_members, report, why) &&
            read_figures(root, &report->figures, why) && read_options(root, report, why) &&
            read_object(root, "estimate", estimate_members, report, why) && read_sites(root, report, why) &&
            adds_up(report, why);
@@ -217,6 +255,7 @@ static bool begins(const char *data, size_t length, const char *start)
     return length >= strlen(start) && memcmp(data, start, strlen(start)) == 0;
 }
 
+/* Recognises the common ways to be given the wrong file, by its size or its first bytes. */
 static const char *evident_fault(const char *data, size_t length)
 {
     if (length == 0)
@@ -239,9 +278,10 @@ bool report_parse(const char *data, size_t length, struct report *report, struct
         text_add(why, "%s", fault);
         return false;
     }
-    size_t mark = begins(data, length, "\xef\xbb\xbf") ? 3 : 0;
+    size_t byte_order_mark = begins(data, length, "\xef\xbb\xbf") ? 3 : 0;
     json_error_t error;
-    json_t *root = json_loadb(data + mark, length - mark, JSON_REJECT_DUPLICATES, &error);
+    json_t *root =
+        json_loadb(data + byte_order_mark, length - byte_order_mark, JSON_REJECT_DUPLICATES, &error);
     if (!root) {
         bool cut = json_error_code(&error) == json_error_premature_end_of_input;
         text_add(why, "is %s: line %d: %s", cut ? "cut short" : "not valid JSON", error.line, error.text);

@@ -1,5 +1,6 @@
-/* fimrc run: every option is a flag, so that FIMRC_MAX_BYTES is --max-bytes. */
-#include "shim/option_table.h"
+#include "tools/run.h"
+
+#include "shim/config/option_value.h"
 #include "tools/command.h"
 #include "tools/preload.h"
 #include "tools/program.h"
@@ -53,10 +54,21 @@ static int help(void)
     return EXIT_SUCCESS;
 }
 
-/* Takes one flag, and its value if that is the next argument. Returns the exit status so far. */
+static const char *take_argument(char ***arguments)
+{
+    const char *argument = **arguments;
+
+    *arguments += 1;
+    return argument;
+}
+
+/* Takes one flag, and its value if that is the next argument, and sets its variable. Returns 0 on success. */
 static int take_flag(char ***arguments)
 {
-    const char *typed = *(*arguments)++, *flag = typed + strspn(typed, "-"), *value = strchr(flag, '=');
+    const char *typed = take_argument(arguments);
+    const char *flag = typed + strspn(typed, "-");
+    const char *value = strchr(flag, '=');
+
     if (strcmp(typed, "--observe") == 0)
         return setenv("FIMRC_MODE", "observe", 1);
     if (strcmp(typed, "--quiet") == 0 || strcmp(typed, "-q") == 0)
@@ -74,7 +86,7 @@ static int take_flag(char ***arguments)
     else if (row->kind == KIND_SWITCH)
         value = negated ? "no" : "yes";
     else if (**arguments && strncmp(**arguments, "--", 2) != 0)
-        value = *(*arguments)++;
+        value = take_argument(arguments);
     else
         return misuse("run", "%s needs a value: %s", typed, row->allowed);
     if (!option_parse(row, value, &options))
@@ -85,9 +97,12 @@ static int take_flag(char ***arguments)
 static bool set_up_environment(void)
 {
     char *library = library_find();
-    if (!library)
+    if (!library) {
         complain("%s", library_missing());
-    bool preloaded = library && library_preload(library);
+        return false;
+    }
+
+    const bool preloaded = library_preload(library);
     if (preloaded)
         hook_switch_on(library);
     free(library);
@@ -101,7 +116,8 @@ static bool set_up_environment(void)
 int command_run(int argc, char **argv)
 {
     (void)argc;
-    for (argv++; *argv && **argv == '-';) {
+    argv++;
+    while (*argv && **argv == '-') {
         if (asks_for_help(*argv))
             return help();
         if (strcmp(*argv, "--") == 0) {

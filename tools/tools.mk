@@ -3,8 +3,8 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 
-SHARED_SOURCES := $(addprefix shim/,log.c option_table.c option_value.c options.c quantity.c text.c) \
-	$(addprefix shim/report/,advice.c as_json.c as_text.c report.c)
+SHARED_SOURCES := $(addprefix base/,host.c reserve.c syscall.c text.c userfaultfd.c) \
+	$(wildcard shim/config/*.c shim/report/*.c)
 COMMAND_OBJECTS := $(patsubst %.c,$(BUILD)/command/%.o,$(wildcard tools/*.c) $(SHARED_SOURCES))
 COMMAND_LIBS ?= -ljansson -ldw -lelf -ldl
 

@@ -1,77 +1,26 @@
 #include "shim/report/advice.h"
 
+#include "base/clock.h"
+#include "shim/report/draft.h"
+
 #include <inttypes.h>
-#include <string.h>
 
-/* A cause is worth a line once it has cost this many real registrations, and a fifth of them all. */
-enum { FEWEST_CASES = 16, SMALLEST_SHARE = 5 };
-
-struct draft {
-    const struct report *report;
-    const struct snapshot *figures;
-    const uint64_t *totals, *misses, *bypasses;
-    const struct options *options;
-    struct advice *advice;
-    struct text text;
-};
-
-static uint64_t real_registrations(const struct draft *draft)
-{
-    return capped_sum(draft->totals[TOTAL_MISSES], draft->totals[TOTAL_BYPASSES]);
-}
-
-/* Nor is it worth one where hits outnumber it a hundred times over. */
-static bool matters(const struct draft *draft, uint64_t cases)
-{
-    return cases / draft->report->processes >= FEWEST_CASES &&
-           cases >= real_registrations(draft) / SMALLEST_SHARE && cases >= draft->totals[TOTAL_HITS] / 100;
-}
-
-/* While fimrc backs off it cannot tell why a request would have missed, so those are shared out pro rata. */
-static bool misses_matter(const struct draft *draft, uint64_t misses)
-{
-    uint64_t unseen = scaled(draft->bypasses[BYPASS_BACKOFF], misses, draft->totals[TOTAL_MISSES]);
-    return misses / draft->report->processes >= FEWEST_CASES && matters(draft, capped_sum(misses, unseen));
-}
-
-static bool misses_from(struct draft *draft, enum miss_reason reason, const char *cause)
-{
-    uint64_t misses = draft->misses[reason];
-    text_add(&draft->text, "%s of misses %s", share_words(misses, draft->totals[TOTAL_MISSES]).s, cause);
-    return misses_matter(draft, misses);
-}
-
-static bool requests_from(struct draft *draft, uint64_t cases, const char *cause)
-{
-    text_add(&draft->text, "%s of requests %s", share_words(cases, draft->totals[TOTAL_REQUESTS]).s, cause);
-    return matters(draft, cases);
-}
-
-static bool recommend(struct draft *draft, const char *variable, const char *value, const char *cost)
-{
-    draft->advice->variable = variable;
-    text_copy(draft->advice->value.s, sizeof draft->advice->value.s, value);
-    text_add(&draft->text, ": set %s=%s. %s", variable, value, cost);
-    return true;
-}
-
-static bool conclude(struct draft *draft, const char *words)
-{
-    text_add(&draft->text, "%s", words);
-    return true;
-}
-
-/* Up to the next of 1, 2, 3, 4, 6, 8, 12, 16 and so on. */
+/* Rounds up to the next of 1, 2, 3, 4, 6, 8, 12, 16 and so on. */
 static uint64_t round_figure(uint64_t least)
 {
     uint64_t power = 1;
+
     while (power < least && power < UINT64_C(1) << 62)
         power *= 2;
-    return power >= 4 && power / 4 * 3 >= least ? power / 4 * 3 : power;
+
+    const uint64_t three_quarters = power / 4 * 3;
+    if (power >= 4 && three_quarters >= least)
+        return three_quarters;
+    return power;
 }
 
-/* Room for what was kept and what was missed, and a quarter to spare. */
-static uint64_t needed(uint64_t limit, uint64_t refetched)
+/* A limit with room for what was kept, for what was evicted and requested again, and for a quarter more. */
+static uint64_t limit_needed(uint64_t limit, uint64_t refetched)
 {
     return round_figure(scaled(capped_sum(limit, refetched), 5, 4));
 }
@@ -86,231 +35,326 @@ static bool could_cover(const struct domain_row *domain)
     return domain->cached && !domain->cover && !domain->program_keys;
 }
 
-static bool short_of_regions(const struct draft *draft)
+enum eviction_cause { EVICTED_RARELY, EVICTED_BY_PROVIDER, EVICTED_BY_MAX_REGIONS, EVICTED_BY_MAX_BYTES };
+
+/* Which limit is to blame for the misses that followed an eviction. */
+static enum eviction_cause eviction_cause(const struct draft *draft)
 {
-    uint64_t limit = draft->figures->max_regions;
-    return limit != OPTION_UNLIMITED && draft->totals[TOTAL_PEAK_IDLE_REGIONS] >= limit - limit / 8;
+    const uint64_t max_regions = draft->figures->max_regions;
+    const uint64_t nearly_full = max_regions - max_regions / 8;
+
+    if (!draft_misses_matter(draft, MISS_EVICTED))
+        return EVICTED_RARELY;
+    if (draft->totals[TOTAL_EXHAUSTIONS] > 0)
+        return EVICTED_BY_PROVIDER;
+    if (max_regions != OPTION_UNLIMITED && draft->totals[TOTAL_PEAK_IDLE_REGIONS] >= nearly_full)
+        return EVICTED_BY_MAX_REGIONS;
+    return EVICTED_BY_MAX_BYTES;
 }
 
-static bool short_of_resources(const struct draft *draft)
+static void recommend_max_bytes(struct draft *draft, uint64_t bytes)
 {
-    return misses_matter(draft, draft->misses[MISS_EVICTED]) && draft->totals[TOTAL_EXHAUSTIONS] > 0;
-}
+    const uint64_t memlock = draft->figures->memlock_limit;
 
-static bool raise_bytes(struct draft *draft, uint64_t bytes)
-{
-    uint64_t memlock = draft->figures->memlock_limit;
-    recommend(draft, "FIMRC_MAX_BYTES", size_setting(bytes).s, "That much may stay pinned in each process.");
+    draft_recommend(draft, "FIMRC_MAX_BYTES", size_setting(bytes).s,
+                    "That much may stay pinned in each process.");
     if (bytes > memlock / 2)
         text_add(&draft->text, " Raise the memlock limit too (ulimit -l), which is %s.",
                  size_words(memlock).s);
-    return true;
 }
 
 static bool more_bytes(struct draft *draft)
 {
-    uint64_t limit = draft->figures->max_bytes;
-    return limit != OPTION_UNLIMITED && !short_of_regions(draft) && !short_of_resources(draft) &&
-           misses_from(draft, MISS_EVICTED, "followed an eviction") &&
-           raise_bytes(draft, needed(limit, draft->totals[TOTAL_REFETCHED_BYTES]));
+    const uint64_t limit = draft->figures->max_bytes;
+
+    if (limit == OPTION_UNLIMITED || eviction_cause(draft) != EVICTED_BY_MAX_BYTES)
+        return false;
+    draft_cite_misses(draft, MISS_EVICTED, "followed an eviction");
+    recommend_max_bytes(draft, limit_needed(limit, draft->totals[TOTAL_REFETCHED_BYTES]));
+    return true;
 }
 
 static bool more_regions(struct draft *draft)
 {
-    uint64_t regions = needed(draft->figures->max_regions, draft->totals[TOTAL_REFETCHED_REGIONS]);
-    return short_of_regions(draft) && !short_of_resources(draft) &&
-           misses_from(draft, MISS_EVICTED, "followed an eviction") &&
-           recommend(draft, "FIMRC_MAX_REGIONS", count_words(regions).s,
-                     "All ranks on a host draw on the device's one supply of regions.");
+    const uint64_t regions =
+        limit_needed(draft->figures->max_regions, draft->totals[TOTAL_REFETCHED_REGIONS]);
+
+    if (eviction_cause(draft) != EVICTED_BY_MAX_REGIONS)
+        return false;
+    draft_cite_misses(draft, MISS_EVICTED, "followed an eviction");
+    draft_recommend(draft, "FIMRC_MAX_REGIONS", count_words(regions).s,
+                    "All ranks on a host draw on the device's one supply of regions.");
+    return true;
 }
 
 static bool more_resources(struct draft *draft)
 {
-    uint64_t memlock = draft->figures->memlock_limit;
-    if (!short_of_resources(draft))
+    const uint64_t memlock = draft->figures->memlock_limit;
+
+    if (eviction_cause(draft) != EVICTED_BY_PROVIDER)
         return false;
-    misses_from(draft, MISS_EVICTED, "followed an eviction, and the provider ran out of room");
+    draft_cite_misses(draft, MISS_EVICTED, "followed an eviction, and the provider ran out of room");
     if (memlock != UINT64_MAX)
         text_add(&draft->text, ": raise the memlock limit (ulimit -l), which is %s.", size_words(memlock).s);
     else
-        conclude(draft, ": no memlock limit applies, so run fewer ranks on each device, or raise its limit.");
-    return conclude(draft, " More memory will stay pinned.");
+        text_add(&draft->text,
+                 ": no memlock limit applies, so run fewer ranks on each device, or raise its limit.");
+    text_add(&draft->text, " More memory will stay pinned.");
+    return true;
+}
+
+/* The limit of the largest size class that had a bypass. For the last class it is extrapolated. */
+static uint64_t largest_bypass(const struct snapshot *figures)
+{
+    uint64_t largest = 0;
+
+    if (figures->sizes[SIZE_CLASSES - 1].bypasses)
+        return 4 * size_class_limit(SIZE_CLASSES - 2);
+    for (size_t i = 0; i < SIZE_CLASSES - 1; i++)
+        if (figures->sizes[i].bypasses)
+            largest = size_class_limit(i);
+    return largest;
 }
 
 static bool too_large(struct draft *draft)
 {
-    uint64_t largest = 0;
-    for (size_t i = 0; i < SIZE_CLASSES; i++)
-        if (draft->figures->sizes[i].bypasses)
-            largest = i + 1 < SIZE_CLASSES ? size_class_limit(i) : 4 * size_class_limit(i - 1);
-    uint64_t bytes = capped_sum(largest, draft->figures->max_bytes);
-    return requests_from(draft, draft->bypasses[BYPASS_TOO_LARGE], "were larger than the whole cache") &&
-           raise_bytes(draft, round_figure(bytes));
+    const uint64_t requests = draft->bypasses[BYPASS_TOO_LARGE];
+    const uint64_t bytes = capped_sum(largest_bypass(draft->figures), draft->figures->max_bytes);
+
+    if (!draft_requests_matter(draft, requests))
+        return false;
+    draft_cite_requests(draft, requests, "were larger than the whole cache");
+    recommend_max_bytes(draft, round_figure(bytes));
+    return true;
 }
 
 static bool too_small(struct draft *draft)
 {
-    return requests_from(draft, draft->bypasses[BYPASS_TOO_SMALL], "were below FIMRC_MIN_SIZE") &&
-           recommend(draft, "FIMRC_MIN_SIZE", "0", "Small buffers will take up regions too.");
+    const uint64_t requests = draft->bypasses[BYPASS_TOO_SMALL];
+
+    if (!draft_requests_matter(draft, requests))
+        return false;
+    draft_cite_requests(draft, requests, "were below FIMRC_MIN_SIZE");
+    draft_recommend(draft, "FIMRC_MIN_SIZE", "0", "Small buffers will take up regions too.");
+    return true;
 }
 
-/* No pause in the run was longer than the run. */
+/* Suggests ten times the timeout, or the length of the run if that is less, since no pause can exceed it. */
 static bool longer_timeout(struct draft *draft)
 {
-    uint64_t seconds = draft->report->elapsed_ns / NS_PER_SECOND + 1;
-    uint64_t tenfold = scaled(draft->options->idle_timeout_ns, 10, NS_PER_SECOND);
-    seconds = tenfold && tenfold < seconds ? tenfold : seconds;
-    seconds = seconds > 60 ? (seconds + 59) / 60 * 60 : seconds;
-    return draft->options->idle_timeout_ns < scaled(seconds, NS_PER_SECOND, 1) &&
-           misses_from(draft, MISS_EXPIRED, "came after the idle timeout") &&
-           recommend(draft, "FIMRC_IDLE_TIMEOUT", time_setting(scaled(seconds, NS_PER_SECOND, 1)).s,
-                     "Idle memory stays pinned, and closed keys stay valid, for that long.");
+    const uint64_t tenfold_seconds = scaled(draft->options->idle_timeout_ns, 10, SECOND);
+    uint64_t seconds = draft->report->elapsed_ns / SECOND + 1;
+
+    if (tenfold_seconds > 0 && tenfold_seconds < seconds)
+        seconds = tenfold_seconds;
+    if (seconds > 60)
+        seconds = (seconds + 59) / 60 * 60;
+
+    const uint64_t timeout_ns = scaled(seconds, SECOND, 1);
+    if (timeout_ns <= draft->options->idle_timeout_ns || !draft_misses_matter(draft, MISS_EXPIRED))
+        return false;
+    draft_cite_misses(draft, MISS_EXPIRED, "came after the idle timeout");
+    draft_recommend(draft, "FIMRC_IDLE_TIMEOUT", time_setting(timeout_ns).s,
+                    "Idle memory stays pinned, and closed keys stay valid, for that long.");
+    return true;
 }
 
 static bool keep_freed(struct draft *draft)
 {
-    if (draft->options->free_policy == FREE_KEEP || !draft->figures->layers[LAYER_ALLOCATOR].active ||
-        !misses_from(draft, MISS_FREED, "were for memory that had been freed and allocated again"))
+    const enum free_policy policy = draft->options->free_policy;
+    const bool sees_frees = draft->figures->layers[LAYER_ALLOCATOR].active;
+
+    if (policy == FREE_KEEP || !sees_frees || !draft_misses_matter(draft, MISS_FREED))
         return false;
-    if (draft->options->free_policy == FREE_DROP && !draft->totals[TOTAL_WRITABLE_KEYS])
-        return recommend(draft, "FIMRC_FREE", "auto", "A freed block may stay pinned for 250 ms.");
-    return recommend(draft, "FIMRC_FREE", "keep",
-                     "Freed blocks stay pinned until the idle timeout, and a peer with an old key can reach "
-                     "their next contents.");
+    draft_cite_misses(draft, MISS_FREED, "were for memory that had been freed and allocated again");
+    if (policy == FREE_DROP && !draft->totals[TOTAL_WRITABLE_KEYS])
+        draft_recommend(draft, "FIMRC_FREE", "auto", "A freed block may stay pinned for 250 ms.");
+    else
+        draft_recommend(
+            draft, "FIMRC_FREE", "keep",
+            "Freed blocks stay pinned until the idle timeout, and a peer with an old key can reach "
+            "their next contents.");
+    return true;
 }
 
 static bool cover_remote(struct draft *draft)
 {
-    bool exact = draft->options->remote == REMOTE_AUTO || draft->options->remote == REMOTE_EXACT;
-    return exact && report_any_domain(draft->report, could_cover) &&
-           misses_from(draft, MISS_INEXACT_RANGE, "asked for remote rights on part of a cached region") &&
-           recommend(draft, "FIMRC_REMOTE", "cover",
-                     "A peer's key may then reach beyond the range that it was given.");
+    const bool exact = draft->options->remote == REMOTE_AUTO || draft->options->remote == REMOTE_EXACT;
+
+    if (!exact || !report_any_domain(draft->report, could_cover) ||
+        !draft_misses_matter(draft, MISS_INEXACT_RANGE))
+        return false;
+    draft_cite_misses(draft, MISS_INEXACT_RANGE, "asked for remote rights on part of a cached region");
+    draft_recommend(draft, "FIMRC_REMOTE", "cover",
+                    "A peer's key may then reach beyond the range that it was given.");
+    return true;
 }
 
 static bool keep_remote(struct draft *draft)
 {
-    bool revoking = draft->options->remote == REMOTE_READ || draft->options->remote == REMOTE_OFF;
-    uint64_t closed = draft->options->mode == MODE_SHARE ? 0 : draft->misses[MISS_CLOSED];
-    return revoking &&
-           requests_from(draft, capped_sum(closed, draft->bypasses[BYPASS_REMOTE]),
-                         "had remote rights, which FIMRC_REMOTE closes for real") &&
-           recommend(draft, "FIMRC_REMOTE", "exact",
-                     "Keys then outlive their close, so not if the program closes to cancel or revoke.");
+    const bool revoking = draft->options->remote == REMOTE_READ || draft->options->remote == REMOTE_OFF;
+    /* In share mode every last close is real, whatever FIMRC_REMOTE says. */
+    const uint64_t closed = draft->options->mode == MODE_SHARE ? 0 : draft->misses[MISS_CLOSED];
+    const uint64_t requests = capped_sum(closed, draft->bypasses[BYPASS_REMOTE]);
+
+    if (!revoking || !draft_requests_matter(draft, requests))
+        return false;
+    draft_cite_requests(draft, requests, "had remote rights, which FIMRC_REMOTE closes for real");
+    draft_recommend(draft, "FIMRC_REMOTE", "exact",
+                    "Keys then outlive their close, so not if the program closes to cancel or revoke.");
+    return true;
 }
 
 static bool keep_closed(struct draft *draft)
 {
-    return draft->options->mode == MODE_SHARE &&
-           misses_from(draft, MISS_CLOSED, "repeated a registration that had been closed") &&
-           recommend(draft, "FIMRC_MODE", "cache",
-                     "Regions then outlive their close, so not if the program closes to cancel or revoke.");
+    if (draft->options->mode != MODE_SHARE || !draft_misses_matter(draft, MISS_CLOSED))
+        return false;
+    draft_cite_misses(draft, MISS_CLOSED, "repeated a registration that had been closed");
+    draft_recommend(draft, "FIMRC_MODE", "cache",
+                    "Regions then outlive their close, so not if the program closes to cancel or revoke.");
+    return true;
 }
 
 static bool shared_memory(struct draft *draft)
 {
-    return !draft->options->shared_memory &&
-           requests_from(draft, draft->bypasses[BYPASS_SHARED_MEMORY], "were for shared or file memory") &&
-           recommend(draft, "FIMRC_SHARED_MEMORY", "yes",
-                     "You vouch that nobody truncates those files or punches holes in them.");
+    const uint64_t requests = draft->bypasses[BYPASS_SHARED_MEMORY];
+
+    if (draft->options->shared_memory || !draft_requests_matter(draft, requests))
+        return false;
+    draft_cite_requests(draft, requests, "were for shared or file memory");
+    draft_recommend(draft, "FIMRC_SHARED_MEMORY", "yes",
+                    "You vouch that nobody truncates those files or punches holes in them.");
+    return true;
 }
 
 static bool cuda_memory(struct draft *draft)
 {
-    return !draft->options->cuda &&
-           requests_from(draft, draft->bypasses[BYPASS_CUDA_MEMORY], "were for CUDA memory") &&
-           recommend(draft, "FIMRC_CUDA", "yes", "It is experimental, and every hit asks the driver.");
+    const uint64_t requests = draft->bypasses[BYPASS_CUDA_MEMORY];
+
+    if (draft->options->cuda || !draft_requests_matter(draft, requests))
+        return false;
+    draft_cite_requests(draft, requests, "were for CUDA memory");
+    draft_recommend(draft, "FIMRC_CUDA", "yes", "It is experimental, and every hit asks the driver.");
+    return true;
 }
 
 static bool unwatched(struct draft *draft)
 {
-    if (draft->figures->layers[LAYER_USERFAULTFD].active || draft->options->userfaultfd == BACKSTOP_TRY ||
-        !requests_from(draft, draft->bypasses[BYPASS_UNWATCHED], "were not cached for want of userfaultfd"))
+    const uint64_t requests = draft->bypasses[BYPASS_UNWATCHED];
+    const bool watching = draft->figures->layers[LAYER_USERFAULTFD].active;
+
+    if (watching || draft->options->userfaultfd == BACKSTOP_TRY || !draft_requests_matter(draft, requests))
         return false;
-    return recommend(
-        draft, "FIMRC_USERFAULTFD", "try",
-        draft->options->userfaultfd == BACKSTOP_NO
-            ? "It takes a thread and a descriptor."
-            : "Memory released around libc may then go unseen; better still, allow userfaultfd.");
+    draft_cite_requests(draft, requests, "were not cached for want of userfaultfd");
+    if (draft->options->userfaultfd == BACKSTOP_NO)
+        draft_recommend(draft, "FIMRC_USERFAULTFD", "try", "It takes a thread and a descriptor.");
+    else
+        draft_recommend(draft, "FIMRC_USERFAULTFD", "try",
+                        "Memory released around libc may then go unseen; better still, allow userfaultfd.");
+    return true;
 }
 
 static bool all_providers(struct draft *draft)
 {
-    uint64_t cases = 0;
+    uint64_t requests = 0;
+
     for (size_t i = 0; i < draft->figures->domain_count; i++) {
         const struct domain_row *domain = &draft->figures->domains[i];
-        if (domain->pins && strstr(domain->note, "FIMRC_PROVIDERS"))
-            cases = capped_sum(cases, domain->bypasses);
+        if (domain->pins && domain->refusal == REFUSAL_PROVIDERS_OPTION)
+            requests = capped_sum(requests, domain->bypasses);
     }
-    return requests_from(draft, cases, "went to a provider that FIMRC_PROVIDERS leaves out") &&
-           recommend(draft, "FIMRC_PROVIDERS", "auto", "Its idle registrations will stay pinned.");
+    if (!draft_requests_matter(draft, requests))
+        return false;
+    draft_cite_requests(draft, requests, "went to a provider that FIMRC_PROVIDERS leaves out");
+    draft_recommend(draft, "FIMRC_PROVIDERS", "auto", "Its idle registrations will stay pinned.");
+    return true;
 }
 
 static bool start_caching(struct draft *draft)
 {
     const struct report *report = draft->report;
-    if (draft->options->mode != MODE_OBSERVE || !report_pins(draft->report) ||
-        report_any_domain(draft->report, has_own_cache) || report->saved_ns <= report->cost_ns ||
-        !requests_from(draft, draft->totals[TOTAL_HITS], "would have been hits"))
+    const uint64_t hits = draft->totals[TOTAL_HITS];
+
+    if (draft->options->mode != MODE_OBSERVE || !report_pins(report) ||
+        report_any_domain(report, has_own_cache))
         return false;
-    recommend(draft, "FIMRC_MODE", "cache", "About ");
-    text_add(&draft->text, "%s would stay pinned.", size_words(draft->totals[TOTAL_PEAK_IDLE_BYTES]).s);
+    if (report->saved_ns <= report->cost_ns || !draft_requests_matter(draft, hits))
+        return false;
+    draft_cite_requests(draft, hits, "would have been hits");
+    draft_recommend(draft, "FIMRC_MODE", "cache", "");
+    text_add(&draft->text, "About %s would stay pinned.", size_words(draft->totals[TOTAL_PEAK_IDLE_BYTES]).s);
     return true;
 }
 
 static bool slower_than_provider(struct draft *draft)
 {
     const struct report *report = draft->report;
-    if (!report_any_domain(draft->report, has_own_cache) || !matters(draft, draft->totals[TOTAL_FORGONE]))
+    const uint64_t lost_hits = draft->totals[TOTAL_FORGONE];
+
+    if (!report_any_domain(report, has_own_cache) || !draft_requests_matter(draft, lost_hits))
         return false;
     if (draft->options->mode == MODE_OBSERVE) {
         text_add(&draft->text,
                  "Caching would cost more than the provider's own cache, which may be serving %" PRIu64
                  " requests that fimrc would register for real.",
-                 draft->totals[TOTAL_FORGONE]);
+                 lost_hits);
         return true;
     }
+    if (report->cost_ns <= report->saved_ns)
+        return false;
     text_add(&draft->text,
              "fimrc cost about %s more than the provider's own cache, which might have served %" PRIu64
              " more requests",
-             time_words(report->cost_ns - report->saved_ns).s, draft->totals[TOTAL_FORGONE]);
-    return report->cost_ns > report->saved_ns &&
-           recommend(draft, "FIMRC_MODE", "off",
-                     "That cache can send stale data and keeps freed memory pinned.");
+             time_words(report->cost_ns - report->saved_ns).s, lost_hits);
+    draft_recommend(draft, "FIMRC_MODE", "off",
+                    "That cache can send stale data and keeps freed memory pinned.");
+    return true;
 }
 
 static bool changing_keys(struct draft *draft)
 {
-    return misses_from(draft, MISS_OTHER_KEY, "asked for another key") &&
-           conclude(draft, ". No setting helps: here a hit needs the program to use the same key again.");
+    if (!draft_misses_matter(draft, MISS_OTHER_KEY))
+        return false;
+    draft_cite_misses(draft, MISS_OTHER_KEY, "asked for another key");
+    text_add(&draft->text, ". No setting helps: here a hit needs the program to use the same key again.");
+    return true;
 }
 
 static bool writable_keys(struct draft *draft)
 {
-    uint64_t keys = draft->totals[TOTAL_WRITABLE_KEYS];
-    text_add(&draft->text,
-             "%" PRIu64
-             " remotely writable %s %soutlived %s close. If the program closes to cancel or revoke",
-             keys, keys == 1 ? "key" : "keys", draft->options->mode == MODE_OBSERVE ? "would have " : "",
-             keys == 1 ? "its" : "their");
-    return keys &&
-           recommend(draft, "FIMRC_REMOTE", "read", "Those regions are then registered anew each time.");
+    const uint64_t keys = draft->totals[TOTAL_WRITABLE_KEYS];
+    const char *verb = draft->options->mode == MODE_OBSERVE ? "would have outlived" : "outlived";
+
+    if (keys == 0)
+        return false;
+    if (keys == 1)
+        text_add(&draft->text, "1 remotely writable key %s its close.", verb);
+    else
+        text_add(&draft->text, "%" PRIu64 " remotely writable keys %s their close.", keys, verb);
+    text_add(&draft->text, " If the program closes to cancel or revoke");
+    draft_recommend(draft, "FIMRC_REMOTE", "read", "Those regions are then registered anew each time.");
+    return true;
 }
 
 static bool nothing_to_gain(struct draft *draft)
 {
-    uint64_t requests = draft->totals[TOTAL_REQUESTS];
-    uint64_t fresh = capped_sum(draft->misses[MISS_FIRST_USE], draft->bypasses[BYPASS_BACKOFF]);
-    conclude(draft, "Nothing to gain: ");
-    if (!requests)
-        return conclude(draft, "the program registered no memory where fimrc could see it.");
-    if (!draft->totals[TOTAL_HITS] && fresh >= requests)
-        return conclude(draft, "fimrc saw no buffer registered twice.");
-    return draft->figures->domain_count && !report_pins(draft->report) &&
-           conclude(draft, "this provider pins no memory. The counts show what a NIC would be spared.");
+    const uint64_t requests = draft->totals[TOTAL_REQUESTS];
+    const uint64_t unrepeated = capped_sum(draft->misses[MISS_FIRST_USE], draft->bypasses[BYPASS_BACKOFF]);
+    const char *why;
+
+    if (requests == 0)
+        why = "the program registered no memory where fimrc could see it.";
+    else if (draft->totals[TOTAL_HITS] == 0 && unrepeated >= requests)
+        why = "fimrc saw no buffer registered twice.";
+    else if (draft->figures->domain_count > 0 && !report_pins(draft->report))
+        why = "this provider pins no memory. The counts show what a NIC would be spared.";
+    else
+        return false;
+    text_add(&draft->text, "Nothing to gain: %s", why);
+    return true;
 }
 
-/* Each writes its text and says whether it applies. */
+/* Each rule returns whether it applies, and if so has written its draft. Advice comes in this order. */
 static const struct {
     const char *id;
     bool (*write)(struct draft *draft);
@@ -338,18 +382,11 @@ static const struct {
 
 bool advice_next(const struct report *report, size_t *cursor, struct advice *advice)
 {
-    const struct snapshot *figures = &report->figures;
-    while (report->options.mode != MODE_OFF && *cursor < sizeof rules / sizeof *rules) {
-        size_t rule = (*cursor)++;
-        *advice = (struct advice){.id = rules[rule].id};
-        struct draft draft = {report,
-                              figures,
-                              figures->totals,
-                              figures->misses,
-                              figures->bypasses,
-                              &report->options,
-                              advice,
-                              text_over(advice->text, sizeof advice->text, ESCAPE_NONE)};
+    if (report->options.mode == MODE_OFF)
+        return false;
+    while (*cursor < COUNT_OF(rules)) {
+        const size_t rule = (*cursor)++;
+        struct draft draft = draft_begin(report, rules[rule].id, advice);
         if (rules[rule].write(&draft))
             return true;
     }

@@ -1,8 +1,13 @@
-/* The report for scripts. docs/reports.md describes every key. */
+#include "shim/report/as_json.h"
+
+#include "base/integer.h"
+#include "shim/config/option_value.h"
 #include "shim/report/advice.h"
+#include "shim/report/members.h"
 
 #include <inttypes.h>
 
+/* What precedes the item with this index in a list. */
 static const char *comma(size_t index)
 {
     return index ? "," : "";
@@ -13,7 +18,7 @@ static void add_count(uint64_t count, bool may_be_null, struct text *text)
     if (may_be_null && count == UINT64_MAX)
         text_add(text, "null");
     else
-        text_add(text, "%" PRIu64, capped_sum(count, 0));
+        text_add(text, "%" PRIu64, min_u64(count, INT64_MAX));
 }
 
 static void add_members(const struct member *members, const void *row, struct text *text)

@@ -1,10 +1,14 @@
-/* The report for people: a label, and beside it items that wrap. */
+#include "shim/report/as_text.h"
+
+#include "shim/config/option_value.h"
 #include "shim/report/advice.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { WIDTH = 100, ENOUGH_SAMPLES = 8 };
+enum { WIDTH = 100 };
+/* An estimate from fewer misses than this in each process is called rough. */
+enum { ENOUGH_SAMPLES = 8 };
 
 static size_t column(const struct text *text)
 {
@@ -17,7 +21,7 @@ static void label(struct text *text, const char *name)
     text_add(text, "\n  %-*s", REPORT_MARGIN - 2, name);
 }
 
-/* If what was added since `space` passes the right edge, moves it to a line of its own. */
+/* If what follows the space at this offset passes the right edge, moves it to a line of its own. */
 static void wrap_at(struct text *text, size_t space)
 {
     if (column(text) <= WIDTH || text->overflowed || text->data[space] != ' ')
@@ -31,12 +35,16 @@ static void wrap_at(struct text *text, size_t space)
     text->data[space] = '\n';
 }
 
-/* Returns where to wrap_at() once the item is written. */
+/* Begins an item of a list. Returns the offset to give to wrap_at() once the item is written. */
 static size_t next_item(struct text *text, bool *first)
 {
-    size_t space = *first ? 0 : text->length + 1;
-    text_add(text, "%s", *first ? "" : ", ");
-    *first = false;
+    if (*first) {
+        *first = false;
+        return 0; /* No space is there, so the first item never wraps. */
+    }
+
+    const size_t space = text->length + 1;
+    text_add(text, ", ");
     return space;
 }
 
@@ -57,39 +65,52 @@ void report_title(const struct report *report, struct text *text)
 
 void report_saving(const struct report *report, struct text *text)
 {
-    bool observing = report->options.mode == MODE_OBSERVE, gained = report->saved_ns >= report->cost_ns;
-    uint64_t net = gained ? report->saved_ns - report->cost_ns : report->cost_ns - report->saved_ns;
-    uint64_t samples = report->figures.totals[TOTAL_MISSES];
+    const bool observing = report->options.mode == MODE_OBSERVE;
+    const uint64_t samples = report->figures.totals[TOTAL_MISSES];
+
     if (!observing && !report_pins(report)) {
         text_add(text, "no estimate of time saved, since nothing was pinned");
         return;
     }
-    text_add(text, "%s%s about %s ", observing ? "caching would have " : "", gained ? "saved" : "cost",
-             time_words(net).s);
-    if (!observing && gained && net && samples / report->processes < ENOUGH_SAMPLES)
+    if (observing)
+        text_add(text, "caching would have ");
+    if (report->saved_ns >= report->cost_ns)
+        text_add(text, "saved about %s ", time_words(report->saved_ns - report->cost_ns).s);
+    else
+        text_add(text, "cost about %s ", time_words(report->cost_ns - report->saved_ns).s);
+
+    if (observing)
+        text_add(text, "(an estimate from measured calls)");
+    else if (report->saved_ns > report->cost_ns && samples / report->processes < ENOUGH_SAMPLES)
         text_add(text, "(a rough estimate from %" PRIu64 " cold %s; observe mode measures it)", samples,
                  samples == 1 ? "miss" : "misses");
     else
-        text_add(text, "(an estimate from measured %s)", observing ? "calls" : "misses");
+        text_add(text, "(an estimate from measured misses)");
     if (report->processes > 1)
         text_add(text, ", summed over the processes");
 }
 
 void total_text(enum total total, uint64_t value, struct text *text)
 {
-    const char *unit = strrchr(total_names[total].key, '_');
-    if (unit && strcmp(unit, "_ns") == 0)
-        text_add(text, "%s", time_words(value).s);
-    else if (unit && strcmp(unit, "_bytes") == 0)
-        text_add(text, "%s", size_words(value).s);
-    else
+    switch (total_rules[total].unit) {
+    case UNIT_COUNT:
         text_add(text, "%" PRIu64, value);
+        break;
+    case UNIT_BYTES:
+        text_add(text, "%s", size_words(value).s);
+        break;
+    case UNIT_NS:
+        text_add(text, "%s", time_words(value).s);
+        break;
+    }
 }
 
 void size_class_text(size_t size_class, struct text *text)
 {
-    bool last = size_class + 1 == SIZE_CLASSES;
-    text_add(text, "%s %s", last ? "over" : "up to", size_words(size_class_limit(size_class - last)).s);
+    if (size_class == SIZE_CLASSES - 1)
+        text_add(text, "over %s", size_words(size_class_limit(size_class - 1)).s);
+    else
+        text_add(text, "up to %s", size_words(size_class_limit(size_class)).s);
 }
 
 void domain_text(const struct domain_row *domain, struct text *text)
@@ -127,21 +148,32 @@ static void add_reasons(const uint64_t *counts, const struct counter_name *names
     uint64_t shown = 0;
     bool first = true;
     for (size_t i = 0; next_reason(counts, count, &shown, &i);) {
-        text_add(text, "%s", first ? "  " : "");
+        if (first)
+            text_add(text, "  ");
         size_t space = next_item(text, &first);
         text_add(text, "%s %" PRIu64, names[i].words, counts[i]);
         wrap_at(text, space);
     }
 }
 
-static void add_totals(const struct report *report, bool times, struct text *text)
+enum totals_line { LINE_TIME, LINE_EVENTS };
+
+static bool is_listed(enum total total, uint64_t value, enum totals_line line)
+{
+    const struct total_rules *rules = &total_rules[total];
+    const enum totals_line its_line = rules->unit == UNIT_NS ? LINE_TIME : LINE_EVENTS;
+
+    if (its_line != line)
+        return false;
+    return rules->list == LIST_ALWAYS || (rules->list == LIST_IF_NONZERO && value > 0);
+}
+
+static void add_totals(const struct report *report, enum totals_line line, struct text *text)
 {
     bool first = true;
-    for (enum total total = TOTAL_BYPASSES + 1; total < TOTAL_COUNT; total++) {
-        uint64_t value = report->figures.totals[total];
-        bool always = total == TOTAL_EVICTIONS || total == TOTAL_INVALIDATIONS || total == TOTAL_REGISTER_NS;
-        if ((strstr(total_names[total].key, "_ns") != NULL) != times || total_is_peak(total) ||
-            total == TOTAL_WRITABLE_KEYS || (!value && !always))
+    for (enum total total = 0; total < TOTAL_COUNT; total++) {
+        const uint64_t value = report->figures.totals[total];
+        if (!is_listed(total, value, line))
             continue;
         size_t space = next_item(text, &first);
         text_add(text, "%s ", total_names[total].words);
@@ -150,14 +182,18 @@ static void add_totals(const struct report *report, bool times, struct text *tex
     }
 }
 
+static void add_limit(uint64_t limit, struct words in_words, struct text *text)
+{
+    text_add(text, " (limit %s)", limit == OPTION_UNLIMITED ? "none" : in_words.s);
+}
+
 static void add_peak(const struct snapshot *figures, struct text *text)
 {
     label(text, "peak idle");
-    text_add(text, "bytes %s (limit %s), regions %" PRIu64 " (limit %s)",
-             size_words(figures->totals[TOTAL_PEAK_IDLE_BYTES]).s,
-             figures->max_bytes == OPTION_UNLIMITED ? "none" : size_words(figures->max_bytes).s,
-             figures->totals[TOTAL_PEAK_IDLE_REGIONS],
-             figures->max_regions == OPTION_UNLIMITED ? "none" : count_words(figures->max_regions).s);
+    text_add(text, "bytes %s", size_words(figures->totals[TOTAL_PEAK_IDLE_BYTES]).s);
+    add_limit(figures->max_bytes, size_words(figures->max_bytes), text);
+    text_add(text, ", regions %" PRIu64, figures->totals[TOTAL_PEAK_IDLE_REGIONS]);
+    add_limit(figures->max_regions, count_words(figures->max_regions), text);
 }
 
 static void add_sizes(const struct snapshot *figures, struct text *text)
@@ -165,7 +201,7 @@ static void add_sizes(const struct snapshot *figures, struct text *text)
     bool first = true;
     for (size_t i = 0; i < SIZE_CLASSES; i++) {
         const struct size_row *size = &figures->sizes[i];
-        uint64_t requests = capped_sum(size->hits, capped_sum(size->misses, size->bypasses));
+        uint64_t requests = sum_of_outcomes(size->hits, size->misses, size->bypasses);
         if (!requests)
             continue;
         if (first)
@@ -187,7 +223,7 @@ static void add_domains(const struct snapshot *figures, uint32_t rows, struct te
             text_add(text, "and %" PRIu32 " more", figures->domain_count - rows);
             return;
         }
-        uint64_t requests = capped_sum(domain->hits, capped_sum(domain->misses, domain->bypasses));
+        uint64_t requests = sum_of_outcomes(domain->hits, domain->misses, domain->bypasses);
         text_add(text, "%s %s: ", domain->provider, domain->name);
         domain_text(domain, text);
         if (requests)
@@ -215,16 +251,17 @@ static void add_options(const struct report *report, struct text *text)
     label(text, "options");
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         const struct option_row *row = &option_table[i];
-        if (row->kind == KIND_DESTINATION ||
-            (option_equal(row, &report->options, NULL) && !report->option_varies[i]))
+        if (row->kind == KIND_DESTINATION || report_option_is_default(report, i))
             continue;
         size_t space = next_item(text, &first);
         text_add(text, "%s=", row->name);
         option_show(row, &report->options, text);
-        text_add(text, "%s", report->option_varies[i] ? " (varies)" : "");
+        if (report->option_varies[i])
+            text_add(text, " (varies)");
         wrap_at(text, space);
     }
-    text_add(text, "%s", first ? "the defaults" : "");
+    if (first)
+        text_add(text, "the defaults");
 }
 
 static void add_sites(const struct report *report, uint32_t rows, struct text *text)
@@ -265,9 +302,9 @@ void report_figures_text(const struct report *report, uint32_t rows, struct text
         label(text, "result");
         report_saving(report, text);
         label(text, "time");
-        add_totals(report, true, text);
+        add_totals(report, LINE_TIME, text);
         label(text, "events");
-        add_totals(report, false, text);
+        add_totals(report, LINE_EVENTS, text);
         add_peak(figures, text);
     }
     add_sizes(figures, text);

@@ -1,7 +1,7 @@
 # The fuzzers of the options and the reports. tests/unit/report checks the same properties on seeded inputs.
 PROPERTY_SOURCES = tests/fuzz/properties.c $(SHARED_SOURCES) \
-	$(addprefix tools/,command.c html.c merge.c reader.c spread.c)
-PROPERTY_HEADERS = $(wildcard shim/*.h shim/report/*.h tools/*.h tests/fuzz/*.h tests/harness/*.h)
+	$(addprefix tools/,command.c job.c job_html.c job_json.c job_text.c measure.c merge.c reader.c)
+PROPERTY_HEADERS = $(wildcard base/*.h shim/config/*.h shim/report/*.h tools/*.h tests/fuzz/*.h tests/harness/*.h)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # make fuzz-options fuzz-reader, with clang.

@@ -1,7 +1,9 @@
 #include "tests/fuzz/properties.h"
 
 #include "tests/harness/expect.h"
-#include "tools/job.h"
+#include "tools/job_html.h"
+#include "tools/job_json.h"
+#include "tools/job_text.h"
 #include "tools/reader.h"
 
 #include <jansson.h>
@@ -32,7 +34,7 @@ bool check_option_value(const struct option_row *row, const char *value)
 
     bool accepted = option_parse(row, value, &parsed);
     for (const struct option_row *other = option_table; other < option_table + OPTION_COUNT; other++)
-        EXPECT((accepted && other == row) || option_equal(other, &parsed, NULL));
+        EXPECT((accepted && other == row) || option_is_default(other, &parsed));
 
     struct text text = text_over(spelled, sizeof spelled, ESCAPE_NONE);
     option_show(row, &parsed, &text);
@@ -82,13 +84,15 @@ bool check_report_bytes(const char *data, size_t length)
     job_add(job, &report, "one");
     job_add(job, &report, "two");
     job_finish(job);
-    written(job, job_text, ESCAPE_TERMINAL);
+    written(job, job_figures_text, ESCAPE_TERMINAL);
+    written(job, job_advice_text, ESCAPE_TERMINAL);
     check_tags(written(job, job_html, ESCAPE_HTML).data);
     struct text json = written(job, job_json, ESCAPE_JSON);
     EXPECT(report_parse(json.data, json.length, &again, &why));
     for (enum total i = 0; i < TOTAL_COUNT; i++) {
         uint64_t once = report.figures.totals[i];
-        EXPECT(again.figures.totals[i] == (total_is_peak(i) ? once : capped_sum(once, once)));
+        EXPECT(again.figures.totals[i] ==
+               (total_rules[i].merge == MERGE_MAX ? once : capped_sum(once, once)));
     }
     EXPECT(strcmp(again.program, report.program) == 0);
     job_free(job);

@@ -2,7 +2,7 @@
 #ifndef TESTS_OPERATOR_PROPERTIES_H
 #define TESTS_OPERATOR_PROPERTIES_H
 
-#include "shim/option_table.h"
+#include "shim/config/option_value.h"
 
 /* Each returns whether the input was accepted. */
 bool check_option_value(const struct option_row *row, const char *value);

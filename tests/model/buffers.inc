@@ -23,7 +23,7 @@ static void buffer_store(void)
     show_store(core, argument_);
 }
 
-static void publish(struct Core *core, int index)
+static void make_pending(struct Core *core, int index)
 {
     const int place = PLACE_OF(core->buffer[index]);
 
@@ -44,14 +44,14 @@ static void publish_oldest(void)
     while (PLACE_OF(core->buffer[index]) != argument_)
         index++;
     for (; index && IS_RELEASE(core->buffer[index]); index--)
-        publish(core, 0);
-    publish(core, index);
+        make_pending(core, 0);
+    make_pending(core, index);
 }
 
 static void drain_buffer(void)
 {
     while (now.core[thread_].length)
-        publish(&now.core[thread_], 0);
+        make_pending(&now.core[thread_], 0);
 }
 
 /* A thread always sees its own stores. */

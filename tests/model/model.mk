@@ -1,4 +1,4 @@
-# The model of the lease protocol, checked by spin.
+# The model of the reference protocol, checked by spin.
 .PHONY: check-model
 check-model:
 	@tests/model/check $(BUILD)/model

@@ -13,14 +13,14 @@ init {
     atomic {
         c_code {
             const char *letter = getenv("SCRIPTS"), *modes = getenv("MODES");
-            unused = SHARES;
+            unused = REFCOUNTS;
             for (int thread = 0, step = 0; *letter; letter++) {
                 if (*letter == '|')
                     thread++, step = 0;
                 else
                     script[thread * LONGEST + step++] = *letter;
                 if (*letter == 'c')
-                    unused &= ~(1 << (SHARE + thread));
+                    unused &= ~(1 << (REFCOUNT + thread));
             }
             now.without = atoi(getenv("WITHOUT"));
             now.need_fence = strstr(modes, "fences") != NULL;
@@ -43,15 +43,15 @@ init {
 }
 
 inline register() {
-    will_read(LEASE_PLACES);
+    will_read(HIT_PLACES);
     buffer = letter - 'a';
     if
     :: buffer == 0 -> load(known, PAGES, ORDERED) /* a program that asks for new pages has learnt of them */
     :: else
     fi;
-    cache_lookup();
+    cache_get();
     if
-    :: !leased -> miss()
+    :: !got -> miss()
     :: else
     fi;
     buffer = 0; known = 0
@@ -60,16 +60,16 @@ inline register() {
 inline perform() {
     if
     :: letter == 'a' || letter == 'b' -> register()
-    :: letter == 'c' && leased -> leased = false; will_read(LEASE_PLACES); lease_return()
-    :: letter == 'c' && !leased
-    :: letter == 'g' -> fence(); passed = leased; offered = true; leased = false
-    :: letter == 't' -> await(offered); fence(); leased = passed; passed = false
+    :: letter == 'c' && got -> got = false; will_read(HIT_PLACES); cache_put()
+    :: letter == 'c' && !got
+    :: letter == 'g' -> fence(); passed = got; offered = true; got = false
+    :: letter == 't' -> await(offered); fence(); got = passed; passed = false
     :: letter == 'u' -> unmap_through_hook()
     :: letter == 'w' -> unmap_behind_libc()
     :: letter == 'e' ->
         table_lock();
         if
-        :: OWN(STATE) == IDLE -> table_retire(); table_close_dead()
+        :: OWN(STATE) == IDLE -> entry_try_evict(); close_queued()
         :: else
         fi;
         table_unlock()
@@ -82,7 +82,7 @@ inline perform() {
 
 proctype program() {
     byte step, letter, count, seen, sum, other, buffer, known;
-    bool leased;
+    bool got;
 
     atomic {
         do
@@ -103,7 +103,7 @@ proctype reaper() {
 end:        !giving_way && bell;
             bell = false; asleep = false;
             table_lock();
-            table_close_dead();
+            close_queued();
             table_unlock()
         od
     }

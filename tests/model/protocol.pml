@@ -10,37 +10,37 @@
 #define me (_pid - 1)
 
 /* Places. FILTER stands for the filter and the tree, and PAGES counts the times that buffer 0 was replaced. */
-#define GATE 0
+#define BIAS_OWNER 0
 #define STATE 1
 #define RANGE 2
 #define FILTER 3
 #define SERVING 4
 #define CHANGE 5
 #define PAGES 6
-#define SHARE 7 /* one for each program thread */
+#define REFCOUNT 7 /* one for each program thread */
 #define USE 10  /* likewise: a holder's last access to its registration */
 #define PLACES 13
-#define SHARES (7 << SHARE)
-#define LEASE_PLACES (BIT(PAGES) | BIT(SERVING) | BIT(GATE) | BIT(RANGE) | BIT(STATE))
+#define REFCOUNTS (7 << REFCOUNT)
+#define HIT_PLACES (BIT(PAGES) | BIT(SERVING) | BIT(BIAS_OWNER) | BIT(RANGE) | BIT(STATE))
 #define SELF (me + 1)
 byte locked; /* its holder's SELF */
-hidden short unused; /* a bit for the share of each thread whose script has no lease */
-#define QUIET_PLACES (unused | BIT(SHARE + me) | (locked == SELF) * (BIT(SERVING) - 1))
+hidden short unused; /* a bit for the refcount of each thread whose script has no reference */
+#define QUIET_PLACES (unused | BIT(REFCOUNT + me) | (locked == SELF) * (BIT(SERVING) - 1))
 #include "memory.pml"
 
 #define FREE 0
 #define PENDING 1
 #define BUSY 2
 #define IDLE 3
-#define DEAD 4
-#define ZOMBIE 5
+#define INVALID 4
+#define INVALID_HELD 5
 #define CLOSING 6
 #define LIVE (OWN(STATE) == BUSY || OWN(STATE) == IDLE)
 
-#define SHUT 0
+#define NOBODY 0
 #define ANYONE 15
-#define PROBING 1
-#define LEASE 2
+#define REF_ACQUIRING 1
+#define REF_ONE 2
 
 #define STEP(name) (without != name)
 byte without;
@@ -54,33 +54,33 @@ bool unfenced, touched, vacant[THREADS];
 bool open;
 byte held, pinned_buffer, pinned_pages;
 
-/* table.c */
+/* cache/core/entry.c and lock.c */
 
-inline table_shut_gate() {
-    store(GATE, SHUT, RELAXED); unfenced = true
+inline entry_block_hits() {
+    store(BIAS_OWNER, NOBODY, RELAXED); unfenced = true
 }
 
-inline table_open_gate(to) {
-    owner = to; store(GATE, owner, ORDERED)
+inline entry_allow_hits(to) {
+    owner = to; store(BIAS_OWNER, owner, ORDERED)
 }
 
-inline table_kill() {
+inline entry_invalidate() {
     if
     :: OWN(STATE) == PENDING -> touched = STEP(MARK_PENDING)
     :: LIVE ->
         if
-        :: STEP(SHUT_ON_KILL) -> table_shut_gate()
+        :: STEP(BLOCK_ON_INVALIDATE) -> entry_block_hits()
         :: else
         fi;
-        store(STATE, DEAD, RELAXED);
+        store(STATE, INVALID, RELAXED);
         unfenced = true
     :: else
     fi
 }
 
-inline kill_overlapping() {
+inline entry_invalidate_overlapping() {
     if
-    :: OWN(RANGE) == 0 -> table_kill()
+    :: OWN(RANGE) == 0 -> entry_invalidate()
     :: else
     fi
 }
@@ -96,7 +96,7 @@ inline table_unlock() {
     give_way_if(core[me].length);
     drain(me);
     locked = 0;
-    will_read((me == REAPER -> 0 : LEASE_PLACES))
+    will_read((me == REAPER -> 0 : HIT_PLACES))
 }
 
 inline table_lock() {
@@ -105,34 +105,34 @@ inline table_lock() {
     lock_take();
     if
     :: queued && STEP(DRAIN_QUEUE) ->
-        kill_overlapping();
+        entry_invalidate_overlapping();
         queued = false; add_atomically(SERVING, -STEP(DIVERT));
-        bell = bell || OWN(STATE) == DEAD
+        bell = bell || OWN(STATE) == INVALID
     :: else
     fi
 }
 
-inline table_remove() {
+inline entry_set_free() {
     store(FILTER, 0, RELAXED); store(STATE, FREE, RELAXED); touched = false; owner = 0
 }
 
-/* holders.c */
+/* cache/core/refcount.c */
 
-inline holders_count() {
+inline refcount_sum() {
     sum = 0; other = 0;
     do
     :: other < REAPER ->
-        load(seen, SHARE + other, ORDERED);
+        load(seen, REFCOUNT + other, ORDERED);
         if
-        :: seen & PROBING && STEP(AWAIT_PROBE)
-        :: else -> sum = (sum + (seen & ~PROBING)) & 15; other++
+        :: seen & REF_ACQUIRING && STEP(AWAIT_ACQUIRING)
+        :: else -> sum = (sum + (seen & ~REF_ACQUIRING)) & 15; other++
         fi;
         seen = 0
     :: other == REAPER -> sum = (sum < 8 -> sum : 0); other = 0; break
     od
 }
 
-inline holders_fence() {
+inline fence_all_threads() {
     fence();
     if
     :: !need_fence && STEP(MEMBARRIER) -> membarrier()
@@ -142,29 +142,29 @@ inline holders_fence() {
 }
 
 /* Leaves its answer in `sum`. */
-inline holders_remain() {
+inline refcount_is_held() {
     sum = 1;
     if
-    :: owner == SELF || (owner != ANYONE && vacant[owner - 1]) -> holders_count()
+    :: owner == SELF || (owner != ANYONE && vacant[owner - 1]) -> refcount_sum()
     :: else
     fi;
     if
     :: sum ->
         if
-        :: unfenced -> holders_fence()
+        :: unfenced -> fence_all_threads()
         :: else
         fi;
-        holders_count()
+        refcount_sum()
     :: else
     fi
 }
 
-/* table.c again */
+/* cache/core/close.c */
 
-inline table_close() {
-    holders_remain();
+inline close_entry() {
+    refcount_is_held();
     if
-    :: sum && STEP(COUNT_BEFORE_CLOSE) -> store(STATE, ZOMBIE, RELAXED); sum = 0
+    :: sum && STEP(COUNT_BEFORE_CLOSE) -> store(STATE, INVALID_HELD, RELAXED); sum = 0
     :: else ->
         store(STATE, CLOSING, RELAXED); sum = 0; table_unlock();
         await(true);
@@ -173,111 +173,111 @@ inline table_close() {
             open = false; pinned_buffer = 0; pinned_pages = 0
         }
         table_lock();
-        table_remove()
+        entry_set_free()
     fi
 }
 
-inline table_close_dead() {
+inline close_queued() {
     if
-    :: OWN(STATE) == DEAD -> table_close()
+    :: OWN(STATE) == INVALID -> close_entry()
     :: else
     fi
 }
 
-inline table_retire() {
-    store(STATE, BUSY, RELAXED); table_shut_gate();
-    holders_remain();
+inline entry_try_evict() {
+    store(STATE, BUSY, RELAXED); entry_block_hits();
+    refcount_is_held();
     if
-    :: sum -> sum = 0; table_open_gate(owner)
-    :: else -> table_kill()
+    :: sum -> sum = 0; entry_allow_hits(owner)
+    :: else -> entry_invalidate()
     fi
 }
 
-/* lease.h and lookup.c. Where holders may not share, the model lets only the owner lease. */
+/* cache/hit.h and lookup.c. Where holders may not share, the model lets only the owner get one. */
 
-inline try_lease() {
+inline try_get() {
     give_way_if(locked != SELF);
     if
-    :: STEP(MARK_PROBE) -> store(SHARE + me, count + PROBING, RELAXED)
+    :: STEP(MARK_ACQUIRING) -> store(REFCOUNT + me, count + REF_ACQUIRING, RELAXED)
     :: else
     fi;
-    fence_if(need_fence && STEP(PROBE_FENCE));
-    load(seen, GATE, ORDERED);
-    leased = seen == SELF || seen == ANYONE || (seen != SHUT && !STEP(CHECK_OWNER));
+    fence_if(need_fence && STEP(ACQUIRE_FENCE));
+    load(seen, BIAS_OWNER, ORDERED);
+    got = seen == SELF || seen == ANYONE || (seen != NOBODY && !STEP(CHECK_OWNER));
     seen = 0;
     if
-    :: leased && STEP(CHECK_RANGE) -> load(seen, RANGE, RELAXED); leased = seen == buffer; seen = 0
+    :: got && STEP(CHECK_RANGE) -> load(seen, RANGE, RELAXED); got = seen == buffer; seen = 0
     :: else
     fi;
-    count = (count + (leased -> LEASE : 0)) & 15;
-    store(SHARE + me, count, ORDERED);
-    held = held + leased;
-    assert(!leased || (open && pinned_buffer == buffer && pinned_pages >= known))
+    count = (count + (got -> REF_ONE : 0)) & 15;
+    store(REFCOUNT + me, count, ORDERED);
+    held = held + got;
+    assert(!got || (open && pinned_buffer == buffer && pinned_pages >= known))
 }
 
-inline take_over() {
+inline rebias() {
     if
-    :: STEP(SHUT_TO_MOVE) -> table_shut_gate()
+    :: STEP(BLOCK_TO_REBIAS) -> entry_block_hits()
     :: else -> unfenced = true
     fi;
-    holders_remain();
+    refcount_is_held();
     if
-    :: !exclusive && (sum || owner == ANYONE || !vacant[owner - 1]) -> table_open_gate(ANYONE)
-    :: exclusive && sum -> table_open_gate(owner)
-    :: else -> table_open_gate(SELF)
+    :: !exclusive && (sum || owner == ANYONE || !vacant[owner - 1]) -> entry_allow_hits(ANYONE)
+    :: exclusive && sum -> entry_allow_hits(owner)
+    :: else -> entry_allow_hits(SELF)
     fi;
     sum = 0
 }
 
-inline lookup_locked() {
+inline get_under_lock() {
     will_read(0);
     if
     :: events_unread && STEP(AWAIT_EVENTS) -> await(!events_unread)
     :: else
     fi;
     table_lock();
-    try_lease();
+    try_get();
     if
-    :: !leased && LIVE && owner != SELF && OWN(RANGE) == buffer -> take_over(); try_lease()
+    :: !got && LIVE && owner != SELF && OWN(RANGE) == buffer -> rebias(); try_get()
     :: else
     fi;
     table_unlock()
 }
 
-inline cache_lookup() {
+inline cache_get() {
     load(seen, SERVING, STEP(SERVING_ACQUIRE));
     if
-    :: seen == 0 -> try_lease()
+    :: seen == 0 -> try_get()
     :: else -> seen = 0
     fi;
     if
-    :: !leased -> lookup_locked()
+    :: !got -> get_under_lock()
     :: else
     fi
 }
 
-/* miss.c. A request that gets no entry is registered uncached, which needs no model. */
+/* cache/insert.c. A request that gets no entry is registered uncached, which needs no model. */
 
-inline publish() {
+inline make_pending() {
     store(RANGE, buffer, RELAXED); store(STATE, PENDING, RELAXED); store(FILTER, buffer + 1, RELAXED);
     fence_if(STEP(MISS_FENCE));
     load(seen, CHANGE, ORDERED);
     if
-    :: seen && buffer == 0 && STEP(BRACKET) -> table_remove()
-    :: else -> leased = true
+    :: seen && buffer == 0 && STEP(BRACKET) -> entry_set_free()
+    :: else -> got = true
     fi;
     seen = 0
 }
 
-inline cache_commit() {
+inline cache_insert_commit() {
     table_lock();
     if
-    :: touched -> table_remove(); leased = false; open = false
+    :: touched -> entry_set_free(); got = false; open = false
     :: else ->
-        count = (count + LEASE) & 15;
-        store(SHARE + me, count, RELAXED);
+        count = (count + REF_ONE) & 15;
+        store(REFCOUNT + me, count, RELAXED);
         store(STATE, BUSY, ORDERED);
-        table_open_gate(SELF);
+        entry_allow_hits(SELF);
         held++
     fi;
     table_unlock()
@@ -286,67 +286,67 @@ inline cache_commit() {
 inline miss() {
     table_lock();
     if
-    :: table_close_dead()
+    :: close_queued()
     :: skip /* other dead entries came first */
     fi;
     if
-    :: OWN(STATE) == FREE -> publish()
+    :: OWN(STATE) == FREE -> make_pending()
     :: else
     fi;
     table_unlock();
     if
-    :: leased ->
+    :: got ->
         load(pinned_pages, PAGES, RELAXED); pinned_buffer = buffer; open = true;
-        cache_commit()
+        cache_insert_commit()
     :: else
     fi
 }
 
-/* release.c */
+/* cache/put.c */
 
-inline settle_locked() {
+inline finish_under_lock() {
     if
-    :: OWN(STATE) == BUSY && eager -> table_retire(); seen = OWN(STATE) == DEAD
+    :: OWN(STATE) == BUSY && eager -> entry_try_evict(); seen = OWN(STATE) == INVALID
     :: OWN(STATE) == BUSY && !eager ->
-        holders_count();
+        refcount_sum();
         if
         :: sum -> sum = 0
         :: else -> store(STATE, IDLE, RELAXED)
         fi
-    :: else -> seen = OWN(STATE) == DEAD || OWN(STATE) == ZOMBIE
+    :: else -> seen = OWN(STATE) == INVALID || OWN(STATE) == INVALID_HELD
     fi;
     if
-    :: seen -> seen = 0; table_close()
+    :: seen -> seen = 0; close_entry()
     :: else
     fi
 }
 
-inline lease_settle() {
-    will_read(LEASE_PLACES | SHARES);
-    fence_if(STEP(SETTLE_FENCE));
-    holders_count();
-    will_read(LEASE_PLACES);
+inline cache_finish_put() {
+    will_read(HIT_PLACES | REFCOUNTS);
+    fence_if(STEP(PUT_FENCE));
+    refcount_sum();
+    will_read(HIT_PLACES);
     if
     :: sum -> sum = 0
-    :: else -> table_lock(); settle_locked(); table_unlock()
+    :: else -> table_lock(); finish_under_lock(); table_unlock()
     fi
 }
 
-inline lease_return() {
+inline cache_put() {
     await(true);
     store(USE + me, 0, RELAXED);
     held--;
-    count = (count + 16 - LEASE) & 15;
-    store(SHARE + me, count, STEP(DROP_RELEASE));
+    count = (count + 16 - REF_ONE) & 15;
+    store(REFCOUNT + me, count, STEP(DROP_RELEASE));
     fence_if(need_fence && STEP(CLOSE_FENCE));
     load(seen, STATE, RELAXED); seen = seen != IDLE && STEP(READ_STATE);
     if
-    :: seen -> seen = 0; lease_settle()
+    :: seen -> seen = 0; cache_finish_put()
     :: else
     fi
 }
 
-/* change.c, and its callers in hooks/ */
+/* cache/invalidate.c, and its callers in hooks/ */
 
 inline cache_invalidate() {
     load(seen, FILTER, RELAXED);
@@ -358,12 +358,12 @@ inline cache_invalidate() {
         if
         :: !locked ->
             lock_take();
-            kill_overlapping();
-            seen = OWN(STATE) == DEAD;
+            entry_invalidate_overlapping();
+            seen = OWN(STATE) == INVALID;
             table_unlock();
             will_read(0);
             await(true);
-            bell = bell || (seen && STEP(WAKE_ON_KILL)); seen = 0
+            bell = bell || (seen && STEP(WAKE_ON_INVALIDATE)); seen = 0
         :: locked ->
             add_atomically(SERVING, STEP(DIVERT));
             await(true);

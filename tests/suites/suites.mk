@@ -9,7 +9,16 @@ stale-matrix: test-programs
 	VM_TIMEOUT=7200 tests/harness/vm/rdma-vm "STALE_EVERY_WAY=1 TEST_CACHE='$(TEST_CACHE)' LIBFABRIC2='$(LIBFABRIC2)' \
 		$(RUNNER) --guest \$$($(RUNNER) --list --rdma stale/)"
 
-# Only the library is built again. The runner uses the one beside its own folder, so it is copied there.
+# Runs the tests $(2) on the library in the folder $(1). The runner uses the library beside its own folder, so
+# it is copied there.
+define RUN_ON_OTHER_LIBRARY
+	mkdir -p $(1)/tests
+	cp -f $(RUNNER) $(1)/tests/
+	ln -sf $(abspath $(addprefix $(TEST_BUILD)/,programs plugins provider)) $(1)/tests/
+	ln -sf $(abspath $(BUILD))/fimrc $(1)/
+	set -f; $(1)/tests/run --host $(2)
+endef
+
 # A finding traps, which needs no run-time library in the preload: the test fails with SIGILL, status 132.
 UBSAN_BUILD := $(BUILD)/ubsan
 UBSAN_FLAGS := -fsanitize=undefined -fsanitize-undefined-trap-on-error
@@ -20,8 +29,19 @@ UBSAN_TESTS := layers/ watcher/*/lost_to watcher/*/busy_later watcher/verify_not
 	stale/*_under/ stress/no_byte_is_stale_and
 check-ubsan: test-programs
 	$(MAKE) BUILD=$(UBSAN_BUILD) CFLAGS='$(CFLAGS) $(UBSAN_FLAGS)' $(UBSAN_BUILD)/libfimrc.so
-	mkdir -p $(UBSAN_BUILD)/tests
-	cp -f $(RUNNER) $(UBSAN_BUILD)/tests/
-	ln -sf $(abspath $(addprefix $(TEST_BUILD)/,programs plugins provider)) $(UBSAN_BUILD)/tests/
-	ln -sf $(abspath $(BUILD))/fimrc $(UBSAN_BUILD)/
-	set -f; $(UBSAN_BUILD)/tests/run --host $(UBSAN_TESTS)
+	$(call RUN_ON_OTHER_LIBRARY,$(UBSAN_BUILD),$(UBSAN_TESTS))
+
+# The debug build: its objects are checked for their structure, and the tests that load it most run on it.
+DEBUG_BUILD := $(BUILD)/debug
+DEBUG_OBJECTS := $(patsubst $(BUILD)/%,$(DEBUG_BUILD)/%,$(LIB_OBJECTS)) \
+	$(patsubst %.c,$(DEBUG_BUILD)/lib/%.o,$(wildcard tools/*.c))
+DEBUG_TESTS := stress/ life/ fewer/ limits/
+
+.PHONY: check-structure check-debug
+check-structure:
+	$(MAKE) BUILD=$(DEBUG_BUILD) DEBUG=1 $(DEBUG_OBJECTS)
+	scripts/check-structure '$(LAYERS)' $(DEBUG_BUILD)/lib $(DEBUG_OBJECTS)
+
+check-debug: test-programs
+	$(MAKE) BUILD=$(DEBUG_BUILD) DEBUG=1 $(DEBUG_BUILD)/libfimrc.so
+	$(call RUN_ON_OTHER_LIBRARY,$(DEBUG_BUILD),$(DEBUG_TESTS))

@@ -1,13 +1,14 @@
-# The table alone, against a back end that only keeps books.
-TABLE_TEST_INPUTS := $(wildcard tests/unit/table/*.[ch] cache/*.[ch])
+# The table alone, with its assertions on, against a back end that only keeps books.
+TABLE_TEST_INPUTS := $(wildcard tests/unit/table/*.[ch] base/*.[ch] cache/*.[ch] cache/core/*.[ch]) \
+	tests/harness/expect_in_check.c base/fork.ld
 CHECK_LIBS ?= $(shell pkg-config --libs check)
 LINK_TABLE_TEST = $(CC) $(BASE_FLAGS) -Wall -Wextra $(WERROR) $(CPPFLAGS) $(CFLAGS) $(1) $(LDFLAGS) -o $@ \
-	$(filter %.c,$^) $(CHECK_LIBS)
+	$(filter %.c,$^) -T base/fork.ld $(CHECK_LIBS)
 
 test-programs: $(BUILD)/tests/unit/table
 $(BUILD)/tests/unit/table: $(TABLE_TEST_INPUTS)
 	@mkdir -p $(@D)
-	$(call LINK_TABLE_TEST)
+	$(call LINK_TABLE_TEST,-DFIMRC_DEBUG)
 
 # ThreadSanitizer does not follow fences. Those in the table order only atomics, so it misses no race by that.
 SANITIZER_thread := -fsanitize=thread -Wno-tsan

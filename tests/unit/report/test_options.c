@@ -1,7 +1,7 @@
 #include "tests/fuzz/properties.h"
 #include "tests/unit/report/unit.h"
 
-#include "shim/quantity.h"
+#include "shim/config/quantity.h"
 
 #include <ctype.h>
 

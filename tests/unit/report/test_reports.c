@@ -2,6 +2,8 @@
 #include "tests/unit/report/unit.h"
 
 #include "shim/report/advice.h"
+#include "shim/report/as_json.h"
+#include "shim/report/members.h"
 #include "tools/job.h"
 #include "tools/reader.h"
 
@@ -157,4 +159,22 @@ UNIT_TEST(advice_needs_enough_cases_and_a_setting_that_is_not_yet_made)
     }
     report.options.cuda = true;
     EXPECT_TEXT(first_advice(), "none");
+}
+
+UNIT_TEST(advice_on_providers_follows_the_refusal_and_survives_saving)
+{
+    struct domain_row *domain = &report.figures.domains[0];
+
+    begin_report(0, 0, 100);
+    domain->cached = false;
+    domain->refusal = REFUSAL_OTHER;
+    strcpy(domain->note, "FIMRC_PROVIDERS would not help");
+    EXPECT_TEXT(first_advice(), "none");
+
+    /* This is the note as the first release saved it. */
+    domain->refusal = REFUSAL_PROVIDERS_OPTION;
+    strcpy(domain->note, "left out by FIMRC_PROVIDERS");
+    EXPECT_TEXT(first_advice(), "providers");
+    EXPECT_MSG(parse(as_json(&report), &report), "%s", reason);
+    EXPECT_TEXT(first_advice(), "providers");
 }

@@ -1,6 +1,6 @@
 /* Tests that register themselves, and their random inputs. TEST_SEED picks another sequence. */
-#ifndef TESTS_OPERATOR_UNIT_H
-#define TESTS_OPERATOR_UNIT_H
+#ifndef TESTS_UNIT_REPORT_UNIT_H
+#define TESTS_UNIT_REPORT_UNIT_H
 
 #include "tests/harness/expect.h"
 #include "tests/harness/random.h"

@@ -1,5 +1,8 @@
 #include "tests/unit/table/ledger.h"
 
+#include "base/fork.h"
+#include "base/program_threads.h"
+
 #include <stdlib.h>
 
 atomic_long made, closed, blocks_freed;
@@ -9,18 +12,18 @@ size_t merge_limit;
 
 static _Atomic(struct registration *)
     everything; /* nothing is freed, so that a use after close is seen as one */
-static struct space spaces[8];
-static unsigned space_count;
+static struct partition partitions[8];
+static unsigned partition_count;
 
-static int close_registration(const struct space *space, struct entry *entry)
+static int close_registration(const struct partition *partition, struct entry *entry)
 {
     struct registration *registration = entry->handle;
 
-    REQUIRE(registration->space == space);
+    EXPECT(registration->partition == partition);
     if (during_close)
         during_close();
-    REQUIRE(!atomic_exchange(&registration->closed, true));
-    REQUIRE(registration->holders == 0);
+    EXPECT(!atomic_exchange(&registration->closed, true));
+    EXPECT(registration->holders == 0);
     closed++;
     return 0;
 }
@@ -37,32 +40,30 @@ static uint64_t no_chores(uint64_t now)
     return NEVER;
 }
 
-static void nothing(void)
-{
-}
-
 void start_table(struct cache_config config)
 {
+    static const struct thread_exit_handlers exit_handlers = {thread_context_release, cache_flush};
+
     config.capacity = config.capacity ? config.capacity : 1 << 14;
     config.idle_timeout_ns = config.idle_timeout_ns ? config.idle_timeout_ns : NEVER;
     config.free_block = free_block;
     config.chores = no_chores;
-    config.forked = config.deserted = nothing;
-    cache_anchor();
-    ck_assert(cache_start(&config));
+    fork_init();
+    program_threads_init(&exit_handlers);
+    EXPECT(cache_start(&config));
 }
 
-struct space *open_space(struct space space)
+struct partition *open_partition(struct partition partition)
 {
-    struct space *kept = &spaces[space_count++];
+    struct partition *opened = &partitions[partition_count++];
 
-    *kept = space;
-    kept->close = close_registration;
-    kept->domain = kept;
-    kept->salt = space_count;
-    kept->exclusive |= kept->keyed;
-    ck_assert(cache_space_open(kept));
-    return kept;
+    *opened = partition;
+    opened->close = close_registration;
+    opened->domain = opened;
+    opened->salt = partition_count;
+    opened->exclusive |= opened->keyed;
+    EXPECT(cache_partition_open(opened));
+    return opened;
 }
 
 struct range at(uintptr_t offset, size_t size)
@@ -70,81 +71,83 @@ struct range at(uintptr_t offset, size_t size)
     return (struct range){BASE + offset, BASE + offset + size};
 }
 
-struct request covering(const struct space *space, uintptr_t offset, size_t size)
+struct request covering(const struct partition *partition, uintptr_t offset, size_t size)
 {
-    return (struct request){space, at(offset, size), .rights = RIGHT_SEND,
+    return (struct request){partition, at(offset, size), .rights = RIGHT_SEND,
                             .spare_rights = RIGHTS_ALL & ~RIGHTS_REMOTE, .fit = FIT_COVER};
 }
 
-struct request exactly(const struct space *space, uintptr_t offset, size_t size, uint64_t key)
+struct request exactly(const struct partition *partition, uintptr_t offset, size_t size, uint64_t key)
 {
-    return (struct request){space, at(offset, size), key, .rights = RIGHT_REMOTE_WRITE, .fit = FIT_EXACT};
+    return (struct request){partition, at(offset, size), key, .rights = RIGHT_REMOTE_WRITE, .fit = FIT_EXACT};
 }
 
 static struct entry *register_for_real(const struct request *request)
 {
     struct entry *entry;
 
-    if (request->space->keyed)
-        cache_free_key(request->space->domain, request->key);
-    if (cache_begin(request, request->range, request->fit == FIT_COVER ? merge_limit : 0, &entry) != BEGUN)
+    if (request->partition->keyed)
+        cache_free_key(request->partition->domain, request->key);
+    if (cache_insert_begin(request, request->range, request->fit == FIT_COVER ? merge_limit : 0, &entry) !=
+        INSERT_PENDING)
         return NULL;
     if (range_size(entry_range(entry)) > range_size(request->range))
-        cache_absorb(entry, request->rights);
+        cache_insert_absorb(entry, request->rights);
 
     struct registration *registration = calloc(1, sizeof *registration);
-    *registration = (struct registration){entry_range(entry), request->space, request->rights, request->key,
-                                          .version = version_of ? version_of(entry_range(entry)) : 0};
+    *registration =
+        (struct registration){entry_range(entry), request->partition, request->rights, request->key,
+                              .version = version_of ? version_of(entry_range(entry)) : 0};
     registration->next = atomic_exchange(&everything, registration);
     if (during_registration)
         during_registration();
     entry->handle = registration;
-    if (cache_commit(entry, request, request->rights)) {
+    if (cache_insert_commit(entry, request, request->rights)) {
         made++;
         return entry;
     }
-    cache_abort(entry);
+    cache_insert_abort(entry);
     return NULL;
 }
 
-struct lease take(struct request request)
+struct reference take(struct request request)
 {
-    const struct space *space = request.space;
-    struct lease lease = {0};
+    const struct partition *partition = request.partition;
+    struct reference reference = {0};
 
-    if (quick_holder)
-        lease.entry =
-            lease_quick(quick_holder, space->salt, kind_of(space, request.rights), request.range.start,
-                        range_size(request.range), request.key, request.tag, &space->exclusive);
-    if (!lease.entry)
-        lease.entry = cache_lookup(&request, &lease.miss);
-    lease.hit = lease.entry;
-    if (!lease.entry)
-        lease.entry = register_for_real(&request);
-    if (lease.entry) {
-        lease.registration = lease.entry->handle;
-        const int others = lease.registration->holders++;
-        REQUIRE(!lease.registration->closed);
-        REQUIRE(others == 0 || !space->exclusive);
-        REQUIRE(lease.entry->tag == request.tag);
+    if (fast_thread_context)
+        reference.entry = cache_get_exact(
+            fast_thread_context, partition->salt, kind_of(partition, request.rights), request.range.start,
+            range_size(request.range), request.key, request.mr_context, &partition->exclusive);
+    if (!reference.entry)
+        reference.entry = cache_get(&request, &reference.miss);
+    reference.hit = reference.entry;
+    if (!reference.entry)
+        reference.entry = register_for_real(&request);
+    if (reference.entry) {
+        reference.registration = reference.entry->handle;
+        const int others = reference.registration->holders++;
+        EXPECT(!reference.registration->closed);
+        EXPECT(others == 0 || !partition->exclusive);
+        EXPECT(reference.entry->mr_context == request.mr_context);
     }
-    return lease;
+    return reference;
 }
 
-void give(struct lease lease)
+void give(struct reference reference)
 {
-    if (!lease.entry)
+    if (!reference.entry)
         return;
-    REQUIRE(!lease.registration->closed);
-    lease.registration->holders--;
-    REQUIRE(lease_return(lease.entry) == 0);
+    EXPECT(!reference.registration->closed);
+    reference.registration->holders--;
+    EXPECT(cache_put_inline(reference.entry) == 0);
 }
 
 bool use(struct request request)
 {
-    const struct lease lease = take(request);
-    give(lease);
-    return lease.hit;
+    const struct reference reference = take(request);
+    give(reference);
+    return reference.hit;
 }
 
 uint64_t random_next(uint64_t *state)

@@ -2,7 +2,13 @@
 #ifndef TESTS_UNIT_LEDGER_H
 #define TESTS_UNIT_LEDGER_H
 
-#include "cache/change.h"
+#include "base/clock.h"
+#include "cache/blocks.h"
+#include "cache/cache.h"
+#include "cache/changes.h"
+#include "cache/hit.h"
+#include "cache/invalidate.h"
+#include "tests/harness/expect.h"
 
 #include <check.h>
 
@@ -10,7 +16,7 @@ enum { BASE = 1 << 30, PAGE = 4096 };
 
 struct registration {
     struct range range;
-    const struct space *space;
+    const struct partition *partition;
     uint8_t rights;
     uint64_t key;
     uint64_t version;   /* whatever `version_of` said before it was made */
@@ -19,7 +25,7 @@ struct registration {
     struct registration *next;
 };
 
-struct lease {
+struct reference {
     struct entry *entry; /* NULL if the request was not cached */
     struct registration *registration;
     bool hit;
@@ -32,27 +38,16 @@ extern void (*during_registration)(void), (*during_close)(void);
 extern size_t merge_limit;
 
 void start_table(struct cache_config config);
-struct space *open_space(struct space space);
-struct request covering(const struct space *space, uintptr_t offset, size_t size);
-struct request exactly(const struct space *space, uintptr_t offset, size_t size, uint64_t key);
+struct partition *open_partition(struct partition partition);
+struct request covering(const struct partition *partition, uintptr_t offset, size_t size);
+struct request exactly(const struct partition *partition, uintptr_t offset, size_t size, uint64_t key);
 struct range at(uintptr_t offset, size_t size);
 
-struct lease take(struct request request);
-void give(struct lease lease);
+struct reference take(struct request request);
+void give(struct reference reference);
 bool use(struct request request); /* take and give; whether it hit */
 
 uint64_t random_next(uint64_t *state);
-#define EVENTUALLY(condition)                                                                                \
-    for (uint32_t attempt = 0; !(condition); sys_pause(attempt++))                                           \
-        if (attempt == 400000)                                                                               \
-    ck_abort_msg("never true: %s", #condition)
-/* Check's own assertions take a lock and write to a file even when they hold. */
-#define REQUIRE(condition)                                                                                   \
-    do {                                                                                                     \
-        if (!(condition))                                                                                    \
-            ck_abort_msg("false: %s", #condition);                                                           \
-    } while (0)
-
 void add_behaviour_tests(TCase *tests);
 void add_property_tests(TCase *tests);
 void add_thread_tests(TCase *tests);

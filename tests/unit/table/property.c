@@ -1,14 +1,15 @@
 /* Seeded sequences of requests, closes and invalidations, against a plain list. _i is the seed. */
 #include "tests/unit/table/ledger.h"
 
-#include "cache/table.h"
-#include "cache/tree.h"
+#include "cache/core/mutex.h"
+#include "cache/core/table.h"
+#include "cache/core/tree.h"
 
 enum { STEPS = 6000, MOST_HELD = 24, SPAN = 96 };
 
 static struct {
     struct registration *registration;
-    void *tag;
+    void *mr_context;
 } list[STEPS];
 static int listed;
 
@@ -18,11 +19,11 @@ static bool serves(int i, const struct request *request)
     const bool same_start = r->range.start == request->range.start,
                same_end = r->range.end == request->range.end;
 
-    return r->space == request->space && r->key == request->key && r->range.start <= request->range.start &&
-           r->range.end >= request->range.end && (request->fit == FIT_COVER || same_start) &&
-           (request->fit != FIT_EXACT || same_end) && !(request->rights & ~r->rights) &&
-           !(r->rights & ~request->rights & ~request->spare_rights) &&
-           (r->holders == 0 || (!r->space->exclusive && list[i].tag == request->tag));
+    return r->partition == request->partition && r->key == request->key &&
+           r->range.start <= request->range.start && r->range.end >= request->range.end &&
+           (request->fit == FIT_COVER || same_start) && (request->fit != FIT_EXACT || same_end) &&
+           !(request->rights & ~r->rights) && !(r->rights & ~request->rights & ~request->spare_rights) &&
+           (r->holders == 0 || (!r->partition->exclusive && list[i].mr_context == request->mr_context));
 }
 
 static struct range random_range(uint64_t *seed, unsigned longest)
@@ -30,10 +31,10 @@ static struct range random_range(uint64_t *seed, unsigned longest)
     return at(random_next(seed) % SPAN * 1000, (1 + random_next(seed) % longest) * 1000);
 }
 
-static struct request random_request(uint64_t *seed, struct space **spaces)
+static struct request random_request(uint64_t *seed, struct partition **partitions)
 {
     static const uint8_t rights[] = {RIGHT_SEND, RIGHT_SEND | RIGHT_RECV, RIGHT_REMOTE_READ, RIGHTS_REMOTE};
-    struct request request = {spaces[random_next(seed) % 3],
+    struct request request = {partitions[random_next(seed) % 3],
                               random_range(seed, 4),
                               0,
                               (void *)(random_next(seed) % 2),
@@ -41,7 +42,7 @@ static struct request random_request(uint64_t *seed, struct space **spaces)
                               0,
                               FIT_EXACT};
 
-    if (request.space->keyed) {
+    if (request.partition->keyed) {
         request.key = request.range.start + random_next(seed) % 2;
     } else if (!(request.rights & RIGHTS_REMOTE)) {
         request.spare_rights = RIGHTS_ALL & ~RIGHTS_REMOTE;
@@ -65,37 +66,37 @@ static bool overlaps(const struct registration *r, const struct request *request
 
 static bool idle_with_key(const struct registration *r, const struct request *request)
 {
-    return r->space == request->space && r->space->keyed && r->key == request->key && !r->holders;
+    return r->partition == request->partition && r->partition->keyed && r->key == request->key && !r->holders;
 }
 
-static struct lease checked_take(struct request request)
+static struct reference checked_take(struct request request)
 {
     bool fitted[STEPS], any = false;
 
     for (int i = 0; i < listed; i++)
         any |= fitted[i] = serves(i, &request);
 
-    const struct lease lease = take(request);
-    REQUIRE(lease.entry && lease.hit == any);
+    const struct reference reference = take(request);
+    EXPECT(reference.entry && reference.hit == any);
     int i = 0;
-    while (i < listed && list[i].registration != lease.registration)
+    while (i < listed && list[i].registration != reference.registration)
         i++;
-    REQUIRE(lease.hit ? i < listed && fitted[i] : i == listed);
-    if (!lease.hit) {
+    EXPECT(reference.hit ? i < listed && fitted[i] : i == listed);
+    if (!reference.hit) {
         forget_if(idle_with_key, request);
-        list[i = listed++].registration = lease.registration;
+        list[i = listed++].registration = reference.registration;
     }
-    list[i].tag = request.tag;
-    return lease;
+    list[i].mr_context = request.mr_context;
+    return reference;
 }
 
-static void check_books(const struct lease *held, int holding)
+static void check_books(const struct reference *held, int holding)
 {
     long open = listed;
 
-    cache_reap();
+    cache_close_invalid();
     for (int i = 0; i < listed; i++)
-        REQUIRE(!list[i].registration->closed);
+        EXPECT(!list[i].registration->closed);
     for (int h = 0; h < holding; h++) {
         bool counted = false;
         for (int i = 0; i < listed; i++)
@@ -104,16 +105,16 @@ static void check_books(const struct lease *held, int holding)
             counted |= held[i].registration == held[h].registration;
         open += !counted;
     }
-    REQUIRE(made - closed == open);
+    EXPECT(made - closed == open);
 }
 
 START_TEST(the_table_agrees_with_a_plain_list)
 {
     start_table((struct cache_config){.no_membarrier = _i % 2});
-    struct space *spaces[] = {open_space((struct space){.lazy = true}),
-                              open_space((struct space){.lazy = true, .exclusive = true}),
-                              open_space((struct space){.lazy = true, .keyed = true})};
-    struct lease held[MOST_HELD];
+    struct partition *partitions[] = {open_partition((struct partition){.lazy = true}),
+                                      open_partition((struct partition){.lazy = true, .exclusive = true}),
+                                      open_partition((struct partition){.lazy = true, .keyed = true})};
+    struct reference held[MOST_HELD];
     uint64_t seed = _i;
     int holding = 0, hits = 0;
 
@@ -129,16 +130,16 @@ START_TEST(the_table_agrees_with_a_plain_list)
             give(held[which]);
             held[which] = held[--holding];
         } else {
-            held[holding] = checked_take(random_request(&seed, spaces));
+            held[holding] = checked_take(random_request(&seed, partitions));
             hits += held[holding++].hit;
         }
     }
-    ck_assert_int_gt(hits, STEPS / 20);
+    EXPECT_THAT(hits, >, STEPS / 20);
     while (holding)
         give(held[--holding]);
     cache_flush();
-    ck_assert_int_eq(made, closed);
-    ck_assert(!cache_may_overlap(EVERYTHING) && cache_surely_clear(at(0, PAGE)));
+    EXPECT_THAT(made, ==, closed);
+    EXPECT(!cache_may_overlap(EVERYTHING) && cache_surely_clear(at(0, PAGE)));
 }
 
 static unsigned checked_height(uint32_t node)
@@ -147,11 +148,11 @@ static unsigned checked_height(uint32_t node)
         return 0;
 
     const struct entry *entry = entry_at(node);
-    const unsigned left = checked_height(entry->child[0]), right = checked_height(entry->child[1]);
-    REQUIRE(left <= right + 1 && right <= left + 1);
-    REQUIRE(entry->reach ==
-            larger(entry->end, larger(entry_at(entry->child[0])->reach, entry_at(entry->child[1])->reach)));
-    return 1 + larger(left, right);
+    const unsigned left = checked_height(entry->node.child[0]), right = checked_height(entry->node.child[1]);
+    EXPECT(left <= right + 1 && right <= left + 1);
+    EXPECT(entry->node.reach == max_u64(entry->end, max_u64(entry_at(entry->node.child[0])->node.reach,
+                                                            entry_at(entry->node.child[1])->node.reach)));
+    return 1 + max_u64(left, right);
 }
 
 START_TEST(the_tree_stays_balanced_and_finds_every_overlap)
@@ -161,6 +162,7 @@ START_TEST(the_tree_stays_balanced_and_finds_every_overlap)
     uint64_t seed = _i;
 
     start_table((struct cache_config){0});
+    table_mutex_acquire();
     for (int step = 0; step < STEPS / 2; step++) {
         const uint32_t node = 1 + (step < NODES ? (uint32_t)step : random_next(&seed) % NODES);
         if (inside[node]) {
@@ -181,10 +183,10 @@ START_TEST(the_tree_stays_balanced_and_finds_every_overlap)
             difference += inside[index_of(entry)] && range_overlaps(entry_range(entry), range) ? 1 : NODES;
         for (uint32_t i = 1; i <= NODES; i++) {
             difference -= inside[i] && range_overlaps(entry_range(entry_at(i)), range);
-            if (inside[i] && !entry_at(i)->parent)
+            if (inside[i] && !entry_at(i)->node.parent)
                 checked_height(i);
         }
-        REQUIRE(difference == 0 && tree_walk_valid(&walk));
+        EXPECT(difference == 0 && tree_walk_valid(&walk));
     }
 }
 

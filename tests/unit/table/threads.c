@@ -1,4 +1,5 @@
-/* The table under several threads. The ledger fails any close of a held entry, and any lease of a closed one.
+/* The table under several threads. The ledger fails any close of a held entry, and any reference of a closed
+ * one.
  */
 #include "tests/unit/table/ledger.h"
 
@@ -7,9 +8,9 @@
 
 enum { THREADS = 4, CELLS = 32, ROUNDS = 20000 };
 
-static struct space *spaces[4];
+static struct partition *partitions[4];
 static _Atomic uint64_t generation, changed_in[CELLS];
-static _Atomic(struct lease *) mailbox;
+static _Atomic(struct reference *) mailbox;
 static atomic_long hits;
 
 static uint64_t current_generation(struct range range)
@@ -33,11 +34,11 @@ static void replace_cell(unsigned cell)
     cache_change_end(change);
 }
 
-static void pass_on(struct lease lease)
+static void pass_on(struct reference reference)
 {
-    struct lease *letter = malloc(sizeof *letter);
+    struct reference *letter = malloc(sizeof *letter);
 
-    *letter = lease;
+    *letter = reference;
     letter = atomic_exchange(&mailbox, letter);
     if (letter)
         give(*letter);
@@ -50,9 +51,9 @@ static void *churn(void *argument)
 
     for (int round = 0; round < ROUNDS; round++) {
         const unsigned cell = random_next(&seed) % CELLS, choice = random_next(&seed) % 1000;
-        struct space *space = spaces[random_next(&seed) % 4];
-        struct request request =
-            space->keyed ? exactly(space, cell * PAGE, PAGE, cell) : covering(space, cell * PAGE, PAGE);
+        struct partition *partition = partitions[random_next(&seed) % 4];
+        struct request request = partition->keyed ? exactly(partition, cell * PAGE, PAGE, cell)
+                                                  : covering(partition, cell * PAGE, PAGE);
 
         if (choice < 30) {
             replace_cell(cell);
@@ -60,14 +61,14 @@ static void *churn(void *argument)
             cache_flush();
         } else {
             const uint64_t changed = changed_in[cell];
-            request.tag = choice % 8 ? NULL : argument;
-            const struct lease lease = take(request);
-            REQUIRE(!lease.entry || lease.registration->version >= changed);
-            hits += lease.hit;
+            request.mr_context = choice % 8 ? NULL : argument;
+            const struct reference reference = take(request);
+            EXPECT(!reference.entry || reference.registration->version >= changed);
+            hits += reference.hit;
             if (choice % 5)
-                give(lease);
+                give(reference);
             else
-                pass_on(lease);
+                pass_on(reference);
         }
     }
     return NULL;
@@ -76,7 +77,7 @@ static void *churn(void *argument)
 static void on_thread(void *(*body)(void *), void *argument)
 {
     pthread_t thread;
-    ck_assert_int_eq(pthread_create(&thread, NULL, body, argument), 0);
+    EXPECT_THAT(pthread_create(&thread, NULL, body, argument), ==, 0);
     pthread_join(thread, NULL);
 }
 
@@ -88,56 +89,56 @@ START_TEST(no_hit_is_stale_and_nothing_is_left_open)
     start_table(
         (struct cache_config){.no_membarrier = _i & 1, .idle_timeout_ns = _i & 2 ? 2 * MILLISECOND : NEVER});
     cache_set_limits((struct cache_limits){UINT64_MAX, _i & 2 ? CELLS : UINT64_MAX, UINT64_MAX});
-    spaces[0] = open_space((struct space){.lazy = true});
-    spaces[1] = open_space((struct space){.lazy = true, .exclusive = true});
-    spaces[2] = open_space((struct space){.lazy = true, .keyed = true});
-    spaces[3] = open_space((struct space){.lazy = false});
+    partitions[0] = open_partition((struct partition){.lazy = true});
+    partitions[1] = open_partition((struct partition){.lazy = true, .exclusive = true});
+    partitions[2] = open_partition((struct partition){.lazy = true, .keyed = true});
+    partitions[3] = open_partition((struct partition){.lazy = false});
     version_of = current_generation;
     merge_limit = SIZE_MAX;
     for (uintptr_t i = 0; i < THREADS; i++)
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, churn, (void *)(i + 1)), 0);
+        EXPECT_THAT(pthread_create(&threads[i], NULL, churn, (void *)(i + 1)), ==, 0);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
-    pass_on((struct lease){0});
-    ck_assert_int_gt(hits, 0);
+    pass_on((struct reference){0});
+    EXPECT_THAT(hits, >, 0);
     cache_invalidate(EVERYTHING, CAUSE_UNMAPPED);
-    EVENTUALLY(closed == made);
+    EXPECT_SOON(closed == made);
 }
 
-static void *use_first_page(void *space)
+static void *use_first_page(void *partition)
 {
-    use(covering(space, 0, PAGE));
+    use(covering(partition, 0, PAGE));
     return NULL;
 }
 
 START_TEST(threads_share_one_registration)
 {
     start_table((struct cache_config){0});
-    struct space *space = open_space((struct space){.lazy = true, .exclusive = _i});
+    struct partition *partition = open_partition((struct partition){.lazy = true, .exclusive = _i});
 
     for (int i = 0; i < 3; i++) {
-        on_thread(use_first_page, space);
-        use_first_page(space);
+        on_thread(use_first_page, partition);
+        use_first_page(partition);
     }
-    ck_assert_int_le(made, _i ? 2 : 1);
+    EXPECT_THAT(made, <=, _i ? 2 : 1);
 }
 
-static void *give_lease(void *lease)
+static void *give_reference(void *reference)
 {
-    give(*(struct lease *)lease);
+    give(*(struct reference *)reference);
     return NULL;
 }
 
 START_TEST(a_lease_returned_on_another_thread_frees_the_key_for_its_owner)
 {
     start_table((struct cache_config){0});
-    struct space *space = open_space((struct space){.lazy = true, .keyed = true});
+    struct partition *partition = open_partition((struct partition){.lazy = true, .keyed = true});
 
     for (int i = 0; i < 5; i++) {
-        struct lease lease = take(exactly(space, 0, PAGE, 7));
-        on_thread(give_lease, &lease);
+        struct reference reference = take(exactly(partition, 0, PAGE, 7));
+        on_thread(give_reference, &reference);
     }
-    ck_assert_int_eq(made, 1);
+    EXPECT_THAT(made, ==, 1);
 }
 
 void add_thread_tests(TCase *tests)

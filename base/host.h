@@ -1,0 +1,22 @@
+/*
+ * Facts about the host, on which the library and `fimrc doctor` must agree. Each call asks anew, so this
+ * module owns no state and takes no lock. Program context.
+ */
+#ifndef BASE_HOST_H
+#define BASE_HOST_H
+
+#include "base/compiler.h"
+
+struct memlock {
+    uint64_t limit; /* RLIMIT_MEMLOCK in bytes, or UINT64_MAX if it is unlimited. */
+    bool lifted;    /* CAP_IPC_LOCK lets this process ignore a limit that is set. */
+};
+
+struct memlock host_memlock(void);
+/* The bytes of RAM, or the cgroup's limit if that is lower. */
+uint64_t host_usable_memory(void);
+/* The number of ranks that the launcher says share this host, or 1. */
+uint64_t host_local_ranks(void);
+bool host_kernel_at_least(uint32_t major, uint32_t minor);
+
+#endif

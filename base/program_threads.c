@@ -1,0 +1,50 @@
+#include "base/program_threads.h"
+
+#include "base/lock.h"
+#include "base/service.h"
+
+/* It is NULL until `exit_key` exists. */
+static INHERITED const struct thread_exit_handlers *exit_handlers;
+static INHERITED pthread_key_t exit_key;
+
+DEFINE_LOCK(last_thread_lock);
+static PER_PROCESS uint32_t thread_count;
+static __thread bool counted;
+
+/* `counted` stays set until the end, since a handler may come back to program_threads_add_self(). */
+static void on_thread_exit(void *unused)
+{
+    (void)unused;
+    exit_handlers->each();
+    lock_acquire(&last_thread_lock);
+    if (--thread_count == 0) {
+        exit_handlers->last();
+        service_stop_all();
+    }
+    lock_release(&last_thread_lock);
+    counted = false;
+}
+
+void program_threads_add_self(void)
+{
+    if (counted || !exit_handlers || pthread_setspecific(exit_key, &exit_key) != 0)
+        return;
+    counted = true;
+    lock_acquire(&last_thread_lock);
+    thread_count++;
+    lock_release(&last_thread_lock);
+}
+
+static void count_forking_thread(void)
+{
+    counted = false;
+    program_threads_add_self();
+}
+AFTER_FORK(count_forking_thread);
+
+void program_threads_init(const struct thread_exit_handlers *handlers)
+{
+    if (pthread_key_create(&exit_key, on_thread_exit) == 0)
+        exit_handlers = handlers;
+    program_threads_add_self();
+}

@@ -1,0 +1,24 @@
+/*
+ * Memory for fimrc's own tables, taken from the kernel and never from malloc. These functions take no lock
+ * and may be called anywhere.
+ */
+#ifndef BASE_RESERVE_H
+#define BASE_RESERVE_H
+
+#include "base/compiler.h"
+
+enum { HUGE_PAGE = 2 << 20 };
+
+/*
+ * Returns zeroed memory that is resident only where it is touched, or NULL. A guard page on each side keeps
+ * the kernel from merging it into a mapping that userfaultfd watches.
+ */
+void *reserve_memory(size_t size);
+void unreserve_memory(void *memory, size_t size);
+
+/* The same, but starting on a huge page. It cannot be given back. */
+void *reserve_huge_aligned(size_t size);
+/* Asks for huge pages under memory that is all in use, since hits in a large table are bound by the TLB. */
+void collapse_to_huge_pages(const volatile void *memory, size_t size);
+
+#endif

@@ -1,0 +1,63 @@
+#include "cache/blocks.h"
+
+#include "cache/core/alarm.h"
+#include "cache/core/entry.h"
+#include "cache/core/lock.h"
+#include "cache/core/mutex.h"
+#include "cache/core/quarantine.h"
+#include "cache/core/refcount.h"
+#include "cache/core/table.h"
+#include "cache/core/tree.h"
+
+static void survey_valid_entry(struct survey *survey, struct entry *entry, struct range block)
+{
+    const struct range range = entry_range(entry);
+    const uint64_t shared_bytes = min_u64(range.end, block.end) - max_u64(range.start, block.start);
+
+    entry->ref.use &= (uint8_t)~USE_REFERENCED;
+    survey->inside |= shared_bytes >= range_size(range) / 2;
+    survey->held |= refcount_sum(entry) != 0;
+    survey->exposed |= (entry_rights(entry) & load_relaxed(entry_partition(entry)->private_rights)) != 0;
+    survey->newest_ns = max_u64(survey->newest_ns, entry->policy.registered_ns);
+}
+
+struct survey cache_survey(struct range block)
+{
+    struct survey survey = {0};
+    struct walk walk;
+
+    if (table_mutex_interrupted())
+        return (struct survey){.held = true, .revoking = true};
+    table_lock();
+    FOR_OVERLAPPING (entry, &walk, block) {
+        if (entry_is_valid(entry)) {
+            survey_valid_entry(&survey, entry, block);
+        } else {
+            survey.held |= entry_state(entry) == ENTRY_PENDING;
+            survey.revoking |= entry->policy.remote_write && entry->policy.outlived_close;
+        }
+    }
+    table_unlock();
+    return survey;
+}
+
+void cache_drop_unreferenced(struct range block)
+{
+    struct walk walk;
+
+    table_lock();
+    FOR_OVERLAPPING (entry, &walk, block)
+        if (entry_state(entry) == ENTRY_IDLE && !(load_relaxed(entry->ref.use) & USE_REFERENCED))
+            entry_try_evict(entry, CAUSE_FREED);
+    table_unlock();
+}
+
+void cache_quarantine(struct range block)
+{
+    if (table_mutex_interrupted())
+        return;
+    table_lock();
+    quarantine_add(block);
+    table_unlock();
+    alarm_wake();
+}

@@ -1,0 +1,24 @@
+/*
+ * What the allocator's hooks ask about a malloc block that may have entries on it. These functions take the
+ * table's lock, so the other hooks, which may run in a signal handler, must not call them.
+ */
+#ifndef CACHE_BLOCKS_H
+#define CACHE_BLOCKS_H
+
+#include "cache/types.h"
+
+struct survey {
+    bool inside;        /* A valid entry lies mostly within the block. */
+    bool held;          /* An entry on it is held or pending. */
+    bool exposed;       /* One has rights that must not reach the block's next contents. */
+    bool revoking;      /* An invalid one has a remotely writable key that the program believes closed. */
+    uint64_t newest_ns; /* When the last valid one was registered. */
+};
+
+struct survey cache_survey(struct range block);
+/* Invalidates the idle entries on the block that have had no hit since cache_survey() saw them. */
+void cache_drop_unreferenced(struct range block);
+/* Call cache_invalidate() first. The block goes to free_block() once the invalid entries on it are closed. */
+void cache_quarantine(struct range block);
+
+#endif

@@ -1,0 +1,106 @@
+#include "cache/core/close.h"
+
+#include "base/clock.h"
+#include "base/syscall.h"
+#include "cache/core/alarm.h"
+#include "cache/core/entry.h"
+#include "cache/core/lock.h"
+#include "cache/core/mutex.h"
+#include "cache/core/quarantine.h"
+#include "cache/core/refcount.h"
+#include "cache/core/table.h"
+
+#include <errno.h>
+
+static PER_PROCESS _Atomic uint32_t closes_ended;
+static PER_PROCESS uint32_t waiters;
+static __thread uint32_t closes_on_stack;
+
+bool close_in_this_thread(void)
+{
+    return closes_on_stack != 0;
+}
+
+uint32_t close_count(void)
+{
+    return load_relaxed(closes_ended);
+}
+
+static int call_back_end(const struct partition *partition, struct entry *entry)
+{
+    const int saved_errno = errno;
+    int cancellation;
+
+    ASSERT(!table_mutex_is_ours());
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    const int result = partition->close(partition, entry);
+    pthread_setcancelstate(cancellation, NULL);
+    if (result == 0)
+        errno = saved_errno;
+    return result;
+}
+
+int close_entry(struct entry *entry)
+{
+    const struct partition *partition = entry_partition(entry);
+
+    if (!entry_try_set_closing(entry))
+        return 0;
+    closes_on_stack++;
+    table_unlock();
+
+    const uint64_t began_ns = clock_ns();
+    const int result = call_back_end(partition, entry);
+    const uint64_t took_ns = clock_ns() - began_ns;
+
+    table_lock();
+    closes_on_stack--;
+    table_stats.close_ns += took_ns;
+    entry_set_free(entry);
+    store_relaxed(closes_ended, close_count() + 1);
+    if (waiters)
+        futex_wake(&closes_ended, INT32_MAX);
+    if (!quarantine_is_empty())
+        alarm_wake();
+    return result;
+}
+
+void close_queued(uint32_t most)
+{
+    ASSERT_TABLE_LOCKED();
+    for (; most && lists.close_queue; most--)
+        close_entry(entry_at(lists.close_queue));
+}
+
+/* The bound keeps us from working for ever for other threads that go on adding to the queue. */
+void close_all_queued(void)
+{
+    close_queued(lists.linked);
+}
+
+void close_await_any(void)
+{
+    const uint32_t seen = close_count();
+
+    ASSERT(!close_in_this_thread());
+    waiters++;
+    table_unlock();
+    futex_wait(&closes_ended, seen, NEVER);
+    table_lock();
+    waiters--;
+}
+
+bool close_or_await(struct entry *entry)
+{
+    const enum entry_state state = entry_state(entry);
+
+    if (state == ENTRY_INVALID || (state == ENTRY_INVALID_HELD && refcount_sum(entry) == 0)) {
+        close_entry(entry);
+        return true;
+    }
+    if (state == ENTRY_CLOSING && !close_in_this_thread()) {
+        close_await_any();
+        return true;
+    }
+    return false;
+}

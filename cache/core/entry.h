@@ -1,0 +1,50 @@
+/*
+ * An entry's passage through its states, and the lists that go with them. Every change of state is made here.
+ * These functions need the table's lock, never drop it, and may run in a hook.
+ */
+#ifndef CACHE_CORE_ENTRY_H
+#define CACHE_CORE_ENTRY_H
+
+#include "cache/types.h"
+
+/* A list is a ring of entries, known by the index of its head. It is 0 if the ring is empty. */
+struct entry_lists {
+    uint32_t idle_ring; /* The idle entries that are not exempt. Its head is the hand of eviction's clock. */
+    uint32_t close_queue;     /* The entries in ENTRY_INVALID, oldest first. */
+    uint32_t newcomer;        /* The entry that last became idle without having been reused, or 0. */
+    uint32_t linked;          /* How many entries are in the tree. */
+    uint32_t closing;         /* How many are in ENTRY_CLOSING. */
+    struct cache_limits idle; /* The totals of the idle ring. */
+};
+
+extern HIDDEN struct entry_lists lists;
+
+/* Enters a free entry, whose range, key and kind are set, into the tree and the indexes. */
+void entry_set_pending(struct entry *entry);
+/* Takes a pending or closing entry out of them again. */
+void entry_set_free(struct entry *entry);
+/* Makes a pending entry valid, and biases it to the thread that holds its first reference. */
+void entry_activate(struct entry *entry, uint16_t bias_owner);
+
+void entry_allow_hits(struct entry *entry, uint16_t bias_owner);
+void entry_block_hits(struct entry *entry);
+
+void entry_set_idle(struct entry *entry);
+void entry_set_busy(struct entry *entry);
+
+/* A valid entry is queued for closing, a pending one is marked, and any other is left as it is. */
+void entry_invalidate(struct entry *entry, enum cause cause);
+void entry_invalidate_overlapping(struct range range, enum cause cause);
+/*
+ * Invalidates a valid entry, unless it is held. In that case the entry becomes busy and this returns false.
+ */
+bool entry_try_evict(struct entry *entry, enum cause cause);
+/* Queues an entry in ENTRY_INVALID_HELD again, so that its references are counted once more. */
+void entry_requeue(struct entry *entry);
+/* Moves an invalid entry to ENTRY_CLOSING, or if it is held to ENTRY_INVALID_HELD, and then returns false. */
+bool entry_try_set_closing(struct entry *entry);
+
+/* Puts an entry of the parent's in its place in a forked child, whose lists start empty. */
+void entry_inherit(struct entry *entry);
+
+#endif

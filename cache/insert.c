@@ -1,0 +1,112 @@
+#include "cache/insert.h"
+
+#include "base/clock.h"
+#include "cache/changes.h"
+#include "cache/core/admission.h"
+#include "cache/core/close.h"
+#include "cache/core/entry.h"
+#include "cache/core/hints.h"
+#include "cache/core/lock.h"
+#include "cache/core/merge.h"
+#include "cache/core/quarantine.h"
+#include "cache/core/refcount.h"
+#include "cache/core/table.h"
+#include "cache/core/tree.h"
+#include "cache/reaper.h"
+#include "cache/thread_context.h"
+
+/* Each miss closes more than it adds, so invalid entries cannot pile up behind a starved reaper. */
+enum { CLOSES_PER_MISS = 2 };
+
+static enum insert_status make_pending(struct entry *entry, const struct request *request, struct range range,
+                                       uint64_t now_ns)
+{
+    store_relaxed(entry->start, range.start);
+    store_relaxed(entry->end, range.end);
+    store_relaxed(entry->key, request->key);
+    store_relaxed(entry->kind, kind_of(request->partition, request->rights));
+    entry->counter = hit_counter(request->partition->id, size_class(range_size(range)));
+    entry->bias.moves = 0;
+    entry->policy = (struct entry_policy){
+        .registered_ns = now_ns,
+        .remote_write = request->rights & RIGHT_REMOTE_WRITE,
+    };
+    entry_set_pending(entry);
+    if (cache_change_overlaps(range)) {
+        entry_set_free(entry);
+        return INSERT_CHANGING;
+    }
+    entry->policy.returning = admission_was_evicted(request);
+    return INSERT_PENDING;
+}
+
+enum insert_status cache_insert_begin(const struct request *request, struct range range, size_t merge_limit,
+                                      struct entry **entry)
+{
+    enum insert_status status = INSERT_NO_ROOM;
+
+    if (!thread_context_get() || !cache_start_reaper())
+        return status;
+
+    const uint64_t now_ns = clock_ns();
+    table_lock();
+    close_queued(CLOSES_PER_MISS);
+    quarantine_release_ready();
+    if (merge_limit)
+        range = merge_plan(request, range, merge_limit);
+    *entry = table_take_free();
+    if (*entry)
+        status = make_pending(*entry, request, range, now_ns);
+    table_unlock();
+    return status;
+}
+
+static bool is_intact(const struct entry *pending)
+{
+    return pending->policy.pending_cause == CAUSE_NONE;
+}
+
+bool cache_insert_absorb(struct entry *entry, uint8_t rights)
+{
+    const uint16_t kind = kind_of(entry_partition(entry), rights);
+    const struct range range = entry_range(entry);
+    struct walk walk;
+
+    table_lock();
+    if (is_intact(entry))
+        FOR_OVERLAPPING (old, &walk, range)
+            if (entry_is_valid(old) && load_relaxed(old->kind) == kind &&
+                range_covers(range, entry_range(old)))
+                entry_invalidate(old, CAUSE_ABSORBED);
+    close_all_queued();
+    const bool intact = is_intact(entry);
+    table_unlock();
+    return intact;
+}
+
+bool cache_insert_commit(struct entry *entry, const struct request *request, uint8_t rights)
+{
+    struct thread_context *self = own_thread_context;
+    struct thread_refcount *refcount = &self->refcounts[index_of(entry)];
+
+    table_lock();
+    const bool intact = is_intact(entry);
+    if (intact) {
+        refcount->when_idle = load_relaxed(refcount->count);
+        store_relaxed(refcount->count, refcount->when_idle + REF_ONE);
+        store_relaxed(entry->kind, kind_of(entry_partition(entry), rights));
+        store_relaxed(entry->mr_context, request->mr_context);
+        store_relaxed(entry->ref.use, entry->policy.returning ? USE_REFERENCED : 0);
+        entry_activate(entry, self->id);
+        hints_add(request_hint_place(request), entry);
+    }
+    table_unlock();
+    return intact;
+}
+
+void cache_insert_abort(struct entry *entry)
+{
+    table_lock();
+    entry_set_free(entry);
+    table_unlock();
+}

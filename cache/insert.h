@@ -1,0 +1,24 @@
+/*
+ * From a request that missed to a new entry. The caller calls cache_insert_begin(), makes the real
+ * registration, and then calls cache_insert_commit() or cache_insert_abort(). The entry is pending meanwhile,
+ * so an invalidation of its range is not lost. These functions take the table's lock. Program context.
+ */
+#ifndef CACHE_INSERT_H
+#define CACHE_INSERT_H
+
+#include "cache/types.h"
+
+enum insert_status { INSERT_PENDING, INSERT_NO_ROOM, INSERT_CHANGING };
+
+/* The entry spans `range`, and its valid neighbours too if that pays and stays within `merge_limit` bytes. */
+enum insert_status cache_insert_begin(const struct request *request, struct range range, size_t merge_limit,
+                                      struct entry **entry);
+/*
+ * Closes the entries that this one, with these rights, will make redundant. False if its memory has changed.
+ */
+bool cache_insert_absorb(struct entry *entry, uint8_t rights);
+/* The caller has set `handle` and `front`, and gets the first reference. False if the memory has changed. */
+bool cache_insert_commit(struct entry *entry, const struct request *request, uint8_t rights);
+void cache_insert_abort(struct entry *entry);
+
+#endif

@@ -1,0 +1,48 @@
+#include "cache/partition.h"
+
+#include "cache/core/lock.h"
+#include "cache/core/refcount.h"
+#include "cache/core/table.h"
+
+bool cache_partition_open(struct partition *partition)
+{
+    uint32_t id = 0;
+
+    table_lock();
+    while (id < MAX_PARTITIONS && table.partitions[id])
+        id++;
+    if (id < MAX_PARTITIONS) {
+        partition->id = id;
+        table.partitions[id] = partition;
+    }
+    table_unlock();
+    return id < MAX_PARTITIONS;
+}
+
+static bool has_entries(const struct partition *partition)
+{
+    FOR_EACH_ENTRY (entry) {
+        const enum entry_state state = entry_state(entry);
+
+        if (state != ENTRY_FREE && state != ENTRY_ABANDONED && entry_partition(entry) == partition)
+            return true;
+    }
+    return false;
+}
+
+bool cache_partition_close(const struct partition *partition)
+{
+    table_lock();
+    const bool empty = !has_entries(partition);
+    if (empty) {
+        contexts_clear_hits(partition->id);
+        table.partitions[partition->id] = NULL;
+    }
+    table_unlock();
+    return empty;
+}
+
+uint64_t cache_partition_hits(const struct partition *partition, uint32_t hit_class)
+{
+    return contexts_sum_hits(hit_counter(partition->id, hit_class));
+}

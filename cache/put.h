@@ -1,0 +1,19 @@
+/* The end of a reference. These functions may take the table's lock and close the entry. Program context. */
+#ifndef CACHE_PUT_H
+#define CACHE_PUT_H
+
+#include "cache/types.h"
+
+/* Returns the back end's result if this closed the entry for real, and otherwise 0. */
+int cache_put(struct entry *entry);
+/* The rest of a put whose reference has been dropped, for an entry that was then not idle. */
+int cache_finish_put(struct entry *entry);
+
+/* The caller holds the entry. It is never served again, and its last put closes it. */
+void cache_invalidate_held(struct entry *entry, enum cause cause);
+/*
+ * If the entry still has this handle, invalidates it and gets a reference. If it is closing, waits and fails.
+ */
+bool cache_invalidate_and_get(struct entry *entry, const void *handle);
+
+#endif

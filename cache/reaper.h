@@ -1,0 +1,19 @@
+/*
+ * The reaper, a service thread that closes invalid and expired entries and then frees the blocks that were in
+ * quarantine for them. The thread takes the table's lock, and the functions here do not. Program context.
+ */
+#ifndef CACHE_REAPER_H
+#define CACHE_REAPER_H
+
+#include "cache/types.h"
+
+/* Does nothing if the reaper already runs. Returns false if no thread could be had. */
+bool cache_start_reaper(void);
+/* This one may be called anywhere. */
+void cache_wake_reaper(void);
+
+/* Between these two the reaper stays out of providers. The first waits a bounded time for it to leave one. */
+void cache_pause_reaper(void);
+void cache_resume_reaper(void);
+
+#endif

@@ -1,0 +1,6 @@
+#include "cache/tables.h"
+
+#include "base/fork.h"
+
+INHERITED struct tables tables;
+PER_PROCESS struct cache_status cache_status;

@@ -1,0 +1,107 @@
+/*
+ * Where the table's arrays are, and the arithmetic on them that the inline hit and the inline check in free()
+ * need. All of it takes no lock and may be used anywhere. Only cache/ writes to these variables.
+ */
+#ifndef CACHE_TABLES_H
+#define CACHE_TABLES_H
+
+#include "cache/types.h"
+
+/* cache_start() sets these once. Only `hint_shift` changes later. */
+struct tables {
+    _Alignas(64) struct entry *entries; /* Index 0 stands for no entry, and never allows a hit. */
+    _Atomic uint64_t *hints;            /* Guesses from a request's hash to an entry. They may be stale. */
+    _Atomic uint32_t hint_shift;        /* 64 minus the logarithm of the number of hints. */
+    _Atomic uint32_t *filter;
+};
+
+enum cache_life { LIFE_NONE, LIFE_STARTING, LIFE_READY };
+enum { SERVING = 1, DIVERTED = 2 };
+
+/* A forked child finds zeroes here, so it gets no hit until it has rebuilt the table. */
+struct cache_status {
+    /*
+     * It is SERVING while hits are allowed. Each invalidation that is announced but not applied adds
+     * DIVERTED.
+     */
+    _Alignas(64) _Atomic uint32_t serving;
+    _Atomic uint32_t life; /* enum cache_life */
+};
+
+extern HIDDEN struct tables tables;
+extern HIDDEN struct cache_status cache_status;
+
+/* False before cache_start(), and in a forked child that has not used the table yet. */
+static inline bool cache_is_running(void)
+{
+    return cache_status.life == LIFE_READY;
+}
+
+ALWAYS_INLINE bool cache_is_serving(void)
+{
+    /*
+     * This pairs with each subtraction of DIVERTED, so the entries that were invalidated meanwhile are seen.
+     */
+    return atomic_load_explicit(&cache_status.serving, memory_order_acquire) == SERVING;
+}
+
+#define HINT_BY_START UINT64_C(0x5a79e3779b97f4a7)
+#define HINT_BY_REST UINT64_C(0x4f1bbcdcbfa53e0b)
+
+/*
+ * The place of a request's first hint. The others are at this place xor 1, 2 and 3. The multiplier steps by
+ * the golden ratio for each page, so the buffers of a pool spread evenly, where a random hash would make some
+ * collide.
+ */
+ALWAYS_INLINE uint32_t hint_place(uintptr_t salt, uint32_t kind, uintptr_t start, size_t size, uint64_t key)
+{
+    const uint64_t rest = salt + ((kind & RIGHTS_ALL) << 8) + size + key;
+
+    return (uint32_t)((start * HINT_BY_START + rest * HINT_BY_REST) >> load_relaxed(tables.hint_shift));
+}
+
+/*
+ * A hint holds the entry's index and, above that, the cache line of its handle. The caller reads the handle
+ * next, and in a large table the two would otherwise be fetched from memory one after the other.
+ */
+enum { HINT_HANDLE_SHIFT = INDEX_BITS - 6 };
+
+ALWAYS_INLINE uint32_t hint_index(uint64_t hint)
+{
+    return hint % MAX_ENTRIES;
+}
+
+/*
+ * The filter has a cell for each granule of the address space, which wraps around it. A cell is 0 if no entry
+ * lies there. Otherwise it holds the number of entries and one gap that all of them leave, because the blocks
+ * between registered ones are the likeliest to be freed. The gap is given by its distance from each end of
+ * the granule:
+ *
+ *     | count, 14 bits | distance from the end, 9 bits | distance from the start, 9 bits |
+ */
+enum { GRANULE = 1 << 12, FILTER_SIZE = 1 << 22, GAP_UNIT = 16, GAP_BITS = 9, COUNT_SHIFT = 2 * GAP_BITS };
+
+ALWAYS_INLINE _Atomic uint32_t *filter_cell(uintptr_t address)
+{
+    return &tables.filter[address / GRANULE % FILTER_SIZE];
+}
+
+ALWAYS_INLINE uint32_t gap_start(uint32_t cell)
+{
+    return cell % (1 << GAP_BITS) * GAP_UNIT;
+}
+
+ALWAYS_INLINE uint32_t gap_end(uint32_t cell)
+{
+    return GRANULE - gap_start(cell >> GAP_BITS);
+}
+
+/* True only if no entry lies on the range, which must be within one granule. */
+ALWAYS_INLINE bool granule_clear(uintptr_t start, uintptr_t end)
+{
+    const uint32_t cell = load_relaxed(*filter_cell(start));
+
+    return !cell || (start % GRANULE >= gap_start(cell) && (end - 1) % GRANULE < gap_end(cell));
+}
+
+#endif

@@ -1,0 +1,34 @@
+#include "cache/thread_context.h"
+
+#include "base/program_threads.h"
+#include "cache/core/lock.h"
+#include "cache/core/refcount.h"
+#include "cache/start.h"
+
+__thread struct thread_context *fast_thread_context;
+
+struct thread_context *thread_context_get(void)
+{
+    if (likely(own_thread_context))
+        return own_thread_context;
+    cache_reinit_after_fork();
+    if (!cache_reentered())
+        program_threads_add_self();
+    table_lock();
+    own_thread_context = contexts_claim();
+    table_unlock();
+    if (!refcount_needs_fence())
+        fast_thread_context = own_thread_context;
+    return own_thread_context;
+}
+
+void thread_context_release(void)
+{
+    if (!own_thread_context)
+        return;
+    table_lock();
+    own_thread_context->vacant = true;
+    fast_thread_context = NULL;
+    own_thread_context = NULL;
+    table_unlock();
+}

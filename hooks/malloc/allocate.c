@@ -1,0 +1,197 @@
+#include "hooks/malloc/allocate.h"
+
+#include "base/assert.h"
+#include "cache/blocks.h"
+#include "cache/changes.h"
+#include "cache/invalidate.h"
+#include "cache/start.h"
+#include "hooks/malloc/blocks.h"
+#include "hooks/malloc/chunk.h"
+#include "hooks/malloc/park.h"
+#include "hooks/malloc/policy.h"
+#include "hooks/malloc/release.h"
+#include "hooks/malloc/tracking.h"
+#include "hooks/watch/known_mappings.h"
+
+#include <errno.h>
+#include <string.h>
+
+void *allocate_parked(size_t size, size_t alignment)
+{
+    if (size < slow_path_size)
+        return NULL;
+    return block_policy->unpark(size, alignment);
+}
+
+void *track_allocation(void *block, size_t size)
+{
+    if (!block || size < slow_path_size)
+        return block;
+    if (tracking == TRACK_MAPPED_CHUNKS && !is_mapped_chunk(block))
+        return block;
+
+    const struct range extent = block_extent(block);
+    if (range_size(extent) >= LARGE_BLOCK) {
+        /* glibc maps memory where no interposer sees it, so these may be new pages under old entries. */
+        cache_invalidate(extent, CAUSE_UNMAPPED);
+        if (is_mapped_chunk(block))
+            known_mappings_forget(block_footprint(extent));
+        blocks_add(extent);
+    }
+    block_policy->note_allocation(extent, size);
+    return block;
+}
+
+/*
+ * A software provider writes by address. So a key that the program closed, over memory that it then unmapped,
+ * can reach a block that glibc has just mapped there. Such a block waits for the reaper as a freed one would.
+ */
+static bool is_exposed(void *block)
+{
+    const struct range extent = block_extent(block);
+
+    if (range_size(extent) < LARGE_BLOCK || cache_reentered())
+        return false;
+    return cache_may_overlap(extent) && block_policy->needs_quarantine(extent);
+}
+
+bool quarantine_if_exposed(void *block)
+{
+    if (!block || tracking < TRACK_GLIBC_BLOCKS || !is_exposed(block))
+        return false;
+    cache_quarantine(block_extent(block));
+    return true;
+}
+
+static void *forward_call(enum allocator_call call, size_t size, size_t alignment)
+{
+    void *block = NULL;
+
+    switch (call) {
+    case CALL_MALLOC:
+        return next_allocator.malloc(size);
+    case CALL_CALLOC:
+        return next_allocator.calloc(1, size);
+    case CALL_MEMALIGN:
+        return next_allocator.memalign(alignment, size);
+    case CALL_ALIGNED_ALLOC:
+        return next_allocator.aligned_alloc(alignment, size);
+    case CALL_POSIX_MEMALIGN:
+        if (next_allocator.posix_memalign(&block, alignment, size) != 0)
+            return NULL;
+        return block;
+    case CALL_VALLOC:
+        return next_allocator.valloc(size);
+    case CALL_PVALLOC:
+        return next_allocator.pvalloc(size);
+    }
+    return NULL;
+}
+
+/* This is kept out of line so that a program which has no table yet does not pay for its frame. */
+static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, size_t alignment)
+{
+    const int saved_errno = errno;
+    void *block = block_policy->unpark(size, alignment);
+
+    if (block) {
+        if (call == CALL_CALLOC)
+            memset(block, 0, size);
+        return block;
+    }
+
+    /* aligned_alloc may insist on a multiple of the alignment. */
+    const size_t padded_size = max_u64(size, block_policy->padded_size(size) & -alignment);
+    do
+        block = forward_call(call, padded_size, alignment);
+    while (quarantine_if_exposed(block));
+
+    /* Neither the padding nor the parked blocks may be the reason that an allocation fails. */
+    if (!block) {
+        park_release_all();
+        errno = saved_errno;
+        block = forward_call(call, size, alignment);
+    }
+    return track_allocation(block, size);
+}
+
+NOINLINE void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment)
+{
+    ASSERT(alignment && (alignment & (alignment - 1)) == 0);
+    if (tracking != TRACK_MAPPED_CHUNKS)
+        return unpark_or_allocate(call, size, alignment);
+
+    void *block = forward_call(call, size, alignment);
+    if (block && is_mapped_chunk(block))
+        return track_allocation(block, size);
+    return block;
+}
+
+/* Copies the old block's contents to `new_block`, which has `size` bytes, and frees the old block. */
+static void *move_block(struct range old, void *new_block, size_t size)
+{
+    memcpy(new_block, (void *)old.start, min_u64(size, range_size(old)));
+    release_block((void *)old.start);
+    return new_block;
+}
+
+/* The allocator's realloc would free the old block at once, where release_block() puts it in quarantine. */
+static void *resize_by_copying(struct range old, size_t size)
+{
+    if (size == 0) {
+        release_block((void *)old.start);
+        return NULL;
+    }
+
+    void *new_block = next_allocator.malloc(size);
+    if (!new_block)
+        return NULL;
+    return move_block(old, new_block, size);
+}
+
+/* realloc may move the pages or give some back, so the entries are invalidated even if it stays put. */
+static void *resize(struct range old, size_t size)
+{
+    const struct range footprint = block_footprint(old);
+    const bool registered = cache_may_overlap(footprint);
+    const bool was_mapped_chunk = is_mapped_chunk((void *)old.start);
+    uint32_t change = 0;
+    void *resized;
+
+    if (registered) {
+        change = cache_change_begin(footprint);
+        cache_invalidate(footprint, CAUSE_FREED);
+    }
+    if (registered && block_policy->needs_quarantine(old)) {
+        resized = resize_by_copying(old, size);
+    } else {
+        blocks_drop(old);
+        resized = next_allocator.realloc((void *)old.start, size);
+    }
+    if (was_mapped_chunk)
+        known_mappings_forget(footprint);
+    if (registered)
+        cache_change_end(change);
+    return resized;
+}
+
+void *reallocate_tracked(void *block, size_t size)
+{
+    const struct range old = block_extent(block);
+
+    if (size > range_size(old)) {
+        void *parked = allocate_parked(size, MALLOC_ALIGNMENT);
+
+        if (parked)
+            return move_block(old, parked, size);
+    }
+
+    void *resized = resize(old, size);
+    if (resized && is_exposed(resized)) {
+        void *safe = allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT);
+
+        if (safe)
+            return move_block(block_extent(resized), safe, size);
+    }
+    return track_allocation(resized, size);
+}

@@ -1,0 +1,26 @@
+/*
+ * The extents of large malloc blocks, and how much of one a miss should register. A block may be forgotten at
+ * any time, and is then merely not widened.
+ *
+ * This module takes no lock. blocks_widen() is for program context, and the rest are for the allocator's
+ * hooks.
+ */
+#ifndef HOOKS_MALLOC_BLOCKS_H
+#define HOOKS_MALLOC_BLOCKS_H
+
+#include "base/range.h"
+
+/* The block is at least a LARGE_BLOCK. */
+void blocks_add(struct range block);
+/* These two ignore a smaller block. */
+void blocks_drop(struct range block);
+/* The block was padded for larger requests to come, so its first miss counts as its second. */
+void blocks_expect_growth(struct range block);
+
+/*
+ * Returns what to register for a miss on `range`: that range, or more of its block, up to `limit` bytes.
+ * `for_peers` says that the registration has remote rights.
+ */
+struct range blocks_widen(struct range range, size_t limit, bool for_peers);
+
+#endif

@@ -1,0 +1,51 @@
+/*
+ * Measures a live malloc block. A block's extent is the bytes that the program may use, and its footprint is
+ * what freeing it can take away.
+ *
+ * These functions own no state and take no lock. The allocator's hooks may call them once `tracking` is above
+ * TRACK_NOTHING.
+ */
+#ifndef HOOKS_MALLOC_CHUNK_H
+#define HOOKS_MALLOC_CHUNK_H
+
+#include "base/range.h"
+#include "base/syscall.h"
+#include "hooks/watch/next.h"
+
+/* The word before each of glibc's blocks holds the size of its chunk, with these flags in the low bits. */
+enum { CHUNK_IS_MAPPED = 2, CHUNK_FLAGS = 7 };
+
+ALWAYS_INLINE size_t chunk_header(const void *block)
+{
+    return ((const size_t *)block)[-1];
+}
+
+/* Whether the block is one of glibc's that has a mapping to itself. */
+static inline bool is_mapped_chunk(const void *block)
+{
+    return next_allocator.is_glibc && (chunk_header(block) & CHUNK_IS_MAPPED);
+}
+
+/* For a block of glibc's that is not a mapped chunk. */
+ALWAYS_INLINE struct range heap_chunk_extent(const void *block)
+{
+    const size_t chunk_size = chunk_header(block) & ~(size_t)CHUNK_FLAGS;
+
+    return (struct range){(uintptr_t)block, (uintptr_t)block + chunk_size - sizeof(size_t)};
+}
+
+static inline struct range block_extent(void *block)
+{
+    if (next_allocator.is_glibc && !is_mapped_chunk(block))
+        return heap_chunk_extent(block);
+    return (struct range){(uintptr_t)block, (uintptr_t)block + next_allocator.usable_size(block)};
+}
+
+static inline struct range block_footprint(struct range extent)
+{
+    if (is_mapped_chunk((void *)extent.start))
+        return range_round(extent.start, range_size(extent), sys_page_size());
+    return extent;
+}
+
+#endif

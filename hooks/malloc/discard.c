@@ -1,0 +1,35 @@
+#include "hooks/malloc/discard.h"
+
+#include "cache/blocks.h"
+#include "cache/changes.h"
+#include "cache/invalidate.h"
+#include "hooks/malloc/blocks.h"
+#include "hooks/malloc/chunk.h"
+#include "hooks/malloc/policy.h"
+#include "hooks/watch/known_mappings.h"
+
+void block_free(void *block)
+{
+    if (!is_mapped_chunk(block)) {
+        next_allocator.free(block);
+        return;
+    }
+
+    const struct range footprint = block_footprint(block_extent(block));
+    next_allocator.free(block);
+    known_mappings_forget(footprint);
+}
+
+void block_discard(struct range block)
+{
+    const struct range footprint = block_footprint(block);
+    const uint32_t change = cache_change_begin(footprint);
+
+    blocks_drop(block);
+    cache_invalidate(footprint, CAUSE_FREED);
+    if (block_policy->needs_quarantine(block))
+        cache_quarantine(block);
+    else
+        block_free((void *)block.start);
+    cache_change_end(change);
+}

@@ -1,0 +1,17 @@
+/*
+ * Gives a block back to the allocator. glibc unmaps and trims where no interposer sees it, so the pages of a
+ * freed block count as gone.
+ *
+ * This module owns no state. It is for the allocator's hooks and the reaper.
+ */
+#ifndef HOOKS_MALLOC_DISCARD_H
+#define HOOKS_MALLOC_DISCARD_H
+
+#include "base/range.h"
+
+/* Invalidates the block's entries, and then frees or quarantines it. Takes the table's lock. */
+void block_discard(struct range block);
+/* For a block that has no entry left, such as one whose quarantine has ended. Takes no lock of fimrc's. */
+void block_free(void *block);
+
+#endif

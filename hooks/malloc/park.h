@@ -1,0 +1,39 @@
+/*
+ * Parking, which holds a freed block back from the allocator, still registered, for the next allocation that
+ * it fits. The block's pages cannot change meanwhile. This module owns the list of parked blocks, the list of
+ * those that were handed out again, and the size history. It keeps only extents: `block_policy` decides
+ * whether the blocks are really held back.
+ *
+ * `park_lock` guards all three, and its holder takes no other lock. These functions also take the table's
+ * lock, and park_offer() tries `known_mappings_lock`. They are for program context, the allocator's hooks and
+ * the reaper, and not for a signal handler.
+ */
+#ifndef HOOKS_MALLOC_PARK_H
+#define HOOKS_MALLOC_PARK_H
+
+#include "base/range.h"
+
+enum { MAX_PARKED = 64 };
+
+/* Parks a freed block if that is safe and likely to pay. Returns whether it did. */
+bool park_offer(struct range block);
+/*
+ * Takes out the smallest parked block that fits, or returns a range that starts at 0. With `review`, the
+ * block's entries are invalidated after a while unless its new owner has used them.
+ */
+struct range park_take(size_t size, size_t alignment, bool review);
+
+/* Ends the parking of each block whose time is up. Returns when to call it next, or NEVER. */
+uint64_t park_expire(uint64_t now_ns);
+/* Gives every parked block back to the allocator. */
+void park_release_all(void);
+
+struct park_counts {
+    uint64_t parked, unparked;
+};
+
+/* These two take no lock. */
+struct park_counts park_counts(void);
+bool park_sizes_vary_near(size_t size);
+
+#endif

@@ -1,0 +1,41 @@
+/*
+ * What the allocator's hooks do with registered blocks. hooks_arm() chooses `cache_policy`, which holds
+ * blocks back from the allocator, or `observe_policy`, which only works out what the first would have done.
+ * Until then no block is registered, and a policy that does nothing stands in.
+ *
+ * This module owns only the choice, and takes no lock. The allocator's hooks and the reaper use it, but never
+ * on a fast path.
+ */
+#ifndef HOOKS_MALLOC_POLICY_H
+#define HOOKS_MALLOC_POLICY_H
+
+#include "base/atomics.h"
+#include "base/range.h"
+
+struct block_policy {
+    /* The program has freed a block that may have entries. Returns true if it is held back. */
+    bool (*park)(struct range block);
+    /* A parked block's time is up. */
+    void (*end_parking)(struct range block);
+    /* Returns a parked block for this allocation, or NULL. */
+    void *(*unpark)(size_t size, size_t alignment);
+    /* Returns how much to ask the allocator for, which is at least `size`. */
+    size_t (*padded_size)(size_t size);
+    /* The program is about to get this block, for which it asked `size` bytes. */
+    void (*note_allocation)(struct range block, size_t size);
+    /*
+     * Whether a peer could still write to the block, so that it must wait in quarantine until its entries are
+     * closed. Invalidate them first, so that none can become idle after the answer.
+     */
+    bool (*needs_quarantine)(struct range block);
+};
+
+extern HIDDEN _Atomic(const struct block_policy *) block_policy;
+
+/* These are the operations that leave the allocator's behaviour as it is. */
+void policy_ignore_block(struct range block);
+void *policy_never_unpark(size_t size, size_t alignment);
+size_t policy_never_pad(size_t size);
+bool policy_never_hold(struct range block);
+
+#endif

@@ -1,0 +1,88 @@
+#include "hooks/malloc/release.h"
+
+#include "cache/invalidate.h"
+#include "hooks/malloc/blocks.h"
+#include "hooks/malloc/chunk.h"
+#include "hooks/malloc/discard.h"
+#include "hooks/malloc/policy.h"
+#include "hooks/malloc/tracking.h"
+#include "hooks/watch/selftest.h"
+
+#include <stdlib.h>
+
+/* These came with C23, and older headers lack them. */
+EXPORT void free_sized(void *block, size_t size);
+EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
+
+static void release_extent(struct range block)
+{
+    if (unlikely((void *)block.start == selftest_target))
+        selftest_arrived = true;
+    if (!cache_may_overlap(block_footprint(block))) {
+        blocks_drop(block);
+        block_free((void *)block.start);
+    } else if (!block_policy->park(block)) {
+        block_discard(block);
+    }
+}
+
+/* Whether the block has no recorded extent and no entry, so that the allocator may simply have it. */
+ALWAYS_INLINE bool is_untracked(const void *block, struct range extent)
+{
+    if (range_size(extent) >= LARGE_BLOCK || is_mapped_chunk(block) || block == selftest_target)
+        return false;
+    return tracking == TRACK_MAPPED_CHUNKS || cache_surely_clear(extent);
+}
+
+NOINLINE void release_block(void *block)
+{
+    if (!block || tracking == TRACK_NOTHING) {
+        next_allocator.free(block);
+        return;
+    }
+
+    const struct range extent = block_extent(block);
+    if (is_untracked(block, extent))
+        next_allocator.free(block);
+    else
+        release_extent(extent);
+}
+
+/* This is a quicker is_untracked() for glibc. Nearly every block is small, in the heap and under no entry. */
+ALWAYS_INLINE bool is_untracked_chunk(enum tracking level, const void *block)
+{
+    const size_t large_or_mapped = ~(size_t)(SELFTEST_BLOCK_SIZE - 1) | CHUNK_IS_MAPPED;
+
+    if (likely(level == TRACK_MAPPED_CHUNKS))
+        return !(chunk_header(block) & CHUNK_IS_MAPPED);
+    return level == TRACK_GLIBC_BLOCKS && !(chunk_header(block) & large_or_mapped) &&
+           cache_surely_clear(heap_chunk_extent(block));
+}
+
+EXPORT CACHE_LINE_ALIGNED void free(void *block)
+{
+    const enum tracking level = tracking; /* This pairs with tracking_update(), so the filter exists. */
+
+    if (likely(level == TRACK_NOTHING)) {
+        /* This keeps the compiler from merging the two calls, which would cost each path one more jump. */
+        __asm__ volatile("");
+        next_allocator.free(block);
+    } else if (likely(block && is_untracked_chunk(level, block))) {
+        next_allocator.free(block);
+    } else {
+        release_block(block);
+    }
+}
+
+void free_sized(void *block, size_t size)
+{
+    (void)size;
+    free(block);
+}
+
+void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+    (void)alignment;
+    (void)size;
+    free(block);
+}

@@ -1,0 +1,14 @@
+/*
+ * The interposers of free and its relatives. A block that no entry lies on goes straight to the allocator.
+ * Any other is parked, or has its entries invalidated first.
+ *
+ * This module owns no state. For a block that has an entry it takes the table's lock and `park_lock`, one at
+ * a time, so like any free it is not for a signal handler. It may run before any constructor.
+ */
+#ifndef HOOKS_MALLOC_RELEASE_H
+#define HOOKS_MALLOC_RELEASE_H
+
+/* Does what our free does, even where another library's free comes ahead of it. */
+void release_block(void *block);
+
+#endif

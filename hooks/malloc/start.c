@@ -1,0 +1,62 @@
+#include "hooks/malloc/start.h"
+
+#include "base/assert.h"
+#include "base/fork.h"
+#include "cache/start.h"
+#include "hooks/malloc/operators.h"
+#include "hooks/malloc/park.h"
+#include "hooks/malloc/policy_cache.h"
+#include "hooks/malloc/policy_observe.h"
+#include "hooks/malloc/tracking.h"
+#include "hooks/watch/maps.h"
+#include "hooks/watch/next.h"
+#include "hooks/watch/selftest.h"
+#include "hooks/watch/stacks.h"
+#include "hooks/watch/watcher.h"
+
+static INHERITED atomic_bool initialised;
+
+void hooks_init(void)
+{
+    if (initialised)
+        return;
+    next_find();
+    next_identify_allocator();
+    operators_find();
+    stacks_init();
+
+    /* Buffers are often allocated before the fabric is opened. Other programs are spared the bookkeeping. */
+    const bool has_libfabric = next_symbol("fi_fabric") != NULL;
+    if (has_libfabric && !hooks_armed)
+        tracking_update();
+    initialised = true;
+}
+
+void hooks_arm(const struct hooks_config *config)
+{
+    ASSERT(initialised && cache_is_started() && !hooks_armed);
+    hooks_config = *config;
+    block_policy = config->observe ? &observe_policy : &cache_policy;
+    hooks_armed = true;
+    tracking_update();
+}
+
+void hooks_release_all(void)
+{
+    park_release_all();
+    watcher_stop();
+}
+
+struct hooks_status hooks_status(void)
+{
+    const struct park_counts counts = park_counts();
+
+    return (struct hooks_status){
+        .mapping_kinds = maps_status(),
+        .allocator = selftest_allocator_status(),
+        .mapping_calls = selftest_mapping_calls_status(),
+        .watcher = watcher_status(),
+        .parked = counts.parked,
+        .unparked = counts.unparked,
+    };
+}

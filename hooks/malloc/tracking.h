@@ -1,0 +1,33 @@
+/*
+ * How closely the allocator's hooks follow blocks. The fast paths of malloc and free read these two
+ * variables, and do nothing more for most blocks.
+ *
+ * They need no lock and may be read anywhere. tracking_update() is for program context.
+ */
+#ifndef HOOKS_MALLOC_TRACKING_H
+#define HOOKS_MALLOC_TRACKING_H
+
+#include "base/atomics.h"
+
+/* A block of this size or more has its extent recorded, so that a miss within it can be widened. */
+enum { LARGE_BLOCK = 1 << 16 };
+
+enum tracking {
+    TRACK_NOTHING,
+    /*
+     * There is no table yet. Only the extents of glibc's mapped chunks, the blocks that have a mapping to
+     * themselves, are recorded. The system calls that such a block needs hide the cost.
+     */
+    TRACK_MAPPED_CHUNKS,
+    TRACK_GLIBC_BLOCKS, /* Every block is checked, and is measured by its header. */
+    TRACK_OTHER_BLOCKS, /* Every block is checked, and is measured by malloc_usable_size(). */
+};
+
+extern HIDDEN _Atomic enum tracking tracking;
+/* Allocations of this size or more leave the fast path. Parking lowers it while a small block is parked. */
+extern HIDDEN _Atomic size_t slow_path_size;
+
+/* Raises the tracking as far as the allocator and `hooks_armed` allow. */
+void tracking_update(void);
+
+#endif

@@ -1,0 +1,300 @@
+#include "hooks/mmap/effects.h"
+
+#include "base/assert.h"
+#include "cache/changes.h"
+#include "hooks/mmap/fork_pins.h"
+#include "hooks/mmap/pages.h"
+#include "hooks/mmap/segments.h"
+#include "hooks/watch/config.h"
+#include "hooks/watch/replaced.h"
+#include "hooks/watch/selftest.h"
+#include "hooks/watch/watcher.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <linux/mman.h>
+#include <sys/shm.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
+
+/* Older headers lack these. */
+enum { ADVICE_COLD = 20, ADVICE_PAGEOUT, ADVICE_POPULATE_READ, ADVICE_POPULATE_WRITE, ADVICE_COLLAPSE = 25 };
+
+/* Any advice that is not known to leave a pinned page in its mapping counts as destructive. */
+static bool is_destructive(int advice)
+{
+    switch (advice) {
+    case MADV_NORMAL:
+    case MADV_RANDOM:
+    case MADV_SEQUENTIAL:
+    case MADV_WILLNEED:
+    case MADV_DONTFORK:
+    case MADV_DOFORK:
+    case MADV_MERGEABLE:
+    case MADV_UNMERGEABLE:
+    case MADV_HUGEPAGE:
+    case MADV_NOHUGEPAGE:
+    case MADV_DONTDUMP:
+    case MADV_DODUMP:
+    case MADV_WIPEONFORK:
+    case MADV_KEEPONFORK:
+    case ADVICE_COLD:
+    case ADVICE_PAGEOUT:
+    case ADVICE_POPULATE_READ:
+    case ADVICE_POPULATE_WRITE:
+    case ADVICE_COLLAPSE:
+        return false;
+    default:
+        return true;
+    }
+}
+
+/* For a call whose first two arguments are an address and a size. */
+static struct range argument_pages(const struct effect *effect)
+{
+    return round_to_pages(effect->arguments[0], effect->arguments[1]);
+}
+
+/* The pages that this mmap covers if it lands at `start`. */
+static struct range mmap_pages(const struct effect *effect, uintptr_t start)
+{
+    const size_t size = effect->arguments[1];
+    const uintptr_t flags = effect->arguments[3];
+    const int fd = (int)effect->arguments[4];
+    struct statfs filesystem = {0};
+
+    if (flags & MAP_HUGETLB)
+        return round_to_huge_pages(start, size);
+    if (!(flags & MAP_ANONYMOUS) && SYS(fstatfs, fd, &filesystem) == 0 &&
+        filesystem.f_type == HUGETLBFS_MAGIC)
+        return range_round(start, size, (size_t)filesystem.f_bsize);
+    return round_to_pages(start, size);
+}
+
+/* Keeps misses from caching the range until effect_end(). */
+static void announce_change(struct effect *effect, struct range range)
+{
+    const uint32_t index = effect->change_count++;
+
+    ASSERT(index < MAX_EFFECT_CHANGES);
+    effect->ranges[index] = range;
+    effect->changes[index] = cache_change_begin(range);
+}
+
+static void announce_and_invalidate(struct effect *effect, struct range range)
+{
+    announce_change(effect, range);
+    cache_invalidate(range, CAUSE_UNMAPPED);
+}
+
+static void begin_mmap(struct effect *effect)
+{
+    const uintptr_t address = effect->arguments[0];
+    const uintptr_t flags = effect->arguments[3];
+
+    if (flags & MAP_FIXED)
+        announce_and_invalidate(effect, mmap_pages(effect, address));
+}
+
+static void begin_mremap(struct effect *effect)
+{
+    const struct range old = round_to_any_pages(effect->arguments[0], effect->arguments[1]);
+    const size_t new_size = effect->arguments[2];
+    const uintptr_t flags = effect->arguments[3];
+    const uintptr_t target = effect->arguments[4];
+
+    effect->errno_before = errno;
+    announce_and_invalidate(effect, old);
+    if (flags & MREMAP_FIXED)
+        announce_and_invalidate(effect, round_to_any_pages(target, new_size));
+    watcher_remove(old); /* mremap refuses a range that is watched only in part. */
+}
+
+static void begin_madvise(struct effect *effect)
+{
+    const int advice = (int)effect->arguments[2];
+
+    if (advice == MADV_DONTFORK)
+        fork_pins_note_dontfork();
+    if (is_destructive(advice))
+        announce_and_invalidate(effect, argument_pages(effect));
+}
+
+/* The vector of ranges may be a bad pointer, so it is read only afterwards, once the kernel has read it. */
+static void begin_process_madvise(struct effect *effect)
+{
+    const int advice = (int)effect->arguments[3];
+
+    if (is_destructive(advice))
+        announce_change(effect, EVERYTHING);
+}
+
+static void begin_mprotect(struct effect *effect)
+{
+    const uintptr_t protection = effect->arguments[2];
+    const bool loses_access = !(protection & PROT_READ) || !(protection & PROT_WRITE);
+    const bool gets_key = effect->number == SYS_pkey_mprotect && (int)effect->arguments[3] > 0;
+
+    if (protection & PROT_WRITE)
+        selftest_note_writable(argument_pages(effect));
+    if (loses_access || gets_key)
+        announce_and_invalidate(effect, argument_pages(effect));
+}
+
+static uintptr_t round_up_to_page(uintptr_t address)
+{
+    return round_to_pages(address, 0).end;
+}
+
+static void begin_brk(struct effect *effect)
+{
+    const uintptr_t new_break = effect->arguments[0];
+
+    effect->break_before = (uintptr_t)SYS(brk, 0);
+    if (new_break && new_break < effect->break_before)
+        announce_and_invalidate(effect, (struct range){new_break, round_up_to_page(effect->break_before)});
+}
+
+static void begin_shmat(struct effect *effect)
+{
+    const int id = (int)effect->arguments[0];
+    const uintptr_t address = effect->arguments[1];
+    const uintptr_t flags = effect->arguments[2];
+
+    if (flags & SHM_REMAP)
+        announce_and_invalidate(effect, segment_range(id, address));
+}
+
+bool effect_possible(long number)
+{
+    switch (number) {
+    case SYS_mmap:
+    case SYS_munmap:
+    case SYS_mremap:
+    case SYS_madvise:
+    case SYS_process_madvise:
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+    case SYS_remap_file_pages:
+    case SYS_brk:
+    case SYS_shmat:
+    case SYS_shmdt:
+    case SYS_userfaultfd:
+        return true;
+    default:
+        return false;
+    }
+}
+
+void effect_begin(struct effect *effect)
+{
+    ASSERT(effect_possible(effect->number) && effect->change_count == 0);
+    if (effect->number == SYS_userfaultfd)
+        watcher_stand_down();
+    if (!hooks_armed)
+        return;
+    switch (effect->number) {
+    case SYS_mmap:
+        begin_mmap(effect);
+        break;
+    case SYS_munmap:
+    case SYS_remap_file_pages:
+        announce_and_invalidate(effect, argument_pages(effect));
+        break;
+    case SYS_mremap:
+        begin_mremap(effect);
+        break;
+    case SYS_madvise:
+        begin_madvise(effect);
+        break;
+    case SYS_process_madvise:
+        begin_process_madvise(effect);
+        break;
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+        begin_mprotect(effect);
+        break;
+    case SYS_brk:
+        begin_brk(effect);
+        break;
+    case SYS_shmat:
+        begin_shmat(effect);
+        break;
+    case SYS_shmdt:
+        if (hooks_config.shared_memory) /* Otherwise no entry lies on a segment. */
+            announce_and_invalidate(effect, segment_detaching(effect->arguments[0]));
+        break;
+    default:
+        break;
+    }
+}
+
+static void end_process_madvise(const struct effect *effect, long result)
+{
+    const struct iovec *vector = (const struct iovec *)effect->arguments[1];
+    const size_t length = effect->arguments[2];
+    const bool destructive = effect->change_count != 0;
+
+    /* ENOMEM means that a range had a hole, and the advice was still applied around it. */
+    const bool applied = result > 0 || (result < 0 && errno == ENOMEM);
+    if (!destructive || !applied)
+        return;
+    for (size_t i = 0; i < length; i++)
+        cache_invalidate(round_to_pages((uintptr_t)vector[i].iov_base, vector[i].iov_len), CAUSE_UNMAPPED);
+}
+
+static void end_brk(const struct effect *effect)
+{
+    const uintptr_t old_break = effect->break_before;
+    const uintptr_t new_break = effect->arguments[0];
+
+    if (old_break && new_break > old_break)
+        mapping_replaced((struct range){round_up_to_page(old_break), round_up_to_page(new_break)});
+}
+
+/* New pages prove that whatever lay at their addresses has gone, even if it went unseen. */
+static void note_success(const struct effect *effect, uintptr_t result)
+{
+    switch (effect->number) {
+    case SYS_mmap:
+        mapping_replaced(mmap_pages(effect, result));
+        break;
+    case SYS_mremap:
+        mapping_replaced(round_to_any_pages(result, effect->arguments[2]));
+        break;
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+        known_mappings_forget(argument_pages(effect));
+        break;
+    case SYS_brk:
+        end_brk(effect);
+        break;
+    case SYS_shmat:
+        mapping_replaced(segment_range((int)effect->arguments[0], result));
+        break;
+    case SYS_shmdt:
+        known_mappings_forget((struct range){effect->arguments[0], effect->arguments[0] + 1});
+        break;
+    default:
+        break;
+    }
+}
+
+void effect_end(const struct effect *effect, long result)
+{
+    const bool succeeded = result != -1;
+    const bool keeps_mappings = effect->number == SYS_madvise || effect->number == SYS_process_madvise;
+
+    /* A segment is recorded even before the hooks are armed, since it may be registered later. */
+    if (effect->number == SYS_shmat && succeeded)
+        segment_attached((int)effect->arguments[0], (uintptr_t)result);
+    if (effect->number == SYS_process_madvise)
+        end_process_madvise(effect, result);
+    if (hooks_armed && succeeded)
+        note_success(effect, (uintptr_t)result);
+    for (uint32_t i = 0; i < effect->change_count; i++) {
+        if (!keeps_mappings)
+            known_mappings_forget(effect->ranges[i]);
+        cache_change_end(effect->changes[i]);
+    }
+}

@@ -1,0 +1,44 @@
+/*
+ * What each mapping call does to the table. Before the call, the ranges that it may take away are announced
+ * as changing and their entries are invalidated. After it, the same is done for any range where new pages
+ * have appeared, and the changes are ended.
+ *
+ * This module owns no state and waits for no lock, so it may run in any hook and in a signal handler. The one
+ * exception is the program's own userfaultfd call, which takes `watcher_lock` and waits for the watcher to
+ * stop.
+ */
+#ifndef HOOKS_MMAP_EFFECTS_H
+#define HOOKS_MMAP_EFFECTS_H
+
+#include "base/range.h"
+
+#include <sys/syscall.h>
+
+/* Older headers lack this. */
+#ifndef SYS_process_madvise
+#define SYS_process_madvise 440
+#endif
+
+enum { MAX_EFFECT_CHANGES = 2 };
+
+/* One call in progress. The caller sets the kernel's number and arguments, and zeroes the rest. */
+struct effect {
+    long number;
+    uintptr_t arguments[5];
+
+    /* The ranges that were announced, and what cache_change_begin() returned for each. */
+    struct range ranges[MAX_EFFECT_CHANGES];
+    uint32_t changes[MAX_EFFECT_CHANGES];
+    uint32_t change_count;
+
+    int errno_before;       /* It is set only for mremap. */
+    uintptr_t break_before; /* It is set only for brk. */
+};
+
+/* Whether the system call with this number needs effect_begin() and effect_end(). */
+bool effect_possible(long number);
+void effect_begin(struct effect *effect);
+/* `result` is -1 for a failure, with errno set. */
+void effect_end(const struct effect *effect, long result);
+
+#endif

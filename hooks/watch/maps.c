@@ -1,0 +1,273 @@
+#include "hooks/watch/maps.h"
+
+#include "base/lock.h"
+#include "base/syscall.h"
+#include "hooks/watch/config.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/ioctl.h>
+#include <string.h>
+
+/* This is struct procmap_query, which older headers lack. */
+struct query {
+    uint64_t size, flags, address;
+    uint64_t start, end, rights, page_size, offset, inode;
+    uint32_t major, minor, name_size, build_id_size;
+    uint64_t name, build_id;
+};
+
+#define QUERY_MAPPING _IOWR('f', 17, struct query)
+enum { MAY_READ = 1, MAY_WRITE = 2, IS_SHARED = 8, COVERING_OR_NEXT = 0x10 };
+
+enum { BUFFER_SIZE = 4096, LINE_SIZE = 256, SMALLEST_HUGE_PAGE = 2 << 20 };
+
+/* The lock guards these four. The buffers would not fit on a small stack. */
+DEFINE_LOCK(buffer_lock);
+static INHERITED char buffer[BUFFER_SIZE];
+static INHERITED char line[LINE_SIZE];
+static PER_PROCESS uintptr_t previous_private_end;
+static PER_PROCESS uint32_t adjacent_wanted;
+
+/* A signal handler's mremap must not wait for the lock if the thread that it interrupted holds it. */
+static __thread volatile bool in_query;
+
+static INHERITED atomic_bool ioctl_missing;
+static INHERITED atomic_bool huge_pages_seen;
+static INHERITED atomic_bool proc_unreadable;
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_anonymous(uint64_t inode, const char *name)
+{
+    if (starts_with(name, "/anon_hugepage"))
+        return true;
+    if (inode)
+        return false;
+    return !*name || starts_with(name, "[heap]") || starts_with(name, "[anon:");
+}
+
+static bool is_shared_memory(const char *name)
+{
+    return starts_with(name, "/dev/shm/") || starts_with(name, "/dev/hugepages") ||
+           starts_with(name, "/dev/zero") || starts_with(name, "[anon_shmem:");
+}
+
+static bool is_ordinary_file(const char *name)
+{
+    if (starts_with(name, "/dev/") || starts_with(name, "/sys/") || starts_with(name, "/dmabuf"))
+        return false;
+    return *name == '/';
+}
+
+static enum mapping_kind classify(uint64_t rights, uint64_t inode, const char *name)
+{
+    if (!rights && !inode)
+        return KIND_RESERVED;
+    if (!(rights & MAY_READ) || !(rights & MAY_WRITE))
+        return KIND_READ_ONLY;
+    if (starts_with(name, "[stack"))
+        return KIND_STACK;
+    if (!(rights & IS_SHARED) && is_anonymous(inode, name))
+        return KIND_PRIVATE;
+    if (is_shared_memory(name) || is_ordinary_file(name))
+        return KIND_SHARED;
+    return KIND_DEVICE;
+}
+
+/* Returns 0 or -errno. -ENOENT means no such mapping, and -ENOTTY that the kernel is too old. */
+static long query_by_ioctl(long fd, uintptr_t address, struct mapping *mapping)
+{
+    struct query query = {
+        .size = sizeof query,
+        .flags = COVERING_OR_NEXT,
+        .address = address,
+        .name_size = BUFFER_SIZE,
+        .name = (uintptr_t)buffer,
+    };
+
+    ASSERT_LOCKED(&buffer_lock);
+    if (load_relaxed(ioctl_missing))
+        return -ENOTTY;
+    buffer[0] = '\0';
+
+    const long result = SYS(ioctl, fd, QUERY_MAPPING, &query);
+    if (result == -ENOTTY)
+        store_relaxed(ioctl_missing, true);
+    if (result != 0)
+        return result;
+    *mapping = (struct mapping){{query.start, query.end}, classify(query.rights, query.inode, buffer), false};
+    if (query.page_size > sys_page_size() && mapping->kind != KIND_READ_ONLY)
+        store_relaxed(huge_pages_seen, true);
+    return 0;
+}
+
+/* Reads a number, and moves `*cursor` past it and past the separator that follows. */
+static uint64_t parse_number(const char **cursor, uint32_t base)
+{
+    const char *text = *cursor;
+    uint64_t value = 0;
+
+    for (;; text++) {
+        if (*text >= '0' && *text <= '9')
+            value = value * base + (uint64_t)(*text - '0');
+        else if (*text >= 'a' && *text <= 'f')
+            value = value * base + (uint64_t)(*text - 'a' + 10);
+        else
+            break;
+    }
+    if (*text)
+        text++;
+    *cursor = text;
+    return value;
+}
+
+/* The text is like "rw-p". */
+static uint64_t parse_rights(const char *text)
+{
+    uint64_t rights = 0;
+
+    if (text[0] == 'r')
+        rights |= MAY_READ;
+    if (text[1] == 'w')
+        rights |= MAY_WRITE;
+    if (text[3] == 's')
+        rights |= IS_SHARED;
+    return rights;
+}
+
+/* A line is "start-end rights offset major:minor inode name". Returns whether it ends above `address`. */
+static bool parse_line(const char *text, uintptr_t address, struct mapping *mapping)
+{
+    const size_t rights_length = strlen("rw-p ");
+
+    mapping->range.start = parse_number(&text, 16);
+    mapping->range.end = parse_number(&text, 16);
+    if (mapping->range.end <= address || strlen(text) < rights_length)
+        return false;
+
+    const uint64_t rights = parse_rights(text);
+    text += rights_length;
+    parse_number(&text, 16); /* offset */
+    parse_number(&text, 16); /* major */
+    parse_number(&text, 16); /* minor */
+
+    const uint64_t inode = parse_number(&text, 10);
+    const char *name = text + strspn(text, " ");
+    mapping->kind = classify(rights, inode, name);
+    mapping->watched = false;
+
+    /* The list does not give the page size, so any file that is aligned to huge pages may have them. */
+    const bool aligned = (mapping->range.start | mapping->range.end) % SMALLEST_HUGE_PAGE == 0;
+    if (*name == '/' && aligned)
+        store_relaxed(huge_pages_seen, true);
+    return true;
+}
+
+/* Finds the first mapping that ends above `address` and that `accept`, unless it is NULL, accepts. */
+static bool search_list(long fd, uintptr_t address, struct mapping *mapping,
+                        bool (*accept)(const struct mapping *))
+{
+    size_t length = 0;
+
+    ASSERT_LOCKED(&buffer_lock);
+    for (;;) {
+        const long got = SYS(read, fd, buffer, sizeof buffer);
+
+        if (got <= 0 && got != -EINTR)
+            return false;
+        for (long i = 0; i < got; i++) {
+            if (buffer[i] != '\n') {
+                if (length < LINE_SIZE - 1) /* Only the start of a long name matters. */
+                    line[length++] = buffer[i];
+                continue;
+            }
+            line[length] = '\0';
+            length = 0;
+            if (parse_line(line, address, mapping) && (!accept || accept(mapping)))
+                return true;
+        }
+    }
+}
+
+/*
+ * The file is opened each time, because the program could close a descriptor that we kept. /proc/self would
+ * be empty once the main thread has ended.
+ */
+static long open_list(void)
+{
+    return SYS(openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+}
+
+static bool query_file(uintptr_t address, struct mapping *mapping)
+{
+    const long fd = open_list();
+
+    store_relaxed(proc_unreadable, fd < 0);
+    if (fd < 0)
+        return false;
+    lock_acquire(&buffer_lock);
+    const long result = query_by_ioctl(fd, address, mapping);
+    bool found = result == 0;
+    if (!found && result != -ENOENT)
+        found = search_list(fd, address, mapping, NULL);
+    lock_release(&buffer_lock);
+    SYS(close, fd);
+    return found;
+}
+
+bool maps_query(uintptr_t address, struct mapping *mapping)
+{
+    if (in_query)
+        return false;
+    in_query = true;
+    const bool found = query_file(address, mapping);
+    in_query = false;
+    return found;
+}
+
+/* Returns true once enough adjacent mappings have been counted. */
+static bool count_adjacent(const struct mapping *mapping)
+{
+    if (mapping->kind != KIND_PRIVATE) {
+        previous_private_end = 0;
+    } else {
+        if (mapping->range.start == previous_private_end)
+            adjacent_wanted--;
+        previous_private_end = mapping->range.end;
+    }
+    return adjacent_wanted == 0;
+}
+
+bool maps_have_adjacent(uint32_t count)
+{
+    const long fd = open_list();
+    struct mapping mapping;
+
+    if (fd < 0)
+        return false;
+    in_query = true;
+    lock_acquire(&buffer_lock);
+    previous_private_end = 0;
+    adjacent_wanted = count;
+    const bool enough = search_list(fd, 0, &mapping, count_adjacent);
+    lock_release(&buffer_lock);
+    in_query = false;
+    SYS(close, fd);
+    return enough;
+}
+
+bool maps_huge_pages_seen(void)
+{
+    return load_relaxed(huge_pages_seen);
+}
+
+struct layer_status maps_status(void)
+{
+    if (load_relaxed(proc_unreadable))
+        return (struct layer_status){false, "/proc cannot be read, so no new mapping is cached"};
+    return (struct layer_status){hooks_armed, ""};
+}

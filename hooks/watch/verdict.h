@@ -1,0 +1,35 @@
+/*
+ * Decides whether a range may be cached, from the kinds of the mappings under it and from whether we would
+ * hear of their release.
+ *
+ * This module owns no state. It takes `known_mappings_lock`, and under that it may take `watcher_lock` and
+ * `buffer_lock`. Program context, unless a function says otherwise.
+ */
+#ifndef HOOKS_WATCH_VERDICT_H
+#define HOOKS_WATCH_VERDICT_H
+
+#include "base/range.h"
+
+enum verdict {
+    MEMORY_WATCHED, /* It may be cached. */
+    MEMORY_SHARED,
+    MEMORY_STACK,
+    MEMORY_READ_ONLY,
+    MEMORY_UNKNOWN,   /* The kernel could not be asked, or the range has a hole or too many mappings. */
+    MEMORY_UNWATCHED, /* Its release might go unseen. */
+};
+
+/*
+ * Judges the range and, if its registration pins pages, starts to watch it. A pending entry must already
+ * cover the range.
+ */
+enum verdict watch_range(struct range range, bool pins);
+/*
+ * Judges the start of the range from what is remembered, and needs no pending entry. MEMORY_WATCHED then
+ * means only that the range is not known to be refused.
+ */
+enum verdict watch_recall(struct range range);
+/* Whether the range is surely all private anonymous memory. The allocator's hooks may call it. */
+bool range_is_private(struct range range);
+
+#endif

@@ -1,0 +1,32 @@
+/*
+ * The watcher, which uses userfaultfd to hear of the unmaps that go around libc. This module owns its state
+ * and the descriptor that adds and removes ranges. The program could close that descriptor, so it is checked
+ * before use. hooks/watch/reader.h has the thread that reads the events.
+ *
+ * `watcher_lock` is held to start, to stop and to add a range. Its holder may take `services_lock` and
+ * `buffer_lock`, and tries the table's lock. Program context, unless a function says otherwise.
+ */
+#ifndef HOOKS_WATCH_WATCHER_H
+#define HOOKS_WATCH_WATCHER_H
+
+#include "base/range.h"
+#include "hooks/watch/status.h"
+
+/* Starts the watcher if the settings and the host allow it. Returns whether it runs. */
+bool watcher_start(void);
+/* Stops the watcher and invalidates every entry. It starts again when it is next needed. */
+void watcher_stop(void);
+/* Stops the watcher for good, because the program wants a userfaultfd and a mapping can have only one. */
+void watcher_stand_down(void);
+
+/* Returns whether the mapping is now watched. */
+bool watcher_add(struct range mapping);
+/* Waits until the kernel has no unmap in flight that the watcher has yet to hear of. False if it gives up. */
+bool watcher_await_quiet(void);
+
+/* These take no lock, and may run in any hook and in a signal handler. */
+void watcher_remove(struct range range);
+bool watcher_ever_ran(void);
+struct layer_status watcher_status(void);
+
+#endif

@@ -1,0 +1,42 @@
+#include "shim/core/host_memory.h"
+
+#include "hooks/malloc/blocks.h"
+#include "hooks/watch/pagemap.h"
+#include "hooks/watch/verdict.h"
+#include "shim/config/options.h"
+
+static const enum bypass_reason reason_for_verdict[] = {
+    [MEMORY_WATCHED] = CACHEABLE,
+    [MEMORY_SHARED] = BYPASS_SHARED_MEMORY,
+    [MEMORY_STACK] = BYPASS_STACK,
+    [MEMORY_READ_ONLY] = BYPASS_READ_ONLY,
+    [MEMORY_UNKNOWN] = BYPASS_UNKNOWN_MEMORY,
+    [MEMORY_UNWATCHED] = BYPASS_UNWATCHED,
+};
+
+static enum bypass_reason recall(struct range range)
+{
+    return reason_for_verdict[watch_recall(range)];
+}
+
+static enum bypass_reason watch(struct range range, bool pins)
+{
+    return reason_for_verdict[watch_range(range, pins)];
+}
+
+/* The hooks are trusted unless FIMRC_VERIFY says otherwise, and then any constant will do. */
+static uint64_t stamp(struct range range, bool pins)
+{
+    if (options.verify && pins)
+        return pagemap_fingerprint(range);
+    return 1;
+}
+
+const struct memory_kind host_memory = {
+    .recall = recall,
+    .watch = watch,
+    .widen = blocks_widen,
+    .merges = true,
+    .stamp = stamp,
+    .cause_if_stamp_differs = CAUSE_UNMAPPED,
+};

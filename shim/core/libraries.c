@@ -1,0 +1,71 @@
+#include "shim/core/libraries.h"
+
+#include <dlfcn.h>
+#include <stddef.h>
+#include <string.h>
+
+static const char *path_of(const void *address)
+{
+    Dl_info object;
+    return dladdr(address, &object) ? object.dli_fname : NULL;
+}
+
+static void *hold(const char *path)
+{
+    void *handle = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!handle)
+        dlerror();
+    return handle;
+}
+
+void *library_hold(const void *address)
+{
+    return hold(path_of(address));
+}
+
+/*
+ * Searches an object and its dependencies, and closes the handle. The program's own scope leads back to us.
+ */
+static void *search(void *handle, const char *symbol)
+{
+    if (!handle)
+        return NULL;
+
+    void *found = dlsym(handle, symbol);
+    dlclose(handle);
+    if (found && path_of(found) == path_of((void *)library_next))
+        return NULL;
+    return found;
+}
+
+void *library_next(const char *symbol, const char *soname, const void *caller)
+{
+    void *found = dlsym(RTLD_NEXT, symbol);
+
+    /* Under an RTLD_LOCAL plugin the library is in the plugin's scope alone, and may have been renamed. */
+    if (!found)
+        found = search(library_hold(caller), symbol);
+    if (!found)
+        found = search(hold(soname), symbol);
+    dlerror();
+    return found;
+}
+
+static bool starts_with(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+bool library_path_is_libfabric(const char *path)
+{
+    const char *name = basename(path);
+
+    return starts_with(name, "libfabric.so") || starts_with(name, "libfabric-") || strstr(name, "-fi.so");
+}
+
+bool library_is_libfabric(const void *address)
+{
+    const char *path = path_of(address);
+
+    return path && library_path_is_libfabric(path);
+}

@@ -1,0 +1,19 @@
+/*
+ * Finds the program's own copies of libfabric and libibverbs, which fimrc does not link. This module owns no
+ * state. It takes the loader's lock, so the caller must hold none of ours. Program context.
+ */
+#ifndef SHIM_CORE_LIBRARIES_H
+#define SHIM_CORE_LIBRARIES_H
+
+#include <stdbool.h>
+
+/* Returns the definition that `caller` would have reached without fimrc, or NULL. */
+void *library_next(const char *symbol, const char *soname, const void *caller);
+/* Returns a dlopen handle that keeps the object at this address loaded, or NULL. */
+void *library_hold(const void *address);
+/* Whether the address lies in libfabric or in one of its providers. */
+bool library_is_libfabric(const void *address);
+/* The same for the path of a loaded object. This one takes no lock. */
+bool library_path_is_libfabric(const char *path);
+
+#endif

@@ -1,0 +1,23 @@
+/*
+ * The limits in force, with "auto" worked out for this host and its devices. Setting them takes the table's
+ * lock, and reading them takes none. Program context.
+ */
+#ifndef SHIM_CORE_LIMITS_H
+#define SHIM_CORE_LIMITS_H
+
+#include "base/compiler.h"
+
+/* How many entries the table needs. This one may be called before limits_start(). */
+uint32_t limits_capacity(void);
+void limits_start(void);
+/* Says that a device which allows `count` registrations is in use. */
+void limits_note_device(uint64_t count);
+
+uint64_t limits_max_bytes(void);
+uint64_t limits_max_regions(void);
+/* Returns UINT64_MAX where no limit applies. */
+uint64_t limits_memlock(void);
+/* The most that a registration may grow to by widening or merging. */
+uint64_t limits_widest(bool pins);
+
+#endif

@@ -1,0 +1,156 @@
+#include "shim/core/runtime.h"
+
+#include "base/fork.h"
+#include "base/program_threads.h"
+#include "cache/cache.h"
+#include "hooks/malloc/discard.h"
+#include "hooks/malloc/park.h"
+#include "hooks/malloc/start.h"
+#include "hooks/mmap/fork_pins.h"
+#include "hooks/watch/selftest.h"
+#include "shim/config/options.h"
+#include "shim/core/limits.h"
+#include "shim/core/memory.h"
+#include "shim/core/sites.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+
+static INHERITED pthread_once_t options_once = PTHREAD_ONCE_INIT;
+static INHERITED pthread_once_t start_once = PTHREAD_ONCE_INIT;
+static INHERITED void (*_Atomic use_listener)(void);
+static PER_PROCESS atomic_bool in_use;
+
+static void load_options(void)
+{
+    if (getauxval(AT_SECURE))
+        options.mode = MODE_OFF;
+    else
+        options_load();
+}
+
+bool runtime_enabled(void)
+{
+    const int saved_errno = errno;
+
+    pthread_once(&options_once, load_options);
+    errno = saved_errno;
+    return options.mode != MODE_OFF;
+}
+
+/* It is set in the forking thread, between the two handlers. */
+static __thread bool paused_for_fork;
+
+/* The reaper must not be inside a provider, or the child would find that provider's locks taken. */
+static void before_fork(void)
+{
+    paused_for_fork = cache_is_started();
+    if (!paused_for_fork)
+        return;
+    cache_reinit_after_fork();
+    if (fork_endangers_pins() && !cache_reentered())
+        cache_flush();
+    cache_pause_reaper();
+}
+
+static void after_fork_in_parent(void)
+{
+    if (paused_for_fork)
+        cache_resume_reaper();
+}
+
+static struct hooks_config hooks_config_from_options(void)
+{
+    static const enum watcher_use watcher[] = {
+        [BACKSTOP_TRY] = WATCHER_IF_POSSIBLE,
+        [BACKSTOP_YES] = WATCHER_REQUIRED,
+        [BACKSTOP_NO] = WATCHER_NEVER,
+    };
+    static const enum parking parking[] = {
+        [FREE_AUTO] = PARK_RECURRING,
+        [FREE_DROP] = PARK_NEVER,
+        [FREE_KEEP] = PARK_ALWAYS,
+    };
+    struct hooks_config config = {
+        .watcher = watcher[options.userfaultfd],
+        .parking = parking[options.free_policy],
+        .park_always_ns = options.idle_timeout_ns,
+        .largest_parked = limits_max_bytes(),
+        .shared_memory = options.shared_memory,
+    };
+
+    if (options.mode == MODE_OBSERVE) {
+        config.observe = true;
+        config.watcher = WATCHER_NEVER;
+    }
+    return config;
+}
+
+static uint64_t chores(uint64_t now_ns)
+{
+    return min_u64(park_expire(now_ns), memory_chores(now_ns));
+}
+
+static void start(void)
+{
+    const struct cache_config config = {
+        .capacity = limits_capacity(),
+        .idle_timeout_ns = options.idle_timeout_ns,
+        .free_block = block_free,
+        .chores = chores,
+    };
+
+    if (pthread_atfork(before_fork, after_fork_in_parent, NULL) != 0 || !cache_start(&config)) {
+        log_line(LOG_LEVEL_WARN, "no memory for the region table, so nothing is cached");
+        return;
+    }
+    limits_start();
+
+    const struct hooks_config hooks = hooks_config_from_options();
+    hooks_arm(&hooks);
+}
+
+static void announce_use(void)
+{
+    in_use = true;
+
+    void (*const listener)(void) = use_listener;
+    if (listener)
+        listener();
+}
+
+void runtime_notify_on_use(void (*listener)(void))
+{
+    use_listener = listener;
+    if (in_use)
+        listener();
+}
+
+void runtime_start(void)
+{
+    const int saved_errno = errno;
+
+    hooks_init(); /* Another library's constructor may have come before ours. */
+    program_threads_add_self();
+    pthread_once(&start_once, start);
+    if (cache_is_started()) {
+        cache_reinit_after_fork();
+        selftest_run();
+    }
+    if (options.sites)
+        sites_start();
+    announce_use();
+    errno = saved_errno;
+}
+
+void runtime_resume_after_fork(void)
+{
+    if (!cache_is_started())
+        return;
+    cache_reinit_after_fork();
+    if (likely(load_relaxed(in_use)))
+        return;
+    program_threads_add_self();
+    announce_use();
+}

@@ -1,0 +1,37 @@
+/* What hit_x86_64.S knows of the C types. hit_asm.c checks each number. */
+#ifndef SHIM_OFI_HIT_ASM_OFFSETS_H
+#define SHIM_OFI_HIT_ASM_OFFSETS_H
+
+#define ASM_ENTRY_START 0
+#define ASM_ENTRY_END 8
+#define ASM_ENTRY_KEY 16
+#define ASM_ENTRY_HANDLE 24
+#define ASM_ENTRY_MR_CONTEXT 32
+#define ASM_ENTRY_KIND 40
+#define ASM_ENTRY_COUNTER 42
+#define ASM_ENTRY_BIAS_OWNER 44
+#define ASM_ENTRY_USE 47
+#define ASM_THREAD_ID 0
+#define ASM_THREAD_HITS 1024
+#define ASM_THREAD_COUNT 100352
+#define ASM_THREAD_WHEN_IDLE 100356
+#define ASM_TABLES_ENTRIES 0
+#define ASM_TABLES_HINTS 8
+#define ASM_TABLES_HINT_SHIFT 16
+#define ASM_STATUS_SERVING 0
+#define ASM_DOMAIN_MR 32
+#define ASM_FID_CONTEXT 8
+#define ASM_BASE_KIND_BEFORE_OPS 16
+
+#define ASM_PLAIN_ACCESS 0x3f00
+#define ASM_SERVING 1
+#define ASM_REF_ACQUIRING 1
+#define ASM_REF_ONE 2
+#define ASM_BIAS_ANYONE 0xffff
+#define ASM_USE_FRESH 0xc8
+#define ASM_HINT_INDEX_MASK 0x3fffff
+#define ASM_HINT_HANDLE_SHIFT 16
+#define ASM_HINT_BY_START 0x5a79e3779b97f4a7
+#define ASM_HINT_BY_REST 0x4f1bbcdcbfa53e0b
+
+#endif

@@ -1,0 +1,139 @@
+#include "shim/ofi/region.h"
+
+#include "base/fork.h"
+#include "cache/hit.h"
+#include "shim/core/observe.h"
+
+#include <string.h>
+
+/* Each entry carries its own table, so a region leads to its entry with no lookup. */
+struct region {
+    struct fi_ops ops;
+    struct fi_ops *provider_ops;
+};
+
+_Static_assert(sizeof(struct region) <= sizeof(((struct entry *)0)->front), "a region fits in its entry");
+
+static struct entry *entry_of(const struct fid *fid)
+{
+    return CONTAINER_OF(fid->ops, struct entry, front);
+}
+
+static const struct region *region_of(const struct fid *fid)
+{
+    return CONTAINER_OF(fid->ops, struct region, ops);
+}
+
+static int close_region(struct fid *fid)
+{
+    return cache_put_inline(entry_of(fid));
+}
+
+/* A region that has been bound, enabled, refreshed or given callbacks is no longer like a new one. */
+static const struct fi_ops *stop_reusing(const struct fid *fid)
+{
+    cache_invalidate_held(entry_of(fid), CAUSE_CLOSED);
+    return region_of(fid)->provider_ops;
+}
+
+static int bind_region(struct fid *fid, struct fid *other, uint64_t flags)
+{
+    return stop_reusing(fid)->bind(fid, other, flags);
+}
+
+static int control_region(struct fid *fid, int command, void *argument)
+{
+    if (command == FI_GET_RAW_MR)
+        return region_of(fid)->provider_ops->control(fid, command, argument);
+    return stop_reusing(fid)->control(fid, command, argument);
+}
+
+static int set_region_ops(struct fid *fid, const char *name, uint64_t flags, void *ops, void *context)
+{
+    return stop_reusing(fid)->ops_set(fid, name, flags, ops, context);
+}
+
+bool region_wrap(struct fid_mr *mr, struct entry *entry)
+{
+    struct region region = {.provider_ops = mr->fid.ops};
+
+    if (mr->fid.ops->size > sizeof region.ops || mr->fid.ops->close == close_region)
+        return false;
+    memcpy(&region.ops, mr->fid.ops, mr->fid.ops->size);
+    region.ops.close = close_region;
+    if (region.ops.bind)
+        region.ops.bind = bind_region;
+    if (region.ops.control)
+        region.ops.control = control_region;
+    if (region.ops.ops_set)
+        region.ops.ops_set = set_region_ops;
+    mr->fid.ops = memcpy(entry->front, &region, sizeof region);
+    return true;
+}
+
+void region_unwrap(struct fid_mr *mr, const struct entry *entry)
+{
+    memcpy(&mr->fid.ops, (const char *)entry->front + offsetof(struct region, provider_ops),
+           sizeof(struct fi_ops *));
+}
+
+bool region_claim_if_ours(struct fid_mr *mr)
+{
+    /* It is read once, because the reaper may be putting the provider's table back. */
+    const struct fid fid = *(volatile struct fid *)&mr->fid;
+
+    if (likely(fid.ops->close != close_region))
+        return false;
+    /* The entry has a reference of the provider's already, so the one that we have just got is given back. */
+    if (cache_invalidate_and_get(entry_of(&fid), mr))
+        region_of(&fid)->provider_ops->close(&mr->fid);
+    return true;
+}
+
+int region_close_for_real(const struct partition *partition, struct entry *entry)
+{
+    struct fid_mr *mr = load_relaxed(entry->handle);
+
+    (void)partition;
+    region_unwrap(mr, entry);
+    provider_depth++;
+    const int result = fi_close(&mr->fid);
+    provider_depth--;
+    return result;
+}
+
+static int close_observed(struct fid *fid)
+{
+    observe_release(fid);
+    provider_depth++;
+    const int result = region_of(fid)->provider_ops->close(fid);
+    provider_depth--;
+    return result;
+}
+
+/*
+ * The provider's own cache may give one region to many holders, so these tables are shared and stay for good.
+ */
+void region_observe(struct fid_mr *mr)
+{
+    static INHERITED struct region copies[32];
+    static INHERITED _Atomic(struct fi_ops *) keys[COUNT_OF(copies)];
+    static INHERITED atomic_bool filled[COUNT_OF(copies)];
+    struct fi_ops *ops = mr->fid.ops;
+
+    if (ops->close == close_observed || ops->size > sizeof *ops)
+        return;
+    for (size_t i = 0; i < COUNT_OF(copies); i++) {
+        struct fi_ops *key = NULL;
+        if (!keys[i] && atomic_compare_exchange_strong(&keys[i], &key, ops)) {
+            memcpy(&copies[i].ops, ops, ops->size);
+            copies[i].ops.close = close_observed;
+            copies[i].provider_ops = ops;
+            filled[i] = true;
+        }
+        if (keys[i] == ops && filled[i]) {
+            mr->fid.ops = &copies[i].ops;
+            return;
+        }
+    }
+}

@@ -1,0 +1,44 @@
+/* What happens when the library is loaded, when a thread ends, and when the process exits. */
+#include "base/fork.h"
+#include "base/program_threads.h"
+#include "cache/cache.h"
+#include "hooks/malloc/start.h"
+#include "shim/core/runtime.h"
+#include "shim/reporter.h"
+
+#include <errno.h>
+
+/* The services are about to stop, so nothing may be left for them to do. */
+static void on_last_thread_exit(void)
+{
+    if (!cache_is_started())
+        return;
+    cache_flush();
+    hooks_release_all();
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    static const struct thread_exit_handlers exit_handlers = {
+        .each = thread_context_release,
+        .last = on_last_thread_exit,
+    };
+    const int saved_errno = errno;
+
+    fork_init();
+    hooks_init();
+    program_threads_init(&exit_handlers);
+    runtime_notify_on_use(reporter_start);
+    errno = saved_errno;
+}
+
+/*
+ * libfabric's destructor comes later and unloads the providers, so the reaper must stay out of them. Other
+ * threads may still be calling us, so nothing is torn down.
+ */
+__attribute__((destructor)) static void on_unload(void)
+{
+    if (cache_is_running())
+        cache_pause_reaper();
+    reporter_finish();
+}
