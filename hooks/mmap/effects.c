@@ -189,8 +189,6 @@ bool effect_possible(long number)
 void effect_begin(struct effect *effect)
 {
     ASSERT(effect_possible(effect->number) && effect->change_count == 0);
-    if (effect->number == SYS_userfaultfd)
-        watcher_stand_down();
     if (!hooks_armed)
         return;
     switch (effect->number) {
@@ -285,6 +283,8 @@ void effect_end(const struct effect *effect, long result)
     const bool succeeded = result != -1;
     const bool keeps_mappings = effect->number == SYS_madvise || effect->number == SYS_process_madvise;
 
+    if (effect->number == SYS_userfaultfd && succeeded)
+        watcher_stand_down();
     /* A segment is recorded even before the hooks are armed, since it may be registered later. */
     if (effect->number == SYS_shmat && succeeded)
         segment_attached((int)effect->arguments[0], (uintptr_t)result);

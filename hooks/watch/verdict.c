@@ -159,7 +159,7 @@ enum verdict watch_range(struct range range, bool pins)
     known_mappings_acquire();
     const enum verdict verdict = judge_range(range, pins, &kinds_seen);
     known_mappings_release();
-    return verdict;
+    return pins && watcher_was_lost() ? MEMORY_UNWATCHED : verdict;
 }
 
 enum verdict watch_recall(struct range range)

@@ -29,6 +29,7 @@ static INHERITED _Atomic uint64_t descriptor_inode;
 
 static INHERITED atomic_bool can_ask_if_quiet;
 static INHERITED atomic_bool ever_ran;
+static INHERITED atomic_bool lost;
 static INHERITED atomic_bool ever_lost_descriptor;
 static INHERITED atomic_bool ever_refused_mapping;
 
@@ -155,9 +156,17 @@ void watcher_stop(void)
     lock_release(&watcher_lock);
 }
 
+/* A miss reads `lost` once its entry is pending, so it either sees the flag or has that entry invalidated. */
+static void mark_lost(void)
+{
+    if (!atomic_exchange(&lost, true) && hooks_armed)
+        cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
+}
+
 void watcher_stand_down(void)
 {
     lock_in_any_process();
+    mark_lost();
     if (state == RUNNING)
         stop(STOOD_DOWN);
     else
@@ -177,6 +186,8 @@ static void restart_if_lost(void)
         ever_lost_descriptor = true;
         stop(UNUSED);
         state = start();
+        if (state != RUNNING)
+            mark_lost();
     }
 }
 
@@ -201,7 +212,11 @@ bool watcher_add(struct range mapping)
     lock_acquire(&watcher_lock);
     restart_if_lost();
     if (state == RUNNING) {
-        added = !too_fragmented() && userfaultfd_watch(descriptor, mapping) == 0;
+        const long result = too_fragmented() ? -ENOMEM : userfaultfd_watch(descriptor, mapping);
+
+        if (result == -EBUSY) /* Another userfaultfd has the mapping, and was opened around libc. */
+            mark_lost();
+        added = result == 0;
         if (!added)
             ever_refused_mapping = true;
     }
@@ -246,6 +261,11 @@ bool watcher_ever_ran(void)
     return ever_ran;
 }
 
+bool watcher_was_lost(void)
+{
+    return lost && hooks_config.watcher != WATCHER_NEVER;
+}
+
 /* A child's mappings are not watched, and its copy of the descriptor would act on the parent's mappings. */
 static void close_parents_descriptor(void)
 {
@@ -265,7 +285,8 @@ struct layer_status watcher_status(void)
         [SHORT_OF_RESOURCES] = "no descriptor, thread or memory to spare",
         [BLOCKED] = "blocked, by a seccomp filter or a sysctl",
         [UNSUPPORTED] = "this kernel or its seccomp filter lacks what it needs",
-        [STOOD_DOWN] = "busy: the program has a userfaultfd of its own",
+        [STOOD_DOWN] =
+            "busy: something else in the process has a userfaultfd, so nothing that pins is cached",
     };
     const enum state now = state;
     const bool active = now == RUNNING || (now == UNUSED && ever_ran);
@@ -275,11 +296,15 @@ struct layer_status watcher_status(void)
 
         return (struct layer_status){false, reason};
     }
+    if (lost && ever_lost_descriptor && now != RUNNING && now != STOOD_DOWN)
+        return (struct layer_status){false, "lost with its descriptor, so nothing that pins is cached"};
+    if (lost)
+        return (struct layer_status){false, inactive_notes[STOOD_DOWN]};
     if (!active)
         return (struct layer_status){false, inactive_notes[now]};
     if (ever_lost_descriptor)
         return (struct layer_status){true, "lost when the program closed its descriptor, and started again"};
     if (ever_refused_mapping)
-        return (struct layer_status){true, "some mappings were busy or could not be watched"};
+        return (struct layer_status){true, "some mappings could not be watched"};
     return (struct layer_status){true, ""};
 }

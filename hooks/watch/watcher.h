@@ -16,7 +16,9 @@
 bool watcher_start(void);
 /* Stops the watcher and invalidates every entry. It starts again when it is next needed. */
 void watcher_stop(void);
-/* Stops the watcher for good, because the program wants a userfaultfd and a mapping can have only one. */
+/*
+ * Stops the watcher for good, because the program has opened a userfaultfd and a mapping can have only one.
+ */
 void watcher_stand_down(void);
 
 /* Returns whether the mapping is now watched. */
@@ -27,6 +29,11 @@ bool watcher_await_quiet(void);
 /* These take no lock, and may run in any hook and in a signal handler. */
 void watcher_remove(struct range range);
 bool watcher_ever_ran(void);
+/*
+ * Whether something else in the process has taken userfaultfd from us, for good. Memory that pins is then not
+ * cached. This is false where the host blocks userfaultfd, and under FIMRC_USERFAULTFD=no.
+ */
+bool watcher_was_lost(void);
 struct layer_status watcher_status(void);
 
 #endif

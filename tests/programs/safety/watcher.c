@@ -44,6 +44,13 @@ CASE(has_its_own_userfaultfd)
     expect_as_told(buffer);
 }
 
+CASE(asks_for_userfaultfd_in_vain)
+{
+    open_pin();
+    EXPECT_THAT(syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY), ==, -1);
+    expect_as_told(map_filled(SIZE, 0));
+}
+
 static bool is_the_providers(int descriptor)
 {
     return find_descriptor(descriptor, "io_uring") == descriptor ||
