@@ -11,12 +11,25 @@
 
 /* Where a test runs. It runs, and counts, once in each place. */
 enum place {
-    HOST = 1,   /* with the system's libfabric */
-    HOST_2 = 2, /* with libfabric 2.x */
-    RDMA = 4,   /* in the emulated soft-RoCE machine */
-    RDMA_2 = 8, /* there, with libfabric 2.x */
+    HOST = 1,      /* with the system's libfabric */
+    HOST_2 = 2,    /* with libfabric 2.x */
+    RDMA = 4,      /* in the emulated soft-RoCE machine */
+    RDMA_2 = 8,    /* there, with libfabric 2.x */
+    EFA = 16,      /* on the stand-in EFA device, with the system's libfabric */
+    EFA_2 = 32,    /* on it, with libfabric 2.x */
+    DIRECT_2 = 64, /* on it, with the efa-direct fabric of libfabric 2.x */
+    /* Each of these is several places: one for each release between the system's and the newest. */
+    HOST_BETWEEN = 128,
+    EFA_BETWEEN = 256,
+    DIRECT_BETWEEN = 512,
+
     ANY_HOST = HOST | HOST_2,
     ANY_RDMA = RDMA | RDMA_2,
+    ANY_EFA = EFA | EFA_2,
+    EVERY_HOST = ANY_HOST | HOST_BETWEEN,
+    EVERY_EFA = ANY_EFA | EFA_BETWEEN,
+    EVERY_DIRECT = DIRECT_2 | DIRECT_BETWEEN,
+    ON_EFA = EVERY_EFA | EVERY_DIRECT,
 };
 
 struct test {
@@ -48,6 +61,10 @@ void add_test(struct test *test);
 
 extern enum place place; /* of the running test */
 
+/* The release of libfabric in this place: libfabric_release() >= RELEASE(2, 2). */
+#define RELEASE(major, minor) ((major)*100 + (minor))
+int libfabric_release(void);
+
 PRINTF_LIKE _Noreturn void skip(const char *format, ...);
 /* Adds a line under the test's result, for a figure that it measured. */
 PRINTF_LIKE void note(const char *format, ...);
@@ -64,6 +81,7 @@ struct run {
     bool timed_out; /* and was killed */
     char *out, *err;
     json_t *report; /* fimrc's report, or NULL if it wrote none */
+    long pins;      /* real registrations on the stand-in EFA device, by all of the run's processes */
 };
 
 /*
@@ -71,10 +89,12 @@ struct run {
  * in the test's own empty directory. TIMEOUT=seconds replaces the limit of 60, which emulation multiplies
  * by 5. PATH begins with the test programs and the build directory. The environment also has ROOT, BUILD,
  * PLUGINS, LIBFIMRC, SCRATCH and FI_PROVIDER_PATH, and LIBFABRIC2 (a prefix) when there is one. A program
- * that exits 77 skips the test, with what it printed on stderr as the reason.
+ * that exits 77 skips the test, with what it printed on stderr as the reason. In the EFA places
+ * the stand-in device, $EFA_DEVICE, is added to the end of LD_PRELOAD, and EFA_FABRIC is efa or efa-direct.
  */
 PRINTF_LIKE struct run run_plain(const char *format, ...);
-/* The same, after LD_PRELOAD=$LIBFIMRC and FIMRC_STATS=(a new .json file); the command may set either again.
+/*
+ * The same, after LD_PRELOAD=$LIBFIMRC and FIMRC_STATS=(a new .json file); the command may set either again.
  */
 PRINTF_LIKE struct run run_preloaded(const char *format, ...);
 /* Runs a bash script, with no preload. */

@@ -16,7 +16,6 @@ enum { REASON_SIZE = 512, TEST_TIMEOUT_S = 900, MESSAGE_SIZE = 16384, SKIP_STATU
 static const char *const verdict_words[VERDICTS] = {"ok      ", "FAILED  ", "skipped "};
 static _Atomic long *tallies;
 static char *skip_reason; /* shared with the process that Check forks */
-enum place place;
 
 static void *shared_memory(size_t size)
 {
@@ -174,15 +173,11 @@ static void leave_scratch(const char *top)
 
 void run_job(const struct job *job)
 {
-    const char *prefix = getenv("LIBFABRIC2");
+    const char *obstacle = enter_site(job->site);
 
-    place = job->place;
-    if (place & (HOST_2 | RDMA_2)) {
-        if (!prefix) {
-            record(SKIPPED, job->name, "no libfabric 2.x: put micromamba on PATH or set LIBFABRIC2");
-            return;
-        }
-        setenv("LD_LIBRARY_PATH", text_of("%s/lib", prefix), 1);
+    if (obstacle) {
+        record(SKIPPED, job->name, obstacle);
+        return;
     }
     const char *top = enter_scratch();
     if (job->executable)

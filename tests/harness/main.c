@@ -15,7 +15,7 @@
 enum { MAX_JOBS = 8192, MAX_WORKERS = 8 };
 
 static const char usage[] =
-    "usage: run [--host | --rdma] [--list] [-j JOBS] [PATTERN]...\n"
+    "usage: run [--host | --rdma] [--every-release] [--list] [-j JOBS] [PATTERN]...\n"
     "A pattern is a shell pattern for the start of suite/test/row@place.\n"
     "A pattern that matches no test is an error, and so is a skip if TEST_NO_SKIPS=1.\n";
 
@@ -23,8 +23,8 @@ static struct test *tests, **last_test = &tests;
 static struct job here[MAX_JOBS], emulated[MAX_JOBS];
 static size_t here_count, emulated_count;
 static char **patterns;
-static unsigned places = ANY_HOST | ANY_RDMA;
-static bool in_guest;
+static unsigned places = EVERY_HOST | ON_EFA | ANY_RDMA;
+static bool in_guest, every_release;
 
 void add_test(struct test *test)
 {
@@ -49,24 +49,22 @@ static bool is_chosen(const char *name)
 
 static void offer(struct job job)
 {
-    if (!(job.place & places) || !is_chosen(job.name))
+    if (!(job.site->place & places) || !is_chosen(job.name))
         return;
     if (here_count == MAX_JOBS || emulated_count == MAX_JOBS)
         abort();
-    if (job.place & ANY_RDMA && !in_guest)
+    if (job.site->place & ANY_RDMA && !in_guest)
         emulated[emulated_count++] = job;
     else
         here[here_count++] = job;
 }
 
-static char *name_of(const struct test *test, size_t row, enum place where)
+static char *name_of(const struct test *test, size_t row, const struct site *site)
 {
-    static const char *const suffixes[] = {
-        [HOST] = "", [HOST_2] = "@libfabric2", [RDMA] = "@rdma", [RDMA_2] = "@rdma-libfabric2"};
     const char *file = strrchr(test->check.file, '/') + 1;
     const char *label = test->rows ? *(char *const *)((const char *)test->rows + row * test->row_size) : "";
     char *name = text_of("%.*s/%s%s%s%s", (int)strcspn(file, "."), file, test->check.name,
-                         test->rows ? "/" : "", label, suffixes[where]);
+                         test->rows ? "/" : "", label, site->suffix);
 
     for (char *odd = name; (odd = strpbrk(odd, " '\n"));)
         *odd = '_';
@@ -82,13 +80,13 @@ static void choose_jobs(void)
     for (size_t i = 0; i < units.gl_pathc; i++) {
         char *path = units.gl_pathv[i];
         if (!stat(path, &file) && S_ISREG(file.st_mode) && file.st_mode & S_IXUSR)
-            offer((struct job){text_of("unit%s", strrchr(path, '/')), .place = HOST, .executable = path});
+            offer((struct job){text_of("unit%s", strrchr(path, '/')), .site = &sites[0], .executable = path});
     }
     for (const struct test *test = tests; test; test = test->next)
         for (size_t row = 0; row < test->row_count; row++)
-            for (enum place where = HOST; where <= RDMA_2; where <<= 1)
-                if (test->places & where)
-                    offer((struct job){name_of(test, row, where), test, (int)row, where, NULL});
+            for (const struct site *site = sites; site->place; site++)
+                if (test->places & site->place && (every_release || is_in_sample(test, row, site)))
+                    offer((struct job){name_of(test, row, site), test, (int)row, site, NULL});
 }
 
 static bool matches_a_job(const char *pattern, const struct job *jobs, size_t count)
@@ -130,7 +128,8 @@ static void clean_environment(void)
     for (size_t i = 0; environ[i];) {
         const char *entry = environ[i];
         bool ours = !strncmp(entry, "FIMRC_", 6) || (!strncmp(entry, "FI_", 3) && !in_guest) ||
-                    !strncmp(entry, "LD_PRELOAD=", 11) || !strncmp(entry, "MAKE", 4);
+                    !strncmp(entry, "LD_PRELOAD=", 11) || !strncmp(entry, "MAKE", 4) ||
+                    !strncmp(entry, "EFA_", 4);
         if (!ours || unsetenv(text_of("%.*s", (int)strcspn(entry, "="), entry)))
             i++;
     }
@@ -155,7 +154,8 @@ static void set_environment(void)
     setenv("PLUGINS", text_of("%s/tests/plugins", build), 1);
     setenv("FI_PROVIDER_PATH", text_of("%s/tests/provider", build), 1);
     setenv("PATH", text_of("%s/tests/programs:%s:%s", build, build, getenv("PATH")), 1);
-    /* The PSM libraries that Debian's libfabric links would leave backtrace files and hide a crash's signal.
+    /*
+     * The PSM libraries that Debian's libfabric links would leave backtrace files and hide a crash's signal.
      */
     setenv("IPATH_NO_BACKTRACE", "1", 1);
     setenv("HFI_NO_BACKTRACE", "1", 1);
@@ -212,8 +212,9 @@ static int default_workers(void)
 
 int main(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"host", 0, NULL, 'H'}, {"rdma", 0, NULL, 'R'}, {"guest", 0, NULL, 'G'}, {"list", 0, NULL, 'L'}, {0}};
+    static const struct option flags[] = {{"host", 0, NULL, 'H'},          {"rdma", 0, NULL, 'R'},
+                                          {"guest", 0, NULL, 'G'},         {"list", 0, NULL, 'L'},
+                                          {"every-release", 0, NULL, 'E'}, {0}};
     int workers = 0;
     bool list = false;
 
@@ -222,8 +223,9 @@ int main(int argc, char **argv)
             fputs(usage, stderr);
             return 2;
         }
-        places = flag == 'H' ? ANY_HOST : flag == 'R' || flag == 'G' ? ANY_RDMA : places;
+        places = flag == 'H' ? EVERY_HOST | ON_EFA : flag == 'R' || flag == 'G' ? ANY_RDMA : places;
         in_guest |= flag == 'G';
+        every_release |= flag == 'E';
         list |= flag == 'L';
         workers = flag == 'j' ? (int)strtol(optarg, NULL, 10) : workers;
     }

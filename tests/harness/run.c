@@ -75,6 +75,8 @@ static _Noreturn void become(char **words, const char *out, const char *err)
     closefrom(STDERR_FILENO + 1);
     for (; words[1] && is_assignment(*words); words++)
         putenv(*words);
+    if (place & ON_EFA)
+        setenv("LD_PRELOAD", text_of("%s:%s", getenv("LD_PRELOAD") ?: "", getenv("EFA_DEVICE")), 1);
     execvp(*words, words);
     perror(*words);
     _exit(127);
@@ -115,10 +117,22 @@ static char *new_file(const char *suffix)
     return text_of("%s/../%d.%s", getenv("SCRATCH"), files++, suffix);
 }
 
+static long sum_of_lines(const char *path)
+{
+    long sum = 0;
+
+    for (char *text = read_file(path), *line; (line = strsep(&text, "\n"));)
+        sum += strtol(line, NULL, 10);
+    return sum;
+}
+
 static struct run run_words(const char *command, char **words)
 {
     struct run run = {.command = command};
-    const char *out = new_file("out"), *err = new_file("err");
+    const char *out = new_file("out"), *err = new_file("err"), *pins = new_file("pins");
+
+    if (place & ON_EFA)
+        setenv("EFA_STANDIN_COUNTS", pins, 1);
     pid_t child = fork();
 
     EXPECT_THAT(child, >=, 0);
@@ -127,6 +141,7 @@ static struct run run_words(const char *command, char **words)
     await(child, timeout_of(words), &run);
     run.out = read_file(out);
     run.err = read_file(err);
+    run.pins = sum_of_lines(pins);
     EXPECT_MSG(run.out && run.err, "could not capture the output of %s", command);
     if (run.status == SKIP_STATUS)
         skip("%s", *run.err ? run.err : run.out);

@@ -6,12 +6,26 @@
 
 enum verdict { PASSED, FAILED, SKIPPED, VERDICTS };
 
+/* One place with one release. */
+struct site {
+    enum place place;
+    const char *suffix;
+    const char *release; /* NULL for the system's libfabric and for $LIBFABRIC2 */
+};
+
+/* The last has no place. */
+extern const struct site sites[];
+/* The sample takes one of the releases in between for each row of a test, and always the same one. */
+bool is_in_sample(const struct test *test, size_t row, const struct site *site);
+/* Sets this process's environment and `place`. Returns why the site cannot be used here, or NULL. */
+const char *enter_site(const struct site *site);
+
 struct job {
     char *name; /* suite/test/row@place */
     const struct test *test;
     int row;
-    enum place place;
-    char *executable; /* for a unit test, in place of the three above */
+    const struct site *site;
+    char *executable; /* for a unit test, in place of the test and its row */
 };
 
 /* Call once, before any job is forked. */

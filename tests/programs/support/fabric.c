@@ -8,6 +8,13 @@
 
 const struct pin_ops *pin;
 
+bool is_efa_direct(void)
+{
+    const char *fabric = getenv("EFA_FABRIC");
+
+    return fabric && strcmp(fabric, "efa-direct") == 0;
+}
+
 struct fi_info *hints_for(const char *provider)
 {
     struct fi_info *hints = fi_allocinfo();
@@ -18,6 +25,10 @@ struct fi_info *hints_for(const char *provider)
     hints->domain_attr->threading = FI_THREAD_SAFE;
     hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
     hints->fabric_attr->prov_name = strdup(provider);
+    if (strcmp(provider, "efa") == 0) {
+        hints->ep_attr->type = FI_EP_RDM;
+        hints->fabric_attr->name = strdup(is_efa_direct() ? "efa-direct" : "efa");
+    }
     return hints;
 }
 

@@ -59,6 +59,8 @@ extern const struct pin_ops *pin;
 
 /* Hints for exactly this provider ("pin", "tcp", "verbs;ofi_rxm"), to change and give to open_link_with(). */
 struct fi_info *hints_for(const char *provider);
+/* Whether "efa" means the efa-direct fabric in this place. */
+bool is_efa_direct(void);
 /* Frees the hints. Skips the program when the provider is missing, or is "pin" and io_uring is blocked. */
 struct link open_link_with(struct fi_info *hints);
 struct link open_link(const char *provider);
