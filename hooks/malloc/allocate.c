@@ -16,14 +16,16 @@
 #include <errno.h>
 #include <string.h>
 
-void *allocate_parked(size_t size, size_t alignment)
+/* Returns a parked block that fits, or NULL. */
+static void *allocate_parked(size_t size, size_t alignment)
 {
     if (size < slow_path_size)
         return NULL;
     return block_policy->unpark(size, alignment);
 }
 
-void *track_allocation(void *block, size_t size)
+/* Records a block that the program is about to get, and returns it. The block may be NULL. */
+static void *track_allocation(void *block, size_t size)
 {
     if (!block || size < slow_path_size)
         return block;
@@ -55,7 +57,8 @@ static bool is_exposed(void *block)
     return cache_may_overlap(extent) && block_policy->needs_quarantine(extent);
 }
 
-bool quarantine_if_exposed(void *block)
+/* Puts a new block in quarantine if a peer could still write to it. If so, the caller allocates another. */
+static bool quarantine_if_exposed(void *block)
 {
     if (!block || tracking < TRACK_GLIBC_BLOCKS || !is_exposed(block))
         return false;

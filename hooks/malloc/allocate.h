@@ -1,5 +1,5 @@
 /*
- * The slow path of allocation, behind malloc's relatives and operator new. It hands parked blocks out again,
+ * The slow path of allocation, behind malloc's relatives. It hands parked blocks out again,
  * keeps a new block from the program while a peer could still write to it, and records the extents of large
  * blocks for widening.
  *
@@ -28,12 +28,5 @@ enum allocator_call {
 void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment);
 /* For a block that is not NULL, once `tracking` is above TRACK_NOTHING. */
 void *reallocate_tracked(void *block, size_t size);
-
-/* The steps of allocate_tracked(), for operator new. The first returns a parked block that fits, or NULL. */
-void *allocate_parked(size_t size, size_t alignment);
-/* Puts a new block in quarantine if a peer could still write to it. If so, the caller allocates another. */
-bool quarantine_if_exposed(void *block);
-/* Records a block that the program is about to get, and returns it. The block may be NULL. */
-void *track_allocation(void *block, size_t size);
 
 #endif

@@ -3,7 +3,6 @@
 #include "base/assert.h"
 #include "base/fork.h"
 #include "cache/start.h"
-#include "hooks/malloc/operators.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy_cache.h"
 #include "hooks/malloc/policy_observe.h"
@@ -22,7 +21,6 @@ void hooks_init(void)
         return;
     next_find();
     next_identify_allocator();
-    operators_find();
     stacks_init();
 
     /* Buffers are often allocated before the fabric is opened. Other programs are spared the bookkeeping. */

@@ -13,20 +13,23 @@
 __thread void *volatile selftest_target;
 __thread volatile bool selftest_arrived;
 
+#define NOTES_FOR(name)                                                                                      \
+    name ": a block that C++ deletes stays registered until it is purged",                                   \
+        name " is ahead of fimrc: a freed block stays registered until it is purged"
+
 /* These allocators give memory back through the mapping calls, so missing their free is safe. */
 static const struct known_allocator {
     const char *symbol; /* Only this allocator defines it. */
     const char *note_if_behind, *note_if_ahead;
 } known_allocators[] = {
-    {"mallctl", "jemalloc", "jemalloc is ahead of fimrc: a freed block stays registered until it is purged"},
-    {"tc_malloc", "tcmalloc",
-     "tcmalloc is ahead of fimrc: a freed block stays registered until it is purged"},
-    {"mi_malloc", "mimalloc",
-     "mimalloc is ahead of fimrc: a freed block stays registered until it is purged"},
+    {"mallctl", NOTES_FOR("jemalloc")},
+    {"tc_malloc", NOTES_FOR("tcmalloc")},
+    {"mi_malloc", NOTES_FOR("mimalloc")},
 };
 
 static INHERITED atomic_bool free_seen;
-static INHERITED atomic_bool purges_seen; /* The allocator is one of `known_allocators`. */
+static INHERITED atomic_bool delete_hidden; /* The allocator has an operator delete that goes around free. */
+static INHERITED atomic_bool purges_seen;   /* The allocator is one of `known_allocators`. */
 static INHERITED atomic_bool mapping_calls_seen;
 static INHERITED atomic_bool mapping_calls_ever_missed;
 static INHERITED _Atomic(const char *) allocator_note = ""; /* It is empty until the first test. */
@@ -66,10 +69,14 @@ static const char *identify_allocator_behind(void)
         return "glibc";
 
     const struct known_allocator *known = find_known_allocator((void *)next_allocator.free);
-    if (!known)
+    if (known) {
+        purges_seen = true;
+        return known->note_if_behind;
+    }
+    if (!same_object(next_symbol("_ZdlPv"), (void *)next_allocator.free))
         return "an unknown allocator";
-    purges_seen = true;
-    return known->note_if_behind;
+    delete_hidden = true;
+    return "an unknown allocator, whose operator delete goes around fimrc";
 }
 
 /* The allocator's free comes before ours in the search order. Returns the note for reports. */
@@ -168,7 +175,9 @@ bool selftest_sees_free(void)
 
 bool selftest_sees_everything(void)
 {
-    return mapping_calls_seen && !mapping_calls_ever_missed && (free_seen || purges_seen);
+    const bool allocator_seen = purges_seen || (free_seen && !delete_hidden);
+
+    return mapping_calls_seen && !mapping_calls_ever_missed && allocator_seen;
 }
 
 struct layer_status selftest_allocator_status(void)

@@ -11,6 +11,7 @@ $(TEST_BUILD)/programs/stale-hidden-heap $(TEST_BUILD)/programs/stale-jemalloc: 
 test-programs: $(TEST_BUILD)/programs/stale-hidden-heap $(if $(STATIC_JEMALLOC),$(TEST_BUILD)/programs/stale-jemalloc)
 
 $(TEST_BUILD)/plugins/thrower.so: private EXTRA_LIBS = -static-libstdc++
+$(TEST_BUILD)/plugins/own_new.so: private EXTRA_LIBS = -Wl,-Bsymbolic-functions
 
 # One program, linked with libfabric directly and as a dependency of its own library.
 test-programs: $(TEST_BUILD)/programs/direct

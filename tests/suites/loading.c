@@ -38,13 +38,13 @@ TEST(the_library_needs_libc_alone, HOST)
     EXPECT_TEXT(run.out, "[libc.so.6]\n");
 }
 
-/* A hook is a name that libc, libstdc++, libfabric or libibverbs defines; jemalloc's are its own. */
+/* A hook is a name that libc, libfabric or libibverbs defines; jemalloc's are its own. */
 TEST(the_library_exports_only_hooks_and_its_api, HOST)
 {
     struct run run = passes(
         run_shell("names() { nm -D --defined-only \"$@\" | awk 'NF == 3 && $2 != \"A\" {sub(/@.*/, \"\", "
                   "$3); print $3}' | sort -u; }\n"
-                  "names $(for l in c.so.6 stdc++.so.6 fabric.so.1 ibverbs.so.1; do gcc "
+                  "names $(for l in c.so.6 fabric.so.1 ibverbs.so.1; do gcc "
                   "-print-file-name=lib$l; done) >theirs\n"
                   "names \"$LIBFIMRC\" >ours; grep -qx munmap ours && grep -qx fi_fabric ours || exit\n"
                   "comm -13 theirs ours | grep -vE "

@@ -74,11 +74,12 @@ TEST(every_form_of_delete_unpins, HOST)
     passes(run_preloaded("operators fail_as_usual"));
 }
 
+/* These allocators have operators of their own, which call nothing that fimrc interposes until they purge. */
 TEST_EACH(every_form_of_delete_is_safe_under, HOST, allocators)
 {
-    struct run run =
-        passes(run_preloaded(PATIENT NO_WATCHER "FIMRC_FREE=drop %s operators delete_registered_blocks %s",
-                             with_allocator(allocators[row]), allocators[row].ahead ? "hidden_free" : ""));
+    struct run run = passes(run_preloaded(PATIENT NO_WATCHER
+                                          "FIMRC_FREE=drop %s operators delete_registered_blocks hidden_free",
+                                          with_allocator(allocators[row])));
 
     EXPECT_COUNTER(run, "totals.hits", >, 0);
 }
