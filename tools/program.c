@@ -3,8 +3,8 @@
 #include "shim/config/option_table.h"
 #include "tools/command.h"
 
+#include <elf.h>
 #include <fcntl.h>
-#include <gelf.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -33,21 +33,32 @@ static char *find_program(const char *name)
     return found;
 }
 
+/* Whether the file is a 64-bit ELF program with no PT_INTERP segment. */
+static bool names_no_loader(int fd)
+{
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+
+    if (pread(fd, &header, sizeof header, 0) != sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return false;
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        const off_t offset = (off_t)(header.e_phoff + i * header.e_phentsize);
+
+        if (pread(fd, &segment, sizeof segment, offset) != sizeof segment || segment.p_type == PT_INTERP)
+            return false;
+    }
+    return header.e_phnum > 0;
+}
+
 static bool is_static(const char *path)
 {
-    elf_version(EV_CURRENT);
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-    size_t count = 0;
-    bool no_loader = elf_kind(elf) == ELF_K_ELF && elf_getphdrnum(elf, &count) == 0 && count > 0;
-    for (size_t i = 0; i < count; i++) {
-        GElf_Phdr segment;
-        if (gelf_getphdr(elf, (int)i, &segment) && segment.p_type == PT_INTERP)
-            no_loader = false;
-    }
-    elf_end(elf);
-    if (fd >= 0)
-        close(fd);
+    const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+    const bool no_loader = names_no_loader(fd);
+    close(fd);
 
     /* The dynamic loader names no loader either, but it does honour LD_PRELOAD. */
     const bool is_loader = strncmp(basename(path), "ld-", strlen("ld-")) == 0;
