@@ -9,10 +9,11 @@ struct allocator {
     bool ahead;
 };
 
+/* mimalloc has no number here, since each of its major versions has another. */
 static const struct allocator allocators[] = {
     {"jemalloc behind", "libjemalloc.so.2"},         {"jemalloc ahead", "libjemalloc.so.2", true},
     {"tcmalloc behind", "libtcmalloc_minimal.so.4"}, {"tcmalloc ahead", "libtcmalloc_minimal.so.4", true},
-    {"mimalloc behind", "libmimalloc.so.2"},         {"mimalloc ahead", "libmimalloc.so.2", true},
+    {"mimalloc behind", "libmimalloc.so"},           {"mimalloc ahead", "libmimalloc.so", true},
 };
 
 /* Settings that load the allocator and have it give memory back at once. Skips if it is not installed. */
