@@ -9,6 +9,11 @@
 #include <linux/mman.h>
 #include <sys/mman.h>
 
+/* This came with Linux 5.7, and older headers lack it. */
+#ifndef MREMAP_DONTUNMAP
+#define MREMAP_DONTUNMAP 4
+#endif
+
 /* The old range is a head of one or more pieces, and then a tail of one piece, which alone grows. */
 struct move {
     struct range old; /* It leaves out any part that the call cuts off. */

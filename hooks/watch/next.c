@@ -1,6 +1,8 @@
 #include "hooks/watch/next.h"
 
 #include "base/fork.h"
+#include "hooks/watch/checkers.h"
+#include "hooks/watch/symbols.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -61,7 +63,16 @@ bool same_object(const void *one, const void *other)
     return first.dli_fbase == second.dli_fbase;
 }
 
-#define FIND(table, name) ((table).name = next_symbol(#name))
+void *next_definition(const char *name)
+{
+    void *address;
+
+    if (symbols_find_next(name, &address))
+        return address;
+    return next_symbol(name);
+}
+
+#define FIND(table, name) ((table).name = next_definition(#name))
 
 static void find_allocator(void)
 {
@@ -86,12 +97,13 @@ static void find_calls(void)
     FIND(next_calls, mremap);
     FIND(next_calls, madvise);
     FIND(next_calls, posix_madvise);
+    FIND(next_calls, process_madvise);
     FIND(next_calls, mprotect);
     FIND(next_calls, pkey_mprotect);
     FIND(next_calls, remap_file_pages);
     FIND(next_calls, brk);
     FIND(next_calls, sbrk);
-    next_calls.inner_sbrk = next_symbol("__sbrk");
+    next_calls.inner_sbrk = next_definition("__sbrk");
     FIND(next_calls, shmat);
     FIND(next_calls, shmdt);
     FIND(next_calls, dlclose);
@@ -115,16 +127,18 @@ bool next_find(void)
     find_calls();
     next_known = true;
     finding = false;
-    /* This one comes last, because a libc may lack it and a failed lookup allocates. */
-    FIND(next_calls, process_madvise);
     errno = saved_errno;
     return true;
 }
 
 void next_identify_allocator(void)
 {
-    size_t (*usable_size)(void *) = next_symbol("malloc_usable_size");
-    size_t (*class_size)(size_t, int) = next_symbol("nallocx");
+    /* The blocks of these two cannot be measured, so the hooks only forward them. */
+    if (checker_is_valgrind() || checker_is_mcheck())
+        return;
+
+    size_t (*usable_size)(void *) = next_definition("malloc_usable_size");
+    size_t (*class_size)(size_t, int) = next_definition("nallocx");
 
     next_allocator.class_size = same_object(next_allocator.free, class_size) ? class_size : NULL;
     next_allocator.is_glibc = same_object(next_allocator.free, gnu_get_libc_version());

@@ -1,10 +1,11 @@
 /*
  * The next definitions: those that come after fimrc's in the loader's search order, to which the interposers
- * forward. Calls arrive before any constructor has run, and even from inside dlsym. An allocation that our
- * own lookup causes is refused, which dlsym tolerates.
+ * forward. Calls arrive before any constructor has run, and even from inside an allocator's start-up, so the
+ * tables are filled through hooks/watch/symbols.h. Where that leaves a name to dlsym, an allocation that
+ * dlsym causes is refused, which it tolerates.
  *
- * This module has no lock of its own, but a lookup takes the loader's. next_find() and the two tables may be
- * used in any hook. The other functions are for program context.
+ * This module has no lock of its own. next_find() and the two tables may be used in any hook. The other
+ * functions take the loader's lock, and are for program context.
  */
 #ifndef HOOKS_WATCH_NEXT_H
 #define HOOKS_WATCH_NEXT_H
@@ -61,7 +62,9 @@ extern HIDDEN struct next_calls next_calls;
 /* Fills both tables, the first time. It returns false only to a call that the lookup itself has caused. */
 bool next_find(void);
 
-/* Returns NULL if there is no next definition of this name. */
+/* Returns what the program's own call would have reached without fimrc, or NULL. It is for start-up. */
+void *next_definition(const char *name);
+/* Asks dlsym, which also sees later dlopens. Returns NULL if there is no next definition of this name. */
 void *next_symbol(const char *name);
 void next_identify_allocator(void);
 /* Whether both addresses lie in the same loaded object. NULL lies in none. */

@@ -10,8 +10,20 @@ $(TEST_BUILD)/programs/stale-jemalloc: $(STALE_PARTS) $(STATIC_JEMALLOC)
 $(TEST_BUILD)/programs/stale-hidden-heap $(TEST_BUILD)/programs/stale-jemalloc: | $(TEST_BUILD)/programs/stale
 test-programs: $(TEST_BUILD)/programs/stale-hidden-heap $(if $(STATIC_JEMALLOC),$(TEST_BUILD)/programs/stale-jemalloc)
 
+# libstdc++ allocates in its constructor, so jemalloc starts before fimrc does.
+$(TEST_BUILD)/programs/bystander-jemalloc: $(TEST_BUILD)/objects/programs/bystander.o $(SUPPORT) $(STATIC_JEMALLOC)
+	@mkdir -p $(@D)
+	$(CC) $(TEST_LINK) -rdynamic -o $@ $^ -lm -ldl -Wl,--no-as-needed -lstdc++
+test-programs: $(if $(STATIC_JEMALLOC),$(TEST_BUILD)/programs/bystander-jemalloc)
+
+$(TEST_BUILD)/programs/heap_checks-mcheck: $(TEST_BUILD)/objects/programs/heap_checks.o $(SUPPORT)
+	@mkdir -p $(@D)
+	$(CC) $(TEST_LINK) -rdynamic -o $@ $^ -lmcheck -lfabric
+test-programs: $(TEST_BUILD)/programs/heap_checks-mcheck
+
 $(TEST_BUILD)/plugins/thrower.so: private EXTRA_LIBS = -static-libstdc++
 $(TEST_BUILD)/plugins/own_new.so: private EXTRA_LIBS = -Wl,-Bsymbolic-functions
+$(TEST_BUILD)/plugins/odd_tables.so: private EXTRA_LIBS = -Wl,--hash-style=sysv
 
 # One program, linked with libfabric directly and as a dependency of its own library.
 test-programs: $(TEST_BUILD)/programs/direct

@@ -6,6 +6,7 @@
 static const struct {
     const char *name, *command;
 } bystanders[] = {
+    {"a thread", "bystander allocates_on_two_threads"},
     {"ls", "ls -l /usr/include/rdma"},
     {"bash", "bash -c 'for i in 1 2 3; do a+=$(ls /); done; echo ${#a}'"},
     {"python3", "/usr/bin/python3 -c 'import json, mmap; mmap.mmap(-1, 1 << 22).close(); "
@@ -30,10 +31,11 @@ TEST_EACH(no_output_thread_descriptor_or_handler_appears_in, HOST, bystanders)
     EXPECT(preloaded.report == NULL);
 }
 
+/* Before glibc 2.34, threads and dlopen were parts of libc with files of their own. */
 TEST(the_library_needs_libc_alone, HOST)
 {
-    struct run run =
-        passes(run_shell("readelf -d \"$LIBFIMRC\" | awk '/NEEDED/ && !/ld-linux/ {print $NF}'"));
+    struct run run = passes(
+        run_shell("readelf -d \"$LIBFIMRC\" | awk '/NEEDED/ && !/ld-linux|libpthread|libdl/ {print $NF}'"));
 
     EXPECT_TEXT(run.out, "[libc.so.6]\n");
 }

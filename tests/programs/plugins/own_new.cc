@@ -9,8 +9,7 @@ constexpr size_t HEADER = 16;
 long live_blocks;
 } // namespace
 
-// They are kept out of line, or the compiler would warn that each meets the wrong partner.
-[[gnu::noinline]] void *operator new(size_t size)
+void *operator new(size_t size)
 {
     char *header = static_cast<char *>(std::malloc(HEADER + size));
 
@@ -18,7 +17,7 @@ long live_blocks;
     return header + HEADER;
 }
 
-[[gnu::noinline]] void operator delete(void *block) noexcept
+void operator delete(void *block) noexcept
 {
     if (!block)
         return;

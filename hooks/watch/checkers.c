@@ -1,0 +1,34 @@
+#include "hooks/watch/checkers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* libmcheck.a defines this in the program. */
+extern void (*malloc_initialize_hook)(void) __asm__("__malloc_initialize_hook") __attribute__((weak));
+
+static bool variable_contains(const char *name, const char *text)
+{
+    const char *value = getenv(name);
+
+    return value && strstr(value, text);
+}
+
+/*
+ * Every one of its tools preloads this library, and takes it out again for a child that it does not follow.
+ */
+bool checker_is_valgrind(void)
+{
+    return variable_contains("LD_PRELOAD", "/vgpreload_core-");
+}
+
+bool checker_is_mcheck(void)
+{
+    return &malloc_initialize_hook && malloc_initialize_hook;
+}
+
+bool checker_sees_every_block(void)
+{
+    return getenv("MALLOC_CHECK_") || getenv("MALLOC_PERTURB_") || getenv("MALLOC_TRACE") ||
+           variable_contains("GLIBC_TUNABLES", "glibc.malloc.check") ||
+           variable_contains("GLIBC_TUNABLES", "glibc.malloc.perturb");
+}

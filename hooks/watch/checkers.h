@@ -1,0 +1,18 @@
+/*
+ * Recognises the tools that check a program's use of memory, so that fimrc neither blinds nor upsets them.
+ *
+ * This module owns no state, takes no lock and allocates nothing.
+ */
+#ifndef HOOKS_WATCH_CHECKERS_H
+#define HOOKS_WATCH_CHECKERS_H
+
+#include <stdbool.h>
+
+/* Valgrind replaces malloc and free in place, guards the bytes around each block, and lacks userfaultfd. */
+bool checker_is_valgrind(void);
+/* Linking with -lmcheck puts a header of its own before each block, which an older glibc cannot measure. */
+bool checker_is_mcheck(void);
+/* Whether glibc is told to check, fill or trace each block, and so must see every malloc and free. */
+bool checker_sees_every_block(void);
+
+#endif
