@@ -19,7 +19,7 @@ endif
 # Each folder may use only those before it, which `make check-structure` checks.
 LAYERS := base cache hooks/watch hooks/mmap hooks/malloc shim/config shim/report shim/core shim/ofi shim/verbs shim
 LIB_SOURCES := $(wildcard $(LAYERS:=/*.c) cache/core/*.c)
-LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/lib/%.o) $(BUILD)/lib/shim/ofi/hit_x86_64.o
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/lib/%.o)
 
 .PHONY: all clean
 all: $(BUILD)/libfimrc.so $(BUILD)/fimrc-hook/libfimrc-fi.so $(BUILD)/fimrc-hook/libhook_noop-fi.so
@@ -27,10 +27,6 @@ all: $(BUILD)/libfimrc.so $(BUILD)/fimrc-hook/libfimrc-fi.so $(BUILD)/fimrc-hook
 $(BUILD)/lib/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(STRICT) $(CPPFLAGS) $(CFLAGS) $(LIB_FLAGS) -MMD -MP -c -o $@ $<
-
-$(BUILD)/lib/%.o: %.S
-	@mkdir -p $(@D)
-	$(CC) -I. $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/lib/exports.map: shim/exports.map
 	@mkdir -p $(@D)

@@ -12,6 +12,7 @@
 #include "cache/limits.h"
 #include "cache/lookup.h"
 #include "cache/partition.h"
+#include "cache/program_close.h"
 #include "cache/put.h"
 #include "cache/reaper.h"
 #include "cache/start.h"

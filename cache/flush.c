@@ -94,7 +94,7 @@ static bool others_are_closing(void)
 bool cache_evict_for_retry(uint64_t count, uint32_t *closes_seen)
 {
     table_lock();
-    for (; count && (lists.close_queue || evict_one()); count--)
+    for (; count && (close_next() || evict_one()); count--)
         close_queued(1);
     if (close_count() == *closes_seen && others_are_closing())
         close_await_any();
@@ -102,7 +102,7 @@ bool cache_evict_for_retry(uint64_t count, uint32_t *closes_seen)
         close_queued(1);
 
     const bool made_room = close_count() != *closes_seen;
-    const bool can_make_more = lists.close_queue || lists.idle_ring || others_are_closing();
+    const bool can_make_more = close_next() || lists.idle_ring || others_are_closing();
     *closes_seen = close_count();
     table_unlock();
     return made_room || can_make_more;

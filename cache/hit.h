@@ -14,6 +14,11 @@
 #include "cache/tables.h"
 #include "cache/thread_context.h"
 
+ALWAYS_INLINE bool is_exclusive(const struct partition *partition, uint32_t rights)
+{
+    return load_relaxed(partition->exclusive_rights) & (rights | ANY_REQUEST);
+}
+
 ALWAYS_INLINE void cache_mark_used(struct entry *entry)
 {
     /* The test comes first so that threads which share an entry only read its cache line. */
@@ -71,7 +76,7 @@ ALWAYS_INLINE bool entry_is_exactly(const struct entry *entry, uint32_t kind, ui
  */
 ALWAYS_INLINE struct entry *cache_get_exact(struct thread_context *self, uintptr_t salt, uint32_t kind,
                                             uintptr_t start, size_t size, uint64_t key, void *mr_context,
-                                            const bool *exclusive)
+                                            const struct partition *partition)
 {
     const uint64_t hint = load_relaxed(tables.hints[hint_place(salt, kind, start, size, key)]);
     const size_t index = hint_index(hint);
@@ -93,7 +98,7 @@ ALWAYS_INLINE struct entry *cache_get_exact(struct thread_context *self, uintptr
     } else {
         if (bias_owner != self->id && bias_owner != BIAS_ANYONE)
             goto decline;
-        if (*exclusive || load_relaxed(entry->mr_context) != mr_context)
+        if (is_exclusive(partition, kind & RIGHTS_ALL) || load_relaxed(entry->mr_context) != mr_context)
             goto decline;
         if (!entry_is_exactly(entry, kind, start, size, key))
             goto decline;

@@ -61,9 +61,10 @@ enum insert_status cache_insert_begin(const struct request *request, struct rang
     return status;
 }
 
-static bool is_intact(const struct entry *pending)
+/* If the provider has forked, this may be the child, in which the entry has been abandoned. */
+static bool is_intact(const struct entry *entry)
 {
-    return pending->policy.pending_cause == CAUSE_NONE;
+    return entry_state(entry) == ENTRY_PENDING && entry->policy.pending_cause == CAUSE_NONE;
 }
 
 bool cache_insert_absorb(struct entry *entry, uint8_t rights)
@@ -97,7 +98,7 @@ bool cache_insert_commit(struct entry *entry, const struct request *request, uin
         store_relaxed(entry->kind, kind_of(entry_partition(entry), rights));
         store_relaxed(entry->mr_context, request->mr_context);
         store_relaxed(entry->ref.use, entry->policy.returning ? USE_REFERENCED : 0);
-        entry_activate(entry, self->id);
+        entry_activate(entry, self->id, request->cost_ns);
         hints_add(request_hint_place(request), entry);
     }
     table_unlock();
@@ -107,6 +108,7 @@ bool cache_insert_commit(struct entry *entry, const struct request *request, uin
 void cache_insert_abort(struct entry *entry)
 {
     table_lock();
-    entry_set_free(entry);
+    if (entry_state(entry) == ENTRY_PENDING)
+        entry_set_free(entry);
     table_unlock();
 }

@@ -2,6 +2,7 @@
 
 #include "cache/changes.h"
 #include "cache/core/admission.h"
+#include "cache/core/alarm.h"
 #include "cache/core/entry.h"
 #include "cache/core/hints.h"
 #include "cache/core/lock.h"
@@ -56,7 +57,8 @@ static bool fits(const struct entry *entry, const struct request *request)
 /* Whether the request may use the entry while somebody else holds it. */
 static bool may_share(const struct entry *entry, const struct request *request)
 {
-    return !request->partition->exclusive && load_relaxed(entry->mr_context) == request->mr_context;
+    return !is_exclusive(request->partition, request->rights) &&
+           load_relaxed(entry->mr_context) == request->mr_context;
 }
 
 /*
@@ -211,6 +213,15 @@ static enum near find_nearest(const struct request *request)
     return nearest;
 }
 
+/* The program takes a new key for each request, so these keys would stay valid for nothing. */
+static void drop_unused_keys(const struct partition *partition)
+{
+    FOR_EACH_ENTRY (entry)
+        if (entry_is_valid(entry) && entry_partition(entry) == partition && !entry_was_reused(entry))
+            entry_invalidate(entry, CAUSE_CLOSED);
+    alarm_wake();
+}
+
 static struct entry *get_under_lock(struct thread_context *self, const struct request *request,
                                     struct miss *miss)
 {
@@ -227,6 +238,8 @@ static struct entry *get_under_lock(struct thread_context *self, const struct re
         entry = get_from_any_thread(self, request);
     if (!entry) {
         miss->near = worth_searching ? find_nearest(request) : NEAR_NOTHING;
+        if (miss->near == NEAR_OTHER_KEY && admission_note_other_key(request))
+            drop_unused_keys(request->partition);
         admission_judge(request, miss);
     }
     table_unlock();

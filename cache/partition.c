@@ -1,5 +1,6 @@
 #include "cache/partition.h"
 
+#include "cache/core/admission.h"
 #include "cache/core/lock.h"
 #include "cache/core/refcount.h"
 #include "cache/core/table.h"
@@ -14,6 +15,9 @@ bool cache_partition_open(struct partition *partition)
     if (id < MAX_PARTITIONS) {
         partition->id = id;
         table.partitions[id] = partition;
+        table.domains[id] = partition->domain;
+        admission_open_partition(id);
+        atomic_raise_to(&table.partition_ids_used, id + 1);
     }
     table_unlock();
     return id < MAX_PARTITIONS;

@@ -5,6 +5,7 @@
 #include "cache/core/alarm.h"
 #include "cache/core/close.h"
 #include "cache/core/entry.h"
+#include "cache/core/holds.h"
 #include "cache/core/lock.h"
 #include "cache/core/quarantine.h"
 #include "cache/core/refcount.h"
@@ -81,9 +82,9 @@ static void tick(uint64_t now_ns)
         }
     }
     if (lists.idle_ring)
-        alarm_schedule_tick(now_ns);
+        alarm_repeat(ALARM_IDLE, now_ns);
     else
-        alarm_stop_ticks();
+        alarm_stop(ALARM_IDLE);
 }
 
 /*
@@ -113,12 +114,15 @@ static void reap(void)
         const uint64_t chores_due_ns = run_chores(now_ns);
 
         table_lock();
-        if (now_ns >= alarm_next_tick_ns())
+        if (now_ns >= alarm_due_ns(ALARM_HOLDS))
+            holds_review(now_ns);
+        if (now_ns >= alarm_due_ns(ALARM_IDLE))
             tick(now_ns);
         if (now_ns >= recount_due_ns())
             recount(now_ns);
         work_through_close_queue();
-        const uint64_t table_due_ns = min_u64(alarm_next_tick_ns(), recount_due_ns());
+        const uint64_t table_due_ns =
+            min_u64(min_u64(alarm_due_ns(ALARM_IDLE), alarm_due_ns(ALARM_HOLDS)), recount_due_ns());
         table_unlock();
         service_sleep(&reaper_service, min_u64(table_due_ns, chores_due_ns));
     }

@@ -43,6 +43,10 @@ enum cause {
     CAUSE_FLUSHED,
     CAUSE_DISPLACED, /* Another request wanted its key. */
     CAUSE_ABSORBED,  /* A wider entry took its place. */
+    CAUSE_CANCELLED, /* This and the next three revoke a key. */
+    CAUSE_ENDPOINT_CLOSED,
+    CAUSE_FAILED,
+    CAUSE_LONG_HOLD,
     CAUSE_COUNT,
 };
 
@@ -53,11 +57,17 @@ enum cause {
 enum { BIAS_NOBODY = 0, BIAS_ANYONE = UINT16_MAX };
 
 /*
- * A hit sets an entry's `use` to USE_FRESH. The idle timeout counts the ticks down, and eviction clears a
- * bit.
+ * A hit sets an entry's `use` to USE_FRESH. The idle timeout counts the ticks down, eviction clears
+ * USE_REFERENCED, and the search for long holds clears USE_REQUESTED.
  */
-enum { USE_TICKS = 0x0f, USE_REFERENCED = 0x40, USE_EVER = 0x80, TICKS_PER_TIMEOUT = 8 };
-enum { USE_FRESH = USE_EVER | USE_REFERENCED | TICKS_PER_TIMEOUT };
+enum {
+    USE_TICKS = 0x0f,
+    USE_REQUESTED = 0x20,
+    USE_REFERENCED = 0x40,
+    USE_EVER = 0x80,
+    TICKS_PER_TIMEOUT = 8
+};
+enum { USE_FRESH = USE_EVER | USE_REFERENCED | USE_REQUESTED | TICKS_PER_TIMEOUT };
 
 /* What decides whether a reference can be had, and what its put must do. It is read without the lock. */
 struct entry_ref {
@@ -73,7 +83,7 @@ struct entry_node {
     uint8_t height;
 };
 
-/* The lock guards the three structures that follow. */
+/* The lock guards the four structures that follow. */
 struct entry_links {
     uint32_t previous, next; /* On the idle ring, the close queue or the free list. */
     uint32_t next_keyed;     /* In the key index. */
@@ -91,6 +101,14 @@ struct entry_policy {
     bool outlived_close;   /* The program has closed it at least once. */
     bool exempt;           /* The limits and the timeout pass it by, so it is never on the idle ring. */
     bool returning;        /* Its range was evicted not long ago. */
+    bool remote;           /* Its key lets a peer in, so it is on the remote list while it is valid. */
+    bool known_unheld;     /* It has been found idle since its last request. */
+};
+
+struct entry_remote {
+    uint32_t previous, next;
+    uint32_t requested_ms; /* About when it was last asked for. This wraps around. */
+    uint32_t long_hold_ms;
 };
 
 enum { FRONT_WORDS = 8 };
@@ -116,20 +134,36 @@ struct entry {
     struct entry_links links;
     struct entry_bias bias;
     struct entry_policy policy;
+    struct entry_remote remote;
 };
+
+/* Who may call a partition's close. */
+enum closer {
+    CLOSER_ANY_THREAD,
+    CLOSER_BY_THREADING,  /* Only a provider's rule says this. The domain's threading level then decides. */
+    CLOSER_PROGRAM_CLOSE, /* The program's thread, within its own close of a region of that domain. */
+    CLOSER_PROGRAM_CALL,  /* The same, and within its registrations too. */
+};
+
+/*
+ * In a set of rights that is compared with requests, this stands for every request, even one with no rights.
+ */
+enum { ANY_REQUEST = 1 << RIGHTS_BITS };
 
 /* Registrations that can stand in for each other: those of one domain with one set of attributes. */
 struct partition {
-    /* The back end's close. It returns 0 or an error, and is called from any thread with no lock held. */
+    /* The back end's close. It returns 0 or an error, and is called with no lock held. */
     int (*close)(const struct partition *partition, struct entry *entry);
-    const void *domain;             /* Keys are unique within it. */
-    uintptr_t salt;                 /* Any number that a hit has at hand and that tells partitions apart. */
-    bool pins;                      /* Its registrations pin pages. */
-    bool keyed;                     /* The program chooses the keys. */
-    bool exclusive;                 /* An entry has one holder at a time. */
-    bool lazy;                      /* An entry outlives its last put. */
-    _Atomic uint8_t private_rights; /* A request with any of these gets exactly what it asks for. */
-    uint32_t id;                    /* cache_partition_open() sets it. */
+    const void *domain;               /* Keys are unique within it. */
+    uintptr_t salt;                   /* Any number that a hit has at hand and that tells partitions apart. */
+    bool pins;                        /* Its registrations pin pages. */
+    bool keyed;                       /* The program chooses the keys. */
+    bool lazy;                        /* An entry outlives its last put. */
+    _Atomic uint8_t private_rights;   /* A request with any of these gets exactly what it asks for. */
+    _Atomic uint8_t exclusive_rights; /* A request with any of these shares its entry with no other holder. */
+    uint8_t remote_rights;            /* An entry with any of these lets a peer in, and may be revoked. */
+    enum closer closer;
+    uint32_t id; /* cache_partition_open() sets it. */
 };
 
 enum { INDEX_BITS = 22, MAX_ENTRIES = 1 << INDEX_BITS, MAX_PARTITIONS = 1 << 10, HIT_CLASSES = 12 };
@@ -204,6 +238,7 @@ struct request {
     uint8_t rights;
     uint8_t spare_rights; /* The entry may have these beyond `rights`. */
     enum fit fit;
+    uint64_t cost_ns; /* The time that the provider took to register it, once it has. */
 };
 
 struct cache_limits {
@@ -214,6 +249,8 @@ struct cache_limits {
 struct cache_config {
     uint32_t capacity; /* Entries, held ones included. It is at most MAX_ENTRIES. */
     uint64_t idle_timeout_ns;
+    uint64_t
+        long_hold_ns; /* An entry that lets a peer in is revoked once it has been held this long, or NEVER. */
     bool no_membarrier;                  /* Act as if the kernel had refused membarrier. */
     void (*free_block)(void *block);     /* Ends a block's quarantine. */
     uint64_t (*chores)(uint64_t now_ns); /* The reaper runs it on waking. It returns when to run it next. */
@@ -235,6 +272,7 @@ struct miss {
     enum cause past; /* Why the last entry at this address was invalidated. */
     bool repeated;   /* This address has been asked for before. */
     bool admitted;   /* It is false while entries keep being invalidated unused. */
+    bool new_key;    /* The program takes a new key for each request, and this is one of them. */
 };
 
 #endif

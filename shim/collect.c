@@ -29,6 +29,10 @@ static void add_table(uint64_t *totals)
     totals[TOTAL_EVICTIONS] = table.ended[CAUSE_EVICTED];
     totals[TOTAL_EXPIRATIONS] = table.ended[CAUSE_EXPIRED];
     totals[TOTAL_INVALIDATIONS] = table.ended[CAUSE_FREED] + table.ended[CAUSE_UNMAPPED];
+    totals[TOTAL_REVOKED_BY_CANCEL] = table.ended[CAUSE_CANCELLED];
+    totals[TOTAL_REVOKED_BY_ENDPOINT] = table.ended[CAUSE_ENDPOINT_CLOSED];
+    totals[TOTAL_REVOKED_BY_ERROR] = table.ended[CAUSE_FAILED];
+    totals[TOTAL_REVOKED_BY_HOLD] = table.ended[CAUSE_LONG_HOLD];
     totals[TOTAL_WRITABLE_KEYS] = table.writable_kept;
     totals[TOTAL_PEAK_IDLE_BYTES] = table.peak_idle_bytes;
     totals[TOTAL_PEAK_IDLE_REGIONS] = table.peak_idle_regions;

@@ -7,6 +7,7 @@
 
 enum { HISTORY_BITS = 16, FINGERPRINT_MASK = (1 << 18) - 1, CAUSE_MASK = 0xf, MISSES_MASK = 0x1ff };
 enum { WASTE_TO_BACK_OFF = 64, WASTE_DECAY_PER_SECOND = 8, RAREST_TRIAL = 128 };
+enum { NEW_KEYS_TO_DISTRUST = 2 };
 
 /* What is remembered of an address. A collision costs only a wrong guess. */
 struct history {
@@ -24,6 +25,9 @@ static INHERITED struct history *histories;
  */
 static INHERITED uint32_t waste;
 static INHERITED uint64_t last_waste_ns;
+
+/* For each partition, how many misses have brought a new key for a range that had an entry. */
+static INHERITED uint8_t new_keys[MAX_PARTITIONS];
 
 bool admission_start(void)
 {
@@ -72,6 +76,25 @@ static bool backing_off(void)
     return waste >= WASTE_TO_BACK_OFF;
 }
 
+void admission_open_partition(uint32_t partition_id)
+{
+    new_keys[partition_id] = 0;
+}
+
+bool admission_note_other_key(const struct request *request)
+{
+    uint8_t *count = &new_keys[request->partition->id];
+
+    return *count < NEW_KEYS_TO_DISTRUST && ++*count == NEW_KEYS_TO_DISTRUST;
+}
+
+static bool key_is_trusted(const struct request *request)
+{
+    if (new_keys[request->partition->id] < NEW_KEYS_TO_DISTRUST)
+        return true;
+    return count_miss(history_of(request->partition->id, request->range.start ^ hash_u64(~request->key))) > 1;
+}
+
 void admission_judge(const struct request *request, struct miss *miss)
 {
     struct history *history = request_history(request);
@@ -89,6 +112,7 @@ void admission_judge(const struct request *request, struct miss *miss)
         table_stats.refetched_regions++;
         table_stats.refetched_bytes += range_size(request->range);
     }
+    miss->new_key = !key_is_trusted(request);
 }
 
 bool admission_seen_before(const struct request *request)

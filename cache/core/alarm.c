@@ -9,7 +9,7 @@
 PER_PROCESS struct service reaper_service;
 
 static PER_PROCESS atomic_bool recount_requested;
-static PER_PROCESS uint64_t next_tick_ns; /* It is 0 while the ticks are stopped. */
+static PER_PROCESS uint64_t due_ns[ALARM_COUNT]; /* Each is 0 while its alarm is stopped. */
 
 void alarm_wake(void)
 {
@@ -32,27 +32,37 @@ void alarm_clear_recount(void)
     recount_requested = false;
 }
 
-void alarm_schedule_tick(uint64_t now_ns)
+uint64_t alarm_period_ns(enum alarm alarm)
 {
-    ASSERT_TABLE_LOCKED();
-    next_tick_ns = now_ns + max_u64(table.config.idle_timeout_ns / TICKS_PER_TIMEOUT, SHORTEST_TICK_NS);
+    const uint64_t timeout_ns =
+        alarm == ALARM_IDLE ? table.config.idle_timeout_ns : table.config.long_hold_ns;
+
+    if (timeout_ns == NEVER)
+        return NEVER;
+    return max_u64(timeout_ns / TICKS_PER_TIMEOUT, SHORTEST_TICK_NS);
 }
 
-void alarm_start_ticks(void)
+void alarm_repeat(enum alarm alarm, uint64_t now_ns)
 {
-    if (next_tick_ns || table.config.idle_timeout_ns == NEVER)
+    ASSERT_TABLE_LOCKED();
+    due_ns[alarm] = now_ns + alarm_period_ns(alarm);
+}
+
+void alarm_start(enum alarm alarm)
+{
+    if (due_ns[alarm] || alarm_period_ns(alarm) == NEVER)
         return;
-    alarm_schedule_tick(clock_ns());
+    alarm_repeat(alarm, clock_ns());
     alarm_wake();
 }
 
-void alarm_stop_ticks(void)
+void alarm_stop(enum alarm alarm)
 {
     ASSERT_TABLE_LOCKED();
-    next_tick_ns = 0;
+    due_ns[alarm] = 0;
 }
 
-uint64_t alarm_next_tick_ns(void)
+uint64_t alarm_due_ns(enum alarm alarm)
 {
-    return next_tick_ns ? next_tick_ns : NEVER;
+    return due_ns[alarm] ? due_ns[alarm] : NEVER;
 }

@@ -17,11 +17,17 @@ void alarm_request_recount(void);
 bool alarm_recount_requested(void);
 void alarm_clear_recount(void);
 
-/* Ticks drive the idle timeout, and run only while there are idle entries. These need the table's lock. */
-void alarm_start_ticks(void);
-void alarm_schedule_tick(uint64_t now_ns);
-void alarm_stop_ticks(void);
-/* Returns NEVER while the ticks are stopped. */
-uint64_t alarm_next_tick_ns(void);
+/* The reaper's periodic jobs. Each runs only while there are entries for it to look at. */
+enum alarm { ALARM_IDLE, ALARM_HOLDS, ALARM_COUNT };
+
+/* Returns NEVER if the job is turned off. */
+uint64_t alarm_period_ns(enum alarm alarm);
+
+/* These need the table's lock. The first does nothing if the alarm is set already. */
+void alarm_start(enum alarm alarm);
+void alarm_repeat(enum alarm alarm, uint64_t now_ns);
+void alarm_stop(enum alarm alarm);
+/* Returns NEVER while the alarm is stopped. */
+uint64_t alarm_due_ns(enum alarm alarm);
 
 #endif

@@ -12,6 +12,8 @@
 
 #include <errno.h>
 
+__thread const void *closable_domain;
+
 static PER_PROCESS _Atomic uint32_t closes_ended;
 static PER_PROCESS uint32_t waiters;
 static __thread uint32_t closes_on_stack;
@@ -40,10 +42,22 @@ static int call_back_end(const struct partition *partition, struct entry *entry)
     return result;
 }
 
+static bool may_close(const struct entry *entry)
+{
+    const struct partition *partition = entry_partition(entry);
+
+    return partition->closer == CLOSER_ANY_THREAD || partition->domain == closable_domain;
+}
+
 int close_entry(struct entry *entry)
 {
     const struct partition *partition = entry_partition(entry);
 
+    if (!may_close(entry)) {
+        if (entry_state(entry) == ENTRY_INVALID_HELD)
+            entry_requeue(entry);
+        return 0;
+    }
     if (!entry_try_set_closing(entry))
         return 0;
     closes_on_stack++;
@@ -65,11 +79,29 @@ int close_entry(struct entry *entry)
     return result;
 }
 
-void close_queued(uint32_t most)
+struct entry *close_next_for_program(void)
+{
+    for (uint32_t id = 0; id < table.partition_ids_used; id++) {
+        const uint32_t head = lists.program_queues[id];
+
+        if (head && table.domains[id] == closable_domain)
+            return entry_at(head);
+    }
+    return NULL;
+}
+
+struct entry *close_next(void)
 {
     ASSERT_TABLE_LOCKED();
-    for (; most && lists.close_queue; most--)
-        close_entry(entry_at(lists.close_queue));
+    if (lists.close_queue)
+        return entry_at(lists.close_queue);
+    return closable_domain && lists.program_queued ? close_next_for_program() : NULL;
+}
+
+void close_queued(uint32_t most)
+{
+    for (struct entry *entry; most && (entry = close_next()); most--)
+        close_entry(entry);
 }
 
 /* The bound keeps us from working for ever for other threads that go on adding to the queue. */
@@ -95,8 +127,10 @@ bool close_or_await(struct entry *entry)
     const enum entry_state state = entry_state(entry);
 
     if (state == ENTRY_INVALID || (state == ENTRY_INVALID_HELD && refcount_sum(entry) == 0)) {
+        const bool allowed = may_close(entry);
+
         close_entry(entry);
-        return true;
+        return allowed;
     }
     if (state == ENTRY_CLOSING && !close_in_this_thread()) {
         close_await_any();

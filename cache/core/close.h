@@ -7,9 +7,19 @@
 
 #include "cache/types.h"
 
-/* Closes an invalid entry unless it is held. Returns the back end's result, or 0 if it is held. */
+/* The domain whose entries this thread may close although the reaper may not, or NULL. */
+extern HIDDEN __thread const void *closable_domain;
+
+/*
+ * Closes an invalid entry, unless it is held or this thread may not. Returns the back end's result, or else
+ * 0.
+ */
 int close_entry(struct entry *entry);
-/* Works through the close queue, for at most so many entries. */
+/* Returns the next queued entry that this thread may close, or NULL. */
+struct entry *close_next(void);
+/* The same for `closable_domain` alone. Without the lock the answer is only a guess. */
+struct entry *close_next_for_program(void);
+/* Works through those, for at most so many entries. */
 void close_queued(uint32_t most);
 void close_all_queued(void);
 /*

@@ -9,6 +9,7 @@
 #include "cache/core/merge.h"
 #include "cache/core/mutex.h"
 #include "cache/core/refcount.h"
+#include "cache/core/remote.h"
 #include "cache/core/table.h"
 #include "cache/core/tree.h"
 
@@ -88,12 +89,13 @@ void entry_set_free(struct entry *entry)
     table_add_free(entry);
 }
 
-void entry_activate(struct entry *entry, uint16_t bias_owner)
+void entry_activate(struct entry *entry, uint16_t bias_owner, uint64_t cost_ns)
 {
     ASSERT(entry_state(entry) == ENTRY_PENDING);
     atomic_thread_fence(memory_order_release); /* This pairs with find_handle(). */
     set_state(entry, ENTRY_BUSY);
     entry_allow_hits(entry, bias_owner);
+    remote_add(entry, cost_ns);
 }
 
 void entry_allow_hits(struct entry *entry, uint16_t bias_owner)
@@ -125,7 +127,8 @@ void entry_set_idle(struct entry *entry)
 {
     const uint32_t flags = load_relaxed(entry->ref.use) & ~(uint32_t)USE_TICKS;
 
-    store_relaxed(entry->ref.use, (uint8_t)(flags | TICKS_PER_TIMEOUT));
+    /* This store may overwrite that of a hit on another thread, whose request must not be forgotten. */
+    store_relaxed(entry->ref.use, (uint8_t)(flags | USE_REQUESTED | TICKS_PER_TIMEOUT));
     set_state(entry, ENTRY_IDLE);
     if (entry->policy.exempt)
         return;
@@ -133,7 +136,7 @@ void entry_set_idle(struct entry *entry)
     lists.idle.regions++;
     lists.idle.bytes += range_size(entry_range(entry));
     lists.idle.pinned_bytes += pinned_bytes(entry);
-    alarm_start_ticks();
+    alarm_start(ALARM_IDLE);
 }
 
 void entry_set_busy(struct entry *entry)
@@ -155,7 +158,28 @@ static void queue_close(struct entry *entry)
 {
     entry_block_hits(entry);
     set_state(entry, ENTRY_INVALID);
-    ring_add(&lists.close_queue, entry);
+    if (entry_partition(entry)->closer == CLOSER_ANY_THREAD) {
+        ring_add(&lists.close_queue, entry);
+        return;
+    }
+
+    uint32_t head = lists.program_queues[entry_partition_id(entry)];
+    ring_add(&head, entry);
+    lists.program_queues[entry_partition_id(entry)] = head;
+    lists.program_queued++;
+}
+
+static void dequeue_close(const struct entry *entry)
+{
+    if (entry_partition(entry)->closer == CLOSER_ANY_THREAD) {
+        ring_remove(&lists.close_queue, entry);
+        return;
+    }
+
+    uint32_t head = lists.program_queues[entry_partition_id(entry)];
+    ring_remove(&head, entry);
+    lists.program_queues[entry_partition_id(entry)] = head;
+    lists.program_queued--;
 }
 
 void entry_invalidate(struct entry *entry, enum cause cause)
@@ -166,6 +190,7 @@ void entry_invalidate(struct entry *entry, enum cause cause)
     if (!entry_is_valid(entry))
         return;
     entry_set_busy(entry);
+    remote_remove(entry);
     queue_close(entry);
     table_stats.ended[cause]++;
     if (entry_was_reused(entry))
@@ -202,7 +227,7 @@ void entry_requeue(struct entry *entry)
 bool entry_try_set_closing(struct entry *entry)
 {
     if (entry_state(entry) == ENTRY_INVALID)
-        ring_remove(&lists.close_queue, entry);
+        dequeue_close(entry);
     if (refcount_is_held(entry)) {
         set_state(entry, ENTRY_INVALID_HELD);
         return false;

@@ -10,11 +10,15 @@
 /* A list is a ring of entries, known by the index of its head. It is 0 if the ring is empty. */
 struct entry_lists {
     uint32_t idle_ring; /* The idle entries that are not exempt. Its head is the hand of eviction's clock. */
-    uint32_t close_queue;     /* The entries in ENTRY_INVALID, oldest first. */
+    uint32_t close_queue;     /* The entries in ENTRY_INVALID that any thread may close, oldest first. */
     uint32_t newcomer;        /* The entry that last became idle without having been reused, or 0. */
     uint32_t linked;          /* How many entries are in the tree. */
     uint32_t closing;         /* How many are in ENTRY_CLOSING. */
     struct cache_limits idle; /* The totals of the idle ring. */
+
+    /* The other entries in ENTRY_INVALID, by partition, and their number. These may be read with no lock. */
+    _Atomic uint32_t program_queues[MAX_PARTITIONS];
+    _Atomic uint32_t program_queued;
 };
 
 extern HIDDEN struct entry_lists lists;
@@ -24,7 +28,7 @@ void entry_set_pending(struct entry *entry);
 /* Takes a pending or closing entry out of them again. */
 void entry_set_free(struct entry *entry);
 /* Makes a pending entry valid, and biases it to the thread that holds its first reference. */
-void entry_activate(struct entry *entry, uint16_t bias_owner);
+void entry_activate(struct entry *entry, uint16_t bias_owner, uint64_t cost_ns);
 
 void entry_allow_hits(struct entry *entry, uint16_t bias_owner);
 void entry_block_hits(struct entry *entry);

@@ -30,13 +30,17 @@ bool quarantine_is_empty(void)
     return head == tail;
 }
 
-/* A held entry does not count, because the program still has that key and knows that it is valid. */
+/*
+ * A held entry does not count, because the program still has that key and knows that it is valid. Nor does
+ * one that waits for the program's next close, which has no remote rights.
+ */
 static bool awaits_close(struct range block)
 {
     struct walk walk;
 
     FOR_OVERLAPPING (entry, &walk, block)
-        if (entry_state(entry) == ENTRY_INVALID || entry_state(entry) == ENTRY_CLOSING)
+        if ((entry_state(entry) == ENTRY_INVALID || entry_state(entry) == ENTRY_CLOSING) &&
+            entry_partition(entry)->closer == CLOSER_ANY_THREAD)
             return true;
     return false;
 }

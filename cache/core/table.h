@@ -11,6 +11,8 @@
 struct table {
     struct cache_config config;
     const struct partition *partitions[MAX_PARTITIONS];
+    _Atomic(const void *) domains[MAX_PARTITIONS]; /* Each partition's domain, to be read with no lock. */
+    _Atomic uint32_t partition_ids_used;
     uint32_t last_used;      /* No entry above this index has ever been used. */
     uint32_t last_abandoned; /* No entry above this index is abandoned. */
 };

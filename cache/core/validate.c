@@ -3,6 +3,7 @@
 #include "cache/core/entry.h"
 #include "cache/core/keys.h"
 #include "cache/core/mutex.h"
+#include "cache/core/remote.h"
 #include "cache/core/table.h"
 #include "cache/core/tree.h"
 
@@ -19,6 +20,15 @@ static uint32_t ring_length(uint32_t head, enum entry_state state)
         ASSERT(entry_at(entry->links.next)->links.previous == index);
         index = entry->links.next;
     }
+    return length;
+}
+
+static uint32_t remote_list_length(void)
+{
+    uint32_t length = 0;
+
+    FOR_EACH_REMOTE (entry)
+        length++;
     return length;
 }
 
@@ -50,6 +60,7 @@ static void validate_everything(void)
     uint32_t in_state[ENTRY_ABANDONED + 1] = {0};
     struct cache_limits idle = {0};
     uint32_t linked = 0;
+    uint32_t remote = 0;
 
     FOR_EACH_ENTRY (entry) {
         const enum entry_state state = entry_state(entry);
@@ -58,6 +69,7 @@ static void validate_everything(void)
         if (state == ENTRY_FREE || state == ENTRY_ABANDONED)
             continue;
         linked++;
+        remote += entry_is_valid(entry) && entry->policy.remote;
         validate_linked(entry);
         if (state == ENTRY_IDLE && !entry->policy.exempt) {
             idle.regions++;
@@ -67,7 +79,8 @@ static void validate_everything(void)
     ASSERT(linked == lists.linked);
     ASSERT(linked == tree_validate());
     ASSERT(in_state[ENTRY_CLOSING] == lists.closing);
-    ASSERT(in_state[ENTRY_INVALID] == ring_length(lists.close_queue, ENTRY_INVALID));
+    ASSERT(in_state[ENTRY_INVALID] == ring_length(lists.close_queue, ENTRY_INVALID) + lists.program_queued);
+    ASSERT(remote == remote_list_length());
     ASSERT(idle.regions == ring_length(lists.idle_ring, ENTRY_IDLE));
     ASSERT(idle.regions == lists.idle.regions && idle.bytes == lists.idle.bytes);
     ASSERT(!lists.newcomer || entry_state(entry_at(lists.newcomer)) == ENTRY_IDLE);

@@ -31,8 +31,12 @@ const struct option_row option_table[] = {
      .meaning = "What may serve a request with remote rights. cover: a larger region, or one with more "
                 "rights. exact: only the same range and rights. read: as exact, but closing a remotely "
                 "writable region is real. off: closing any remote region is real. auto: cover where the "
-                "provider's own cache was on, else exact. A program that closes in order to revoke a key "
-                "needs read or off."},
+                "provider's own cache was on, else exact. With any of them a cancel, an error, an endpoint's "
+                "close or a long hold revokes the keys."},
+    {OPTION("REVOKE_AFTER", revoke_after_ns, TIMEOUT, "1s"), .allowed = "never or a time such as 200ms or 5s",
+     .meaning = "A region with remote rights that has been held this long, with no new request for it, "
+                "serves no more requests, and its last close is real. A costly region gets 100 times the "
+                "time of its registration, if that is longer."},
     {OPTION("FREE", free_policy, CHOICE, "auto"), .choices = {"auto", "drop", "keep"},
      .allowed = "auto, drop or keep",
      .meaning = "Whether a freed block may wait, still registered, for the next allocation that it fits. "

@@ -31,6 +31,7 @@ struct options {
     uint64_t min_size;
     uint64_t idle_timeout_ns;
     enum remote remote;
+    uint64_t revoke_after_ns;
     enum free_policy free_policy;
     bool widen;
     enum backstop userfaultfd;

@@ -14,7 +14,8 @@ int call_perform(struct call *call, struct range range)
     provider_depth++;
     const int result = call->front_end->perform(call, range);
     provider_depth--;
-    call->provider_ns += clock_ns() - began_ns;
+    call->request.cost_ns = clock_ns() - began_ns;
+    call->provider_ns += call->request.cost_ns;
     return result;
 }
 
@@ -44,12 +45,18 @@ int call_perform_as_asked(struct call *call)
 
     /* Idle entries may be what has taken the room, so they give way, twice as many each time. */
     stats_add(TOTAL_EXHAUSTIONS, 1);
+
+    /*
+     * Where only a close is sure to be safe, this takes the risk, since the call is otherwise sure to fail.
+     */
+    const void *outer_domain = cache_begin_program_close(call->domain);
     for (uint64_t count = 1; count && is_out_of_room(result) && cache_evict_for_retry(count, &closes);
          count *= 2) {
         stats_add(TOTAL_RETRIES, 1);
         errno = saved_errno;
         result = call_perform(call, call->request.range);
     }
+    cache_end_program_close(outer_domain);
     return result;
 }
 

@@ -29,9 +29,18 @@ static bool covers(const struct domain *domain)
     return options.remote == REMOTE_COVER || (options.remote == REMOTE_AUTO && domain->all_rights);
 }
 
-static uint8_t private_rights(const struct domain *domain)
+/* Outside cover a key reaches no further than was asked for, and a second holder must not keep it alive. */
+static void set_key_rules(struct domain_partition *partition)
 {
-    return covers(domain) ? 0 : domain->rules.remote_rights;
+    const struct domain *domain = partition->domain;
+    uint8_t exclusive_rights = 0;
+
+    if (domain->rules.exclusive || domain->rules.program_keys)
+        exclusive_rights = ANY_REQUEST;
+    else if (!covers(domain) && partition_shows_keys(partition))
+        exclusive_rights = RIGHTS_REMOTE;
+    store_relaxed(partition->partition.exclusive_rights, exclusive_rights);
+    store_relaxed(partition->partition.private_rights, covers(domain) ? 0 : domain->rules.remote_rights);
 }
 
 static bool open_partition(struct domain_partition *partition, struct domain *domain)
@@ -45,16 +54,18 @@ static bool open_partition(struct domain_partition *partition, struct domain *do
         .salt = (uintptr_t)partition,
         .pins = domain->rules.pins,
         .keyed = domain->rules.program_keys,
-        .exclusive = domain->rules.exclusive || domain->rules.program_keys,
         .lazy = options.mode != MODE_SHARE,
-        .private_rights = private_rights(domain),
+        .remote_rights = domain->rules.remote_rights,
+        .closer = domain->rules.closer,
     };
+    set_key_rules(partition);
     /* The inline hit has the program's pointer at hand. */
     if (partition == &domain->ordinary && domain->object)
         partition->partition.salt = (uintptr_t)domain->object;
     if (domain->path->imaginary) {
         partition->partition.close = close_nothing;
         partition->partition.pins = false;
+        partition->partition.closer = CLOSER_ANY_THREAD;
     }
     if (!cache_partition_open(&partition->partition))
         return false;
@@ -115,7 +126,7 @@ void domain_set_own_cache(struct domain *domain, bool on, bool widens)
     domain->own_cache = on;
     domain->all_rights = on && widens;
     FOR_EACH_PARTITION (each, domain)
-        store_relaxed(each->partition.private_rights, private_rights(domain));
+        set_key_rules(each);
     lock_release(&partitions_lock);
     update_tally(domain);
 }

@@ -21,7 +21,9 @@ struct mr_attrs {
     uint64_t flags;
     enum memory_type memory_type;
     uint32_t device;
-    uint64_t auth_key_size;
+    uint32_t auth_key_size;
+    uint32_t through_layer; /* 1 if the program asked, where the ordinary partition is for a layer's own
+                               requests. */
     uint8_t auth_key[AUTH_KEY_BYTES];
 };
 
@@ -40,6 +42,9 @@ struct reuse_rules {
     bool exclusive;        /* A region that is held is never shared. */
     bool exact_rights;     /* An entry may not have even a local right to spare. */
     uint8_t remote_rights; /* The rights that let a peer in. */
+    bool layer_above;      /* Ordinary requests are a layer's own, whose keys the program never sees. */
+    bool host_memory_only;
+    enum closer closer;
     int (*close)(const struct partition *partition, struct entry *entry);
 };
 
@@ -64,8 +69,9 @@ struct domain {
     struct tally *tally;
     bool has_partitions;
     atomic_bool caching;
-    atomic_bool own_cache;  /* The provider has a cache of its own, which we go around. */
-    atomic_bool all_rights; /* That cache gives every region every right. */
+    atomic_bool keeps_remote_keys; /* Without this, each close of a region with remote rights is real. */
+    atomic_bool own_cache;         /* The provider has a cache of its own, which we go around. */
+    atomic_bool all_rights;        /* That cache gives every region every right. */
 };
 
 /* `refusal` says why the domain is not to be cached, or is NULL. */
@@ -87,6 +93,12 @@ struct domain_partition *domain_partition_for(struct domain *domain, const struc
 /* Calls `visit` for each open partition and then `finish`, while no partition opens or closes. */
 void domains_visit(void (*visit)(const struct domain_partition *partition, void *context),
                    void (*finish)(void *context), void *context);
+
+/* Whether the program, and not only a layer such as rxm, is given the keys of this partition's regions. */
+static inline bool partition_shows_keys(const struct domain_partition *partition)
+{
+    return !partition->domain->rules.layer_above || partition->mr_attrs.through_layer;
+}
 
 /* Fills in which entries may serve a request, whose rights must be set. */
 static inline void domain_shape_request(const struct domain_partition *partition, struct request *request)

@@ -1,7 +1,7 @@
 #include "shim/core/libraries.h"
 
 #include <dlfcn.h>
-#include <stddef.h>
+#include <link.h>
 #include <string.h>
 
 static const char *path_of(const void *address)
@@ -49,6 +49,32 @@ void *library_next(const char *symbol, const char *soname, const void *caller)
         found = search(hold(soname), symbol);
     dlerror();
     return found;
+}
+
+/* `extent` starts as the one byte that is sought. */
+static int widen_to_object(struct dl_phdr_info *object, size_t size, void *extent)
+{
+    struct range loaded = {UINTPTR_MAX, 0};
+
+    (void)size;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        const uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+
+        if (segment->p_type == PT_LOAD)
+            loaded = range_hull(loaded, (struct range){start, start + segment->p_memsz});
+    }
+    if (!range_covers(loaded, *(struct range *)extent))
+        return false;
+    *(struct range *)extent = loaded;
+    return true;
+}
+
+struct range library_extent(const void *address)
+{
+    struct range extent = {(uintptr_t)address, (uintptr_t)address + 1};
+
+    return dl_iterate_phdr(widen_to_object, &extent) ? extent : (struct range){0, 0};
 }
 
 static bool starts_with(const char *string, const char *prefix)

@@ -5,12 +5,14 @@
 #ifndef SHIM_CORE_LIBRARIES_H
 #define SHIM_CORE_LIBRARIES_H
 
-#include <stdbool.h>
+#include "base/range.h"
 
 /* Returns the definition that `caller` would have reached without fimrc, or NULL. */
 void *library_next(const char *symbol, const char *soname, const void *caller);
 /* Returns a dlopen handle that keeps the object at this address loaded, or NULL. */
 void *library_hold(const void *address);
+/* Returns the addresses of the loaded object that holds this one, or an empty range. */
+struct range library_extent(const void *address);
 /* Whether the address lies in libfabric or in one of its providers. */
 bool library_is_libfabric(const void *address);
 /* The same for the path of a loaded object. This one takes no lock. */

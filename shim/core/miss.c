@@ -21,6 +21,8 @@ static enum bypass_reason screen(const struct call *call, const struct miss *mis
     if (!marks_is_pinned(range)) {
         if (range_size(range) > limits_max_bytes() && call->request.partition->lazy)
             return BYPASS_TOO_LARGE;
+        if (miss->new_key)
+            return BYPASS_NEW_KEY;
         if (!miss->admitted)
             return BYPASS_BACKOFF;
     }
@@ -157,9 +159,12 @@ static enum miss_reason reason_for_miss(const struct miss *miss)
         [NEAR_IN_USE] = MISS_IN_USE,
     };
     static const enum miss_reason for_past[CAUSE_COUNT] = {
-        [CAUSE_NONE] = MISS_FIRST_USE,  [CAUSE_FREED] = MISS_FREED,         [CAUSE_UNMAPPED] = MISS_UNMAPPED,
-        [CAUSE_EVICTED] = MISS_EVICTED, [CAUSE_EXPIRED] = MISS_EXPIRED,     [CAUSE_CLOSED] = MISS_CLOSED,
-        [CAUSE_FLUSHED] = MISS_FLUSHED, [CAUSE_DISPLACED] = MISS_OTHER_KEY,
+        [CAUSE_NONE] = MISS_FIRST_USE,    [CAUSE_FREED] = MISS_FREED,
+        [CAUSE_UNMAPPED] = MISS_UNMAPPED, [CAUSE_EVICTED] = MISS_EVICTED,
+        [CAUSE_EXPIRED] = MISS_EXPIRED,   [CAUSE_CLOSED] = MISS_CLOSED,
+        [CAUSE_FLUSHED] = MISS_FLUSHED,   [CAUSE_DISPLACED] = MISS_OTHER_KEY,
+        [CAUSE_CANCELLED] = MISS_REVOKED, [CAUSE_ENDPOINT_CLOSED] = MISS_REVOKED,
+        [CAUSE_FAILED] = MISS_REVOKED,    [CAUSE_LONG_HOLD] = MISS_REVOKED,
     };
 
     /* A neighbour that merely overlaps explains less than the end of an entry at this very address does. */

@@ -97,6 +97,7 @@ static void start(void)
     const struct cache_config config = {
         .capacity = limits_capacity(),
         .idle_timeout_ns = options.idle_timeout_ns,
+        .long_hold_ns = options.revoke_after_ns,
         .free_block = block_free,
         .chores = chores,
     };

@@ -8,9 +8,11 @@
 
 #include <pthread.h>
 
-/* The rights for which FIMRC_REMOTE makes every close real. */
+/* The rights for which the options make every close real. */
 static uint8_t uncached_rights(const struct domain *domain)
 {
+    if (options.revoke_after_ns == 0)
+        return domain->rules.remote_rights;
     switch (options.remote) {
     case REMOTE_OFF:
         return domain->rules.remote_rights;
@@ -19,6 +21,12 @@ static uint8_t uncached_rights(const struct domain *domain)
     default:
         return 0;
     }
+}
+
+/* A key may outlive its close only if trouble would be seen, and could be acted on there and then. */
+static bool can_revoke(const struct domain *domain)
+{
+    return domain->keeps_remote_keys && domain->rules.closer == CLOSER_ANY_THREAD;
 }
 
 /* Finds the call's partition, unless there is a reason not to look it up. */
@@ -36,6 +44,8 @@ static enum bypass_reason screen(struct call *call, const struct mr_attrs *mr_at
         return BYPASS_TOO_SMALL;
     if (call->request.rights & uncached_rights(domain))
         return BYPASS_REMOTE;
+    if ((call->request.rights & RIGHTS_REMOTE) && !can_revoke(domain))
+        return BYPASS_IRREVOCABLE;
     if (options.verify && !watcher_await_quiet())
         return BYPASS_CHANGING;
     return CACHEABLE;
@@ -74,10 +84,14 @@ static NOINLINE int go_to_provider(struct call *call, enum bypass_reason reason,
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     runtime_resume_after_fork();
+
+    const bool may_close = call->domain->rules.closer == CLOSER_PROGRAM_CALL;
+    const void *outer_domain = cache_begin_program_close(may_close ? call->domain : NULL);
     if (reason == CACHEABLE)
         result = miss_serve(call, miss);
     else
         result = call_bypass(call, reason, seen_before(call));
+    cache_end_program_close(outer_domain);
     pthread_setcancelstate(cancellation, NULL);
     return result;
 }
@@ -87,6 +101,8 @@ static int serve(struct call *call, const struct mr_attrs *mr_attrs, enum bypass
     struct miss miss;
     int result = 0;
 
+    if (unlikely(call->domain->rules.pins && watcher_was_lost()))
+        domain_stop_caching(call->domain, "something else in the process has taken userfaultfd");
     if (unlikely(!load_relaxed(call->domain->caching)))
         reason = BYPASS_DOMAIN;
     if (likely(reason == CACHEABLE))

@@ -3,22 +3,24 @@
 #include "shim/core/limits.h"
 #include "shim/core/path.h"
 #include "shim/core/runtime.h"
-#include "shim/ofi/hit_asm.h"
+#include "shim/ofi/hit.h"
 #include "shim/ofi/mr.h"
 #include "shim/ofi/region.h"
 #include "shim/ofi/wrapper.h"
 
 #include <stdlib.h>
 
-/* Later headers deprecate FI_REG_MR and FI_MR_BASIC. */
+/* Later headers deprecate FI_REG_MR. */
 #define BIND_REG_MR (UINT64_C(1) << 59)
-enum { MR_BASIC = 1 };
 
 static int close_domain(struct fid *fid)
 {
-    struct fabric_domain *wrapper = CONTAINER_OF(fid->ops, struct fabric_domain, fid_ops);
+    struct fabric_domain *wrapper = wrapper_of(fid);
 
+    const void *outer_domain = cache_begin_program_close(&wrapper->domain);
     domain_drain(&wrapper->domain);
+    cache_end_program_close(outer_domain);
+
     provider_depth++;
     const int result = wrapper->provider_fid_ops->close(fid);
     provider_depth--;
@@ -29,7 +31,7 @@ static int close_domain(struct fid *fid)
 
 static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
 {
-    struct fabric_domain *wrapper = CONTAINER_OF(fid->ops, struct fabric_domain, fid_ops);
+    struct fabric_domain *wrapper = wrapper_of(fid);
     const int result = wrapper->provider_fid_ops->bind(fid, other, flags);
 
     if (result == 0 && (flags & BIND_REG_MR))
@@ -37,37 +39,54 @@ static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
     return result;
 }
 
-static bool provider_chooses_keys(int mr_mode)
+static bool has_raw_keys(const struct fi_info *info)
 {
-    return mr_mode & (MR_BASIC | FI_MR_PROV_KEY);
+    return info->domain_attr && (info->domain_attr->mr_mode & FI_MR_RAW);
 }
 
-static enum fit widest_fit(int mr_mode)
+static enum fit widest_fit(const struct provider_rule *rule, const struct fi_info *info)
 {
-    if (!provider_chooses_keys(mr_mode) || (mr_mode & FI_MR_RAW))
+    if (!provider_chooses_keys(rule, info) || has_raw_keys(info))
         return FIT_EXACT;
-    if (mr_mode & (MR_BASIC | FI_MR_VIRT_ADDR))
+    if (provider_takes_addresses(rule, info))
         return FIT_COVER;
     return FIT_SAME_START; /* A peer gives offsets from the start of the region. */
 }
 
-static struct reuse_rules reuse_rules(const struct provider_rule *rule, const struct fi_info *info,
-                                      bool maps_keys)
+static struct reuse_rules reuse_rules(const struct domain_facts *facts, const struct fi_info *info)
 {
-    const int mr_mode = info->domain_attr ? info->domain_attr->mr_mode : 0;
+    const struct provider_rule *rule = facts->rule;
     struct reuse_rules rules = {
-        .widest_fit = widest_fit(mr_mode),
+        .widest_fit = widest_fit(rule, info),
         .pins = rule->pins,
-        .program_keys = !provider_chooses_keys(mr_mode),
-        .exclusive = maps_keys || (info->caps & FI_RMA_EVENT),
-        .exact_rights = mr_mode & FI_MR_RAW,
+        .program_keys = !provider_chooses_keys(rule, info),
+        .exclusive = facts->maps_keys || (info->caps & FI_RMA_EVENT),
+        .exact_rights = has_raw_keys(info),
         .remote_rights = RIGHTS_REMOTE,
+        /*
+         * A provider's own cache shares regions between the program and the layer, and so must we in its
+         * place.
+         */
+        .layer_above = facts->layer == SEEN_LAYER && rule->own_cache == OWN_CACHE_NONE,
+        .closer = provider_closer(rule, info),
         .close = region_close_for_real,
     };
 
     if (rule->lends_to_peers)
         rules.remote_rights |= RIGHT_SEND | RIGHT_WRITE;
+    /* The entries of freed device memory must be closed before each registration. */
+    rules.host_memory_only = rule->host_memory_only || rules.closer != CLOSER_ANY_THREAD;
     return rules;
+}
+
+static const char *refusal(const struct domain_facts *facts, const struct fi_info *info)
+{
+    /*
+     * We could cache nothing with remote rights here, and going around that cache would only lose its hits.
+     */
+    if (facts->layer == UNSEEN_LAYER && facts->rule->own_cache == OWN_CACHE_BYPASSED)
+        return "cancels and errors cannot be seen, so it is left to libfabric's own cache";
+    return provider_refusal(facts->rule, info);
 }
 
 static void install_tables(struct fabric_domain *wrapper, struct fid_domain *domain, bool inline_hits)
@@ -78,7 +97,7 @@ static void install_tables(struct fabric_domain *wrapper, struct fid_domain *dom
     wrapper->provider_mr_ops = domain->mr;
     COPY_TABLE(wrapper->mr_ops, domain->mr);
     if (mr_ops->reg)
-        mr_ops->reg = inline_hits ? hit_reg_for(&wrapper->domain.rules) : mr_reg;
+        mr_ops->reg = inline_hits ? hit_reg : mr_reg;
     if (mr_ops->regv)
         mr_ops->regv = inline_hits ? hit_regv : mr_regv;
     if (mr_ops->regattr)
@@ -93,56 +112,65 @@ static void install_tables(struct fabric_domain *wrapper, struct fid_domain *dom
     domain->fid.ops = fid_ops;
 }
 
-static void set_up_caching(struct fabric_domain *wrapper, struct fid_domain *domain, bool own_cache,
-                           bool widens)
+static void set_up_caching(struct fabric_domain *wrapper, struct fid_domain *domain,
+                           const struct provider_rule *rule)
 {
-    wrapper->skips_own_cache = own_cache || widens;
-    wrapper->cache_unconfirmed = widens;
-    domain_set_own_cache(&wrapper->domain, own_cache, false);
-    install_tables(wrapper, domain, wrapper->domain.caching && !options.verify);
+    const bool caching = wrapper->domain.caching;
+
+    wrapper->skips_own_cache = rule->may_widen;
+    wrapper->cache_unconfirmed = rule->may_widen;
+    wrapper->wraps_uncached = caching && wrapper->domain.rules.closer != CLOSER_ANY_THREAD;
+    domain_set_own_cache(&wrapper->domain, provider_serves_from_cache(rule), false);
+    install_tables(wrapper, domain, caching && !options.verify);
 }
 
 /* No call may be changed, so what the environment says of the provider's own cache is taken on trust. */
-static void set_up_observing(struct fabric_domain *wrapper, struct fid_domain *domain, bool own_cache,
-                             bool widens)
+static void set_up_observing(struct fabric_domain *wrapper, struct fid_domain *domain,
+                             const struct provider_rule *rule)
 {
-    if (own_cache && widens)
+    const bool widens = rule->own_cache == OWN_CACHE_BYPASSED;
+
+    if (widens)
         wrapper->context_mask = 0;
-    domain_set_own_cache(&wrapper->domain, own_cache, widens);
+    domain_set_own_cache(&wrapper->domain, provider_serves_from_cache(rule), widens);
     install_tables(wrapper, domain, false);
 }
 
-void domain_wrap(struct fid_domain *domain, const struct fi_info *info, const struct fabric_facts *fabric,
-                 bool maps_keys)
+/* A provider may give one domain to several callers. */
+static bool is_wrapped(const struct fid_domain *domain)
+{
+    return domain->mr->regattr == hit_regattr || domain->mr->regattr == mr_regattr ||
+           domain->fid.ops->close == close_domain;
+}
+
+struct domain *domain_wrap(struct fid_domain *domain, const struct fi_info *info,
+                           const struct domain_facts *facts)
 {
     const struct fi_domain_attr *attr = info->domain_attr;
-    const bool wrapped_already = domain->fid.ops->close == close_domain;
 
-    if (!domain->mr || wrapped_already)
-        return;
+    if (!domain->mr || is_wrapped(domain))
+        return NULL;
 
     struct fabric_domain *wrapper = calloc(1, sizeof *wrapper);
     if (!wrapper)
-        return;
+        return NULL;
     runtime_start();
     wrapper->domain.path = path_from_options();
-    wrapper->domain.rules = reuse_rules(fabric->rule, info, maps_keys);
+    wrapper->domain.rules = reuse_rules(facts, info);
     wrapper->domain.object = domain;
-    domain_open(&wrapper->domain, fabric->provider, attr && attr->name ? attr->name : "",
-                provider_refusal(fabric->rule, info));
-    if (wrapper->domain.caching && fabric->rule->pins && attr)
+    domain_open(&wrapper->domain, facts->provider, attr && attr->name ? attr->name : "",
+                refusal(facts, info));
+    if (wrapper->domain.caching && facts->rule->pins && attr)
         limits_note_device(attr->mr_cnt);
 
     wrapper->key_mask = wrapper->domain.rules.program_keys ? UINT64_MAX : 0;
     wrapper->context_mask = UINTPTR_MAX;
     wrapper->base_kind = kind_of(&wrapper->domain.ordinary.partition, 0);
-    wrapper->api_version = fabric->api_version;
+    wrapper->api_version = facts->api_version;
     wrapper->has_hmem = info->caps & FI_HMEM;
-
-    const bool own_cache = provider_caches(fabric->rule, info, fabric->libfabric_version);
-    const bool widens = fabric->rule->own_cache == OWN_CACHE_WIDENS;
     if (wrapper->domain.path == &observing_path)
-        set_up_observing(wrapper, domain, own_cache, widens);
+        set_up_observing(wrapper, domain, facts->rule);
     else
-        set_up_caching(wrapper, domain, own_cache, widens);
+        set_up_caching(wrapper, domain, facts->rule);
+    return &wrapper->domain;
 }

@@ -5,22 +5,28 @@
 #ifndef SHIM_OFI_DOMAIN_H
 #define SHIM_OFI_DOMAIN_H
 
+#include "shim/core/domain.h"
 #include "shim/ofi/providers.h"
 
 #include <rdma/fi_domain.h>
 
-/* What is known of the fabric on which a domain was opened. */
-struct fabric_facts {
-    const struct provider_rule *rule;
-    char provider[32];
-    uint32_t libfabric_version;
-    uint32_t api_version;
+/* What lies between a domain and the program. */
+enum layer_above {
+    NO_LAYER,
+    SEEN_LAYER,   /* A provider such as rxm, whose own domain fimrc has seen opened. */
+    UNSEEN_LAYER, /* A provider that the program reached around fimrc. */
 };
 
-/*
- * `maps_keys` says that a layer above refuses two open regions with one key. A failure leaves it unwrapped.
- */
-void domain_wrap(struct fid_domain *domain, const struct fi_info *info, const struct fabric_facts *fabric,
-                 bool maps_keys);
+struct domain_facts {
+    const char *provider;
+    const struct provider_rule *rule;
+    uint32_t api_version;
+    enum layer_above layer;
+    bool maps_keys; /* The layer refuses two open regions with one key. */
+};
+
+/* Returns the domain's record, or NULL if it has been left unwrapped. */
+struct domain *domain_wrap(struct fid_domain *domain, const struct fi_info *info,
+                           const struct domain_facts *facts);
 
 #endif

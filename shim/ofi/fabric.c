@@ -10,7 +10,8 @@
 #include "shim/ofi/adopt.h"
 #include "shim/ofi/binding.h"
 #include "shim/ofi/domain.h"
-#include "shim/ofi/wrapper.h"
+#include "shim/ofi/queues.h"
+#include "shim/ofi/trouble.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,65 +22,116 @@ struct fabric {
     struct fi_ops_fabric *provider_ops;
     ROOMY(struct fi_ops) fid_ops;
     struct fi_ops *provider_fid_ops;
-    struct fabric_facts facts;
+    char provider[32];
+    uint32_t libfabric_version;
     void *library;          /* It keeps libfabric loaded, since the reaper may call it at any time. */
     _Atomic uint32_t opens; /* psm gives one fabric to every caller. */
 };
 
-/* A provider opens its inner domains while the outer call is on the stack. */
-struct outer_domain {
-    const struct provider_rule *rule;
+/* A domain that is being opened. A provider opens its inner domains while the outer call is on the stack. */
+struct opening {
+    bool layered;   /* This domain, and each one outside it, registers on the one inside. */
     bool maps_keys; /* It is rxm with FI_ATOMIC, which refuses two open regions with one key. */
+    struct domain *core;
+    uint32_t core_count;
+    struct opening *outer;
 };
 
-static __thread const struct outer_domain *outer_domain;
+static __thread struct opening *opening_domain;
 static __thread uint32_t opening_fabric;
 
 /*
  * One layer is cached: the one that pins. That is the core under a utility provider, but the outer domain
  * where a provider has inner ones for its own use, as EFA has shm and tcp has sub-domains.
  */
-static void choose_layer(struct fid_fabric *fid, const struct fi_info *info, struct fid_domain *domain,
-                         const void *caller)
+static void wrap_if_cached_layer(struct fid_domain *domain, const struct fi_info *info,
+                                 struct domain_facts *facts, struct opening *self, const void *caller)
 {
-    struct fabric_facts facts = CONTAINER_OF(fid->ops, struct fabric, ops)->facts;
-    const struct provider_rule *rule = facts.rule;
+    if (self->outer) {
+        if (!self->outer->layered)
+            return;
+        facts->layer = SEEN_LAYER;
+        facts->maps_keys = self->outer->maps_keys;
+    } else if (library_is_libfabric(caller)) {
+        if (!facts->rule->pins)
+            return;
+        facts->layer = UNSEEN_LAYER;
+        facts->maps_keys = true;
+    }
+    self->core = domain_wrap(domain, info, facts);
+    self->core_count = self->core != NULL;
+}
+
+static void finish_opening(struct fid_domain *domain, const struct fi_info *info, struct domain_facts *facts,
+                           struct opening *self, const void *caller)
+{
     const int saved_errno = errno;
 
-    if (rule->layered || !info)
-        return;
-    facts.api_version =
-        fid->api_version; /* libfabric sets it only after a hook provider has seen the fabric. */
-    if (outer_domain) {
-        if (outer_domain->rule->layered)
-            domain_wrap(domain, info, &facts, outer_domain->maps_keys);
-    } else if (!library_is_libfabric(caller)) {
-        domain_wrap(domain, info, &facts, false);
-    } else if (rule->pins) {
-        domain_wrap(domain, info, &facts, true); /* It lies under a layer that we did not see. */
+    if (!facts->rule->layered)
+        wrap_if_cached_layer(domain, info, facts, self, caller);
+    if (self->outer && self->core_count) {
+        self->outer->core = self->core;
+        self->outer->core_count += self->core_count;
+    } else if (self->core_count == 1 && self->core->caching && facts->layer != UNSEEN_LAYER) {
+        trouble_watch_domain(domain, self->core, facts->rule->atomics_unsafe, facts->rule->layered, caller);
     }
     errno = saved_errno;
 }
 
 /* `flags` is NULL for fi_domain, and is given for fi_domain2. */
+static int forward_open(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **domain,
+                        const uint64_t *flags, void *context)
+{
+    const struct fi_ops_fabric *provider = CONTAINER_OF(fid->ops, struct fabric, ops)->provider_ops;
+
+    if (flags)
+        return provider->domain2(fid, info, domain, *flags, context);
+    return provider->domain(fid, info, domain, context);
+}
+
 static int open_either(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **domain,
                        const uint64_t *flags, void *context, const void *caller)
 {
     const struct fabric *fabric = CONTAINER_OF(fid->ops, struct fabric, ops);
-    const struct outer_domain *const enclosing = outer_domain;
-    struct outer_domain self = {.rule = fabric->facts.rule, .maps_keys = info && (info->caps & FI_ATOMIC)};
 
-    if (enclosing) {
-        self.maps_keys |= enclosing->maps_keys;
-        if (!enclosing->rule->layered)
-            self.rule = enclosing->rule;
+    if (!info)
+        return forward_open(fid, info, domain, flags, context);
+
+    const int saved_errno = errno;
+    struct domain_facts facts = {
+        .provider = fabric->provider,
+        .rule = provider_rule(fabric->provider, fabric->libfabric_version, info),
+        .api_version = fid->api_version,
+    };
+    struct opening self = {
+        .layered = facts.rule->layered, .maps_keys = info->caps & FI_ATOMIC, .outer = opening_domain};
+
+    if (self.outer) {
+        self.layered &= self.outer->layered;
+        self.maps_keys |= self.outer->maps_keys;
     }
-    outer_domain = &self;
-    const int result = flags ? fabric->provider_ops->domain2(fid, info, domain, *flags, context)
-                             : fabric->provider_ops->domain(fid, info, domain, context);
-    outer_domain = enclosing;
+    errno = saved_errno;
+    opening_domain = &self;
+    const int result = forward_open(fid, info, domain, flags, context);
+    opening_domain = self.outer;
     if (result == 0)
-        choose_layer(fid, info, *domain, caller);
+        finish_opening(*domain, info, &facts, &self, caller);
+    return result;
+}
+
+/* An event queue belongs to no domain, so its errors revoke the keys of all. */
+static int open_eq(struct fid_fabric *fid, struct fi_eq_attr *attr, struct fid_eq **eq, void *context)
+{
+    const struct fi_ops_fabric *provider = CONTAINER_OF(fid->ops, struct fabric, ops)->provider_ops;
+    const int result = provider->eq_open(fid, attr, eq, context);
+    const void *caller = __builtin_return_address(0);
+
+    if (result != 0 || library_is_libfabric(caller))
+        return result;
+
+    const struct trouble_scope scope = {.provider = library_extent(provider)};
+    if (scope_called_by_program(&scope, caller))
+        watch_eq(*eq, &scope);
     return result;
 }
 
@@ -117,8 +169,8 @@ static void note_libfabric(struct fabric *fabric, const void *inside)
         version = library_next("fi_version", "libfabric.so.1", inside);
     if (!version)
         return;
-    fabric->facts.libfabric_version = version();
-    stats_set_libfabric(fabric->facts.libfabric_version);
+    fabric->libfabric_version = version();
+    stats_set_libfabric(fabric->libfabric_version);
 }
 
 static void wrap_fabric(struct fid_fabric *fid, const char *provider, const void *inside)
@@ -133,17 +185,15 @@ static void wrap_fabric(struct fid_fabric *fid, const char *provider, const void
         return;
     runtime_start();
     note_libfabric(fabric, inside);
-    fabric->facts.rule = provider_rule(provider);
-    text_copy(fabric->facts.provider, sizeof fabric->facts.provider, provider_top_name(provider));
+    text_copy(fabric->provider, sizeof fabric->provider, provider_top_name(provider));
     fabric->opens = 1;
     fabric->provider_ops = fid->ops;
     fabric->provider_fid_ops = fid->fid.ops;
     COPY_TABLE(fabric->ops, fid->ops);
     COPY_TABLE(fabric->fid_ops, fid->fid.ops);
-    if (fabric->ops.table.domain)
-        fabric->ops.table.domain = open_domain;
-    if (fabric->ops.table.domain2)
-        fabric->ops.table.domain2 = open_domain2;
+    REPLACE(fabric->ops.table.domain, open_domain);
+    REPLACE(fabric->ops.table.domain2, open_domain2);
+    REPLACE(fabric->ops.table.eq_open, open_eq);
     fabric->fid_ops.table.close = close_fabric;
     fid->ops = &fabric->ops.table;
     fid->fid.ops = &fabric->fid_ops.table;
@@ -160,7 +210,7 @@ void fimrc_adopt_fabric(struct fid_fabric *fabric, const char *provider, uint32_
     wrap_fabric(fabric, provider, inside);
     if (fabric->fid.ops->close == close_fabric) {
         /* The provider's version stands in, since a libfabric that is linked statically cannot be asked. */
-        CONTAINER_OF(fabric->fid.ops, struct fabric, fid_ops)->facts.libfabric_version = version;
+        CONTAINER_OF(fabric->fid.ops, struct fabric, fid_ops)->libfabric_version = version;
         if (binding_skips_us(inside))
             selftest_distrust();
     }

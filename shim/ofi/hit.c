@@ -4,6 +4,7 @@
 #include "shim/config/options.h"
 #include "shim/ofi/mr.h"
 #include "shim/ofi/mr_attr.h"
+#include "shim/ofi/trouble.h"
 
 /* Finds a wider entry, one with rights to spare, or one that the first hint does not name. */
 static NOINLINE const struct entry *get_inexact(const struct domain_partition *partition, struct range range,
@@ -33,11 +34,13 @@ ALWAYS_INLINE bool try_hit(const struct fid *fid, const void *buffer, size_t len
 
     if (unlikely(!self || (access & ~PLAIN_ACCESS)))
         return false;
+    if (unlikely(program_is_registering) && wrapper->domain.rules.layer_above)
+        return false;
     key &= wrapper->key_mask;
     context = kept_context(wrapper, context);
 
     const struct entry *entry = cache_get_exact(self, (uintptr_t)fid, wrapper->base_kind | rights, start,
-                                                length, key, context, &ordinary->partition.exclusive);
+                                                length, key, context, &ordinary->partition);
     if (unlikely(!entry))
         entry = get_inexact(ordinary, (struct range){start, start + length}, (uint8_t)rights, key, context);
     if (unlikely(!entry))

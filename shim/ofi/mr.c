@@ -4,6 +4,7 @@
 #include "shim/core/call.h"
 #include "shim/ofi/mr_attr.h"
 #include "shim/ofi/region.h"
+#include "shim/ofi/trouble.h"
 
 _Static_assert(FI_READ >> ACCESS_SHIFT == RIGHT_READ && FI_WRITE >> ACCESS_SHIFT == RIGHT_WRITE &&
                    FI_RECV >> ACCESS_SHIFT == RIGHT_RECV && FI_SEND >> ACCESS_SHIFT == RIGHT_SEND &&
@@ -104,7 +105,7 @@ static int perform(struct call *call, struct range range)
 
 static bool prepare(struct call *call, struct entry *entry)
 {
-    return region_wrap(call->handle, entry);
+    return region_wrap(call->handle, entry, call->domain->rules.closer);
 }
 
 static void withdraw(struct call *call, struct entry *entry)
@@ -145,6 +146,8 @@ static enum bypass_reason screen(const struct mr_call *mr_call, struct range *ra
         return BYPASS_DEVICE_MEMORY;
     if (attr->iface == FI_HMEM_CUDA && !options.cuda)
         return BYPASS_CUDA_MEMORY;
+    if (attr->iface == FI_HMEM_CUDA && mr_call->call.domain->rules.host_memory_only)
+        return BYPASS_DEVICE_MEMORY;
     if (range->end <= range->start || (mr_call->flags & ~HMEM_FLAGS) || attr->offset)
         return BYPASS_ARGUMENTS;
     if (attr->hmem_data || attr->page_size || attr->base_mr || attr->sub_mr_cnt)
@@ -154,13 +157,19 @@ static enum bypass_reason screen(const struct mr_call *mr_call, struct range *ra
     return CACHEABLE;
 }
 
+static bool is_through_layer(const struct domain *domain)
+{
+    return domain->rules.layer_above && program_is_registering;
+}
+
 static NOINLINE int serve_with_attrs(struct mr_call *mr_call)
 {
     const struct latest_attr *attr = &mr_call->attr;
     struct mr_attrs mr_attrs = {
         .access = attr->access & ~PLAIN_ACCESS,
         .flags = mr_call->flags,
-        .auth_key_size = attr->auth_key_size,
+        .auth_key_size = (uint32_t)attr->auth_key_size,
+        .through_layer = is_through_layer(mr_call->call.domain),
     };
 
     if (attr->iface == FI_HMEM_CUDA) {
@@ -190,12 +199,14 @@ static int dispatch(struct mr_call *mr_call)
     const enum bypass_reason reason = screen(mr_call, &call->request.range);
     const bool has_attrs =
         (attr->access & ~PLAIN_ACCESS) || mr_call->flags || attr->auth_key_size || attr->iface;
-    if (reason == CACHEABLE && has_attrs)
+    if (reason == CACHEABLE && (has_attrs || is_through_layer(call->domain)))
         result = serve_with_attrs(mr_call);
     else
         result = call_serve(call, NULL, reason);
     if (call->hit)
         hand_over(call->handle, call->request.mr_context, mr_call->result);
+    else if (result == 0 && !call->entry && wrapper->wraps_uncached)
+        region_wrap_uncached(call->handle, wrapper);
     return result;
 }
 

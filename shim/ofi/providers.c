@@ -3,47 +3,182 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define UNSAFE_CLOSE "its regions cannot be closed from another thread"
+/* Later headers deprecate FI_MR_BASIC, FI_MR_SCALABLE and FI_LOCAL_MR. */
+enum { MR_BASIC = 1, MR_SCALABLE = 2 };
+#define MODE_LOCAL_MR (UINT64_C(1) << 55)
 
-static const struct provider_rule rules[] = {
-    {"verbs", .pins = true, .closes_anywhere = true, .own_cache = OWN_CACHE_WIDENS},
-    {"efa", .pins = true, .closes_anywhere = true, .lends_to_peers = true, .atomics_unsafe = true,
-     .own_cache = OWN_CACHE_OLD_EFA},
-    {"tcp", .closes_anywhere = true},
-    {"net", .closes_anywhere = true},
-    {"shm", .closes_anywhere = true},
-    {"sockets", .closes_anywhere = true},
-    {"udp", .pins = false},
-    {"sm2", .pins = false},
-    {"cxi", UNSAFE_CLOSE, .pins = true},
-    {"ucx", UNSAFE_CLOSE, .pins = true},
-    {"lnx", UNSAFE_CLOSE, .pins = true},
-    {"psm", UNSAFE_CLOSE, .pins = false},
-    {"psm2", UNSAFE_CLOSE, .pins = false},
-    {"psm3", UNSAFE_CLOSE, .pins = false},
-    {"opx", UNSAFE_CLOSE, .pins = false},
+enum condition {
+    IF_UTIL_CACHE = 1 << 0, /* The FI_MR_CACHE_* variables leave libfabric's common cache on. */
+    IF_EFA_CACHE = 1 << 1,  /* There is no FI_MR_LOCAL, and FI_EFA_MR_CACHE_ENABLE is not off. */
+    IF_EFA_DEVICE = 1 << 2, /* It is efa-direct or a datagram domain, with none of EFA's own protocols. */
+    IF_ATOMIC = 1 << 3,
+    IF_HMEM = 1 << 4,
+    IF_MULTIPLEXED = 1 << 5, /* It is for RDM endpoints under FI_THREAD_COMPLETION. */
 };
 
-static const struct provider_rule utility = {"ofi_", .layered = true}, unlisted = {"", .pins = true};
+#define UNSAFE_CLOSE "its regions cannot be closed from another thread"
+
+#define VERBS .name = "verbs", .keys = KEYS_PROVIDER, .pins = true
+#define EFA .name = "efa", .keys = KEYS_PROVIDER, .pins = true
+#define EFA_RDM EFA, .lends_to_peers = true
+#define SINCE(major, minor) .from_release = FI_VERSION(major, minor)
+
+/* The first row that applies is the rule. A column that is left out means what its first value does. */
+static const struct provider_rule rules[] = {
+    /* The flag that goes around this cache loses a region's `iface`, and may give it another region's. */
+    {VERBS, .conditions = IF_UTIL_CACHE | IF_HMEM, .own_cache = OWN_CACHE_SERVES,
+     .refusal = "with FI_HMEM it is left to libfabric's own cache"},
+    {VERBS, .conditions = IF_UTIL_CACHE, .own_cache = OWN_CACHE_BYPASSED, .may_widen = true},
+    {VERBS, .conditions = IF_HMEM},
+    {VERBS, .may_widen = true},
+
+    {EFA, .conditions = IF_EFA_DEVICE},
+    {EFA_RDM, SINCE(2, 2), .conditions = IF_EFA_CACHE | IF_ATOMIC, .closer = CLOSER_PROGRAM_CLOSE,
+     .own_cache = OWN_CACHE_INTERNAL, .host_memory_only = true},
+    {EFA_RDM, SINCE(2, 2), .conditions = IF_EFA_CACHE, .own_cache = OWN_CACHE_INTERNAL,
+     .host_memory_only = true, .atomics_unsafe = true},
+    {EFA_RDM, .conditions = IF_EFA_CACHE | IF_ATOMIC, .closer = CLOSER_PROGRAM_CLOSE,
+     .own_cache = OWN_CACHE_SERVES, .refusal = "without FI_MR_LOCAL it is left to EFA's own cache"},
+    {EFA_RDM, .conditions = IF_EFA_CACHE, .own_cache = OWN_CACHE_SERVES, .atomics_unsafe = true,
+     .refusal = "without FI_MR_LOCAL it is left to EFA's own cache"},
+    {EFA_RDM, .conditions = IF_ATOMIC, .closer = CLOSER_PROGRAM_CLOSE, .host_memory_only = true},
+    {EFA_RDM, SINCE(2, 2), .host_memory_only = true, .atomics_unsafe = true},
+    {EFA_RDM, .atomics_unsafe = true},
+
+    /* Its close takes a key out of the sub-domains with no lock, and it knows the domain by its table. */
+    {"tcp", SINCE(2, 0), .conditions = IF_MULTIPLEXED, .closer = CLOSER_PROGRAM_CLOSE,
+     .refusal = "under FI_THREAD_COMPLETION " UNSAFE_CLOSE},
+    {.name = "tcp"},
+    {.name = "net"},
+    {.name = "shm"},
+    {.name = "sockets"},
+    {"udp", .closer = CLOSER_BY_THREADING},
+    {"sm2", .closer = CLOSER_BY_THREADING},
+
+    {"cxi", .refusal = UNSAFE_CLOSE, .closer = CLOSER_BY_THREADING, .own_cache = OWN_CACHE_SERVES,
+     .pins = true},
+    {"ucx", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE, .pins = true},
+    {"lnx", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE, .pins = true},
+    {"psm", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
+    {"psm2", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
+    {"psm3", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
+    {"opx", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
+};
+
+static const struct provider_rule utility = {"ofi_", .layered = true};
+static const struct provider_rule unlisted = {"", .closer = CLOSER_BY_THREADING, .pins = true};
+
+static bool variable_is_zero(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && strtoull(value, NULL, 0) == 0;
+}
+
+/* These are the spellings that libfabric takes for false. */
+static bool variable_is_false(const char *name)
+{
+    static const char *const spellings[] = {"0", "false", "no", "off"};
+    const char *value = getenv(name);
+
+    for (size_t i = 0; value && i < COUNT_OF(spellings); i++)
+        if (strcasecmp(value, spellings[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool util_cache_is_on(void)
+{
+    const char *monitor = getenv("FI_MR_CACHE_MONITOR");
+
+    if (monitor && strcmp(monitor, "disabled") == 0)
+        return false;
+    return !variable_is_zero("FI_MR_CACHE_MAX_COUNT") && !variable_is_zero("FI_MR_CACHE_MAX_SIZE");
+}
+
+static int mr_mode_of(const struct fi_info *info)
+{
+    return info->domain_attr ? info->domain_attr->mr_mode : 0;
+}
+
+/* Under the API of before 1.5, which has no other mr_mode than these two, it is a bit of `mode` instead. */
+static bool registers_local_buffers(const struct fi_info *info)
+{
+    if (mr_mode_of(info) & ~(MR_BASIC | MR_SCALABLE))
+        return mr_mode_of(info) & FI_MR_LOCAL;
+    return info->mode & MODE_LOCAL_MR;
+}
+
+static bool has_endpoint_type(const struct fi_info *info, enum fi_ep_type type)
+{
+    return info->ep_attr && info->ep_attr->type == type;
+}
+
+static bool has_threading(const struct fi_info *info, enum fi_threading threading)
+{
+    return info->domain_attr && info->domain_attr->threading == threading;
+}
+
+static uint32_t conditions_met(const struct fi_info *info)
+{
+    const char *fabric = info->fabric_attr ? info->fabric_attr->name : NULL;
+    uint32_t met = 0;
+
+    if (util_cache_is_on())
+        met |= IF_UTIL_CACHE;
+    if (!registers_local_buffers(info) && !variable_is_false("FI_EFA_MR_CACHE_ENABLE"))
+        met |= IF_EFA_CACHE;
+    if ((fabric && strcmp(fabric, "efa-direct") == 0) || has_endpoint_type(info, FI_EP_DGRAM))
+        met |= IF_EFA_DEVICE;
+    if (info->caps & FI_ATOMIC)
+        met |= IF_ATOMIC;
+    if (info->caps & FI_HMEM)
+        met |= IF_HMEM;
+    if (has_endpoint_type(info, FI_EP_RDM) && has_threading(info, FI_THREAD_COMPLETION))
+        met |= IF_MULTIPLEXED;
+    return met;
+}
 
 const char *provider_top_name(const char *name)
 {
     const char *separator = strrchr(name, ';');
+
     return separator ? separator + 1 : name;
 }
 
-const struct provider_rule *provider_rule(const char *name)
+const struct provider_rule *provider_rule(const char *name, uint32_t release, const struct fi_info *info)
 {
+    const uint32_t met = conditions_met(info);
+
     name = provider_top_name(name);
-    for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
-        if (strcasecmp(name, rules[i].name) == 0)
-            return &rules[i];
-    return strncasecmp(name, utility.name, strlen(utility.name)) == 0 ? &utility : &unlisted;
+    for (const struct provider_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
+        if (strcasecmp(name, rule->name) == 0 && release >= rule->from_release && !(rule->conditions & ~met))
+            return rule;
+    if (strncasecmp(name, utility.name, strlen(utility.name)) == 0)
+        return &utility;
+    return &unlisted;
 }
 
-static bool is_efa_direct(const struct fi_info *info)
+bool provider_chooses_keys(const struct provider_rule *rule, const struct fi_info *info)
 {
-    return info->fabric_attr && info->fabric_attr->name && strcmp(info->fabric_attr->name, "efa-direct") == 0;
+    return rule->keys == KEYS_PROVIDER || (mr_mode_of(info) & (MR_BASIC | FI_MR_PROV_KEY));
+}
+
+bool provider_takes_addresses(const struct provider_rule *rule, const struct fi_info *info)
+{
+    return rule->keys == KEYS_PROVIDER || (mr_mode_of(info) & (MR_BASIC | FI_MR_VIRT_ADDR));
+}
+
+enum closer provider_closer(const struct provider_rule *rule, const struct fi_info *info)
+{
+    if (rule->closer == CLOSER_ANY_THREAD)
+        return CLOSER_ANY_THREAD;
+    if (rule->closer == CLOSER_BY_THREADING && has_threading(info, FI_THREAD_SAFE))
+        return CLOSER_ANY_THREAD;
+    /* A provider may lock a close and not a registration, unless the program makes one call at a time. */
+    if (has_threading(info, FI_THREAD_DOMAIN))
+        return CLOSER_PROGRAM_CALL;
+    return CLOSER_PROGRAM_CLOSE;
 }
 
 const char *provider_refusal(const struct provider_rule *rule, const struct fi_info *info)
@@ -60,28 +195,8 @@ const char *provider_refusal(const struct provider_rule *rule, const struct fi_i
         return "the program refreshes its regions itself (FI_MR_MMU_NOTIFY)";
     if (domain->auth_key_size == SIZE_MAX)
         return "its authorisation keys live in an address vector (FI_AV_AUTH_KEY)";
-    if (rule->atomics_unsafe && (info->caps & FI_ATOMIC) && !is_efa_direct(info))
-        return "with FI_ATOMIC " UNSAFE_CLOSE;
-    if (!rule->closes_anywhere && domain->threading != FI_THREAD_SAFE)
-        return "only FI_THREAD_SAFE lets another thread close this provider's regions";
+    /* An idle region must be closed before a request for its key is forwarded. */
+    if (!provider_chooses_keys(rule, info) && provider_closer(rule, info) == CLOSER_PROGRAM_CLOSE)
+        return "the program chooses keys, and its threading level lets no registration close a region";
     return NULL;
-}
-
-static bool set_to_zero(const char *variable)
-{
-    const char *value = getenv(variable);
-    return value && strtoull(value, NULL, 0) == 0;
-}
-
-bool provider_caches(const struct provider_rule *rule, const struct fi_info *info, uint32_t libfabric_version)
-{
-    const char *monitor = getenv("FI_MR_CACHE_MONITOR");
-
-    if (set_to_zero("FI_MR_CACHE_MAX_COUNT") || set_to_zero("FI_MR_CACHE_MAX_SIZE") ||
-        (monitor && strcmp(monitor, "disabled") == 0))
-        return false;
-    if (rule->own_cache == OWN_CACHE_OLD_EFA)
-        return libfabric_version < FI_VERSION(2, 2) && !is_efa_direct(info) && info->domain_attr &&
-               !(info->domain_attr->mr_mode & FI_MR_LOCAL);
-    return rule->own_cache == OWN_CACHE_WIDENS;
 }

@@ -29,6 +29,16 @@ static int close_region(struct fid *fid)
     return cache_put_inline(entry_of(fid));
 }
 
+static int close_region_and_invalid(struct fid *fid)
+{
+    return cache_put_in_program_close(entry_of(fid));
+}
+
+static bool is_ours(const struct fi_ops *ops)
+{
+    return ops->close == close_region || ops->close == close_region_and_invalid;
+}
+
 /* A region that has been bound, enabled, refreshed or given callbacks is no longer like a new one. */
 static const struct fi_ops *stop_reusing(const struct fid *fid)
 {
@@ -53,22 +63,43 @@ static int set_region_ops(struct fid *fid, const char *name, uint64_t flags, voi
     return stop_reusing(fid)->ops_set(fid, name, flags, ops, context);
 }
 
-bool region_wrap(struct fid_mr *mr, struct entry *entry)
+bool region_wrap(struct fid_mr *mr, struct entry *entry, enum closer closer)
 {
     struct region region = {.provider_ops = mr->fid.ops};
 
-    if (mr->fid.ops->size > sizeof region.ops || mr->fid.ops->close == close_region)
+    if (mr->fid.ops->size > sizeof region.ops || is_ours(mr->fid.ops))
         return false;
     memcpy(&region.ops, mr->fid.ops, mr->fid.ops->size);
-    region.ops.close = close_region;
-    if (region.ops.bind)
-        region.ops.bind = bind_region;
-    if (region.ops.control)
-        region.ops.control = control_region;
-    if (region.ops.ops_set)
-        region.ops.ops_set = set_region_ops;
+    region.ops.close = closer == CLOSER_ANY_THREAD ? close_region : close_region_and_invalid;
+    REPLACE(region.ops.bind, bind_region);
+    REPLACE(region.ops.control, control_region);
+    REPLACE(region.ops.ops_set, set_region_ops);
     mr->fid.ops = memcpy(entry->front, &region, sizeof region);
     return true;
+}
+
+static int close_uncached(struct fid *fid)
+{
+    const struct fabric_domain *wrapper = CONTAINER_OF(fid->ops, struct fabric_domain, region_ops);
+
+    if (!provider_depth)
+        cache_end_program_close(cache_begin_program_close(&wrapper->domain));
+    return wrapper->provider_region_ops->close(fid);
+}
+
+/* A domain's regions nearly always have one table, so only the first that is seen is copied. */
+void region_wrap_uncached(struct fid_mr *mr, struct fabric_domain *wrapper)
+{
+    struct fi_ops *ops = mr->fid.ops;
+    struct fi_ops *none = NULL;
+
+    if (!is_ours(ops) && atomic_compare_exchange_strong(&wrapper->provider_region_ops, &none, ops)) {
+        COPY_TABLE(wrapper->region_ops, ops);
+        wrapper->region_ops.table.close = close_uncached;
+        wrapper->region_ops_ready = true;
+    }
+    if (wrapper->region_ops_ready && ops == wrapper->provider_region_ops)
+        mr->fid.ops = &wrapper->region_ops.table;
 }
 
 void region_unwrap(struct fid_mr *mr, const struct entry *entry)
@@ -82,7 +113,7 @@ bool region_claim_if_ours(struct fid_mr *mr)
     /* It is read once, because the reaper may be putting the provider's table back. */
     const struct fid fid = *(volatile struct fid *)&mr->fid;
 
-    if (likely(fid.ops->close != close_region))
+    if (likely(!is_ours(fid.ops)))
         return false;
     /* The entry has a reference of the provider's already, so the one that we have just got is given back. */
     if (cache_invalidate_and_get(entry_of(&fid), mr))

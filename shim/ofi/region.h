@@ -5,12 +5,12 @@
 #ifndef SHIM_OFI_REGION_H
 #define SHIM_OFI_REGION_H
 
-#include "cache/types.h"
+#include "shim/ofi/wrapper.h"
 
 #include <rdma/fi_domain.h>
 
 /* Makes the region's calls come to the entry. Returns false if its table cannot be replaced. */
-bool region_wrap(struct fid_mr *mr, struct entry *entry);
+bool region_wrap(struct fid_mr *mr, struct entry *entry, enum closer closer);
 void region_unwrap(struct fid_mr *mr, const struct entry *entry);
 /*
  * A provider with a cache that we do not know of may return a region that is ours already. In that case this
@@ -18,6 +18,8 @@ void region_unwrap(struct fid_mr *mr, const struct entry *entry);
  */
 bool region_claim_if_ours(struct fid_mr *mr);
 int region_close_for_real(const struct partition *partition, struct entry *entry);
+/* Makes the close of a region that is not cached also close the domain's invalid entries. */
+void region_wrap_uncached(struct fid_mr *mr, struct fabric_domain *wrapper);
 /* Makes the region's close come to observe_release(). */
 void region_observe(struct fid_mr *mr);
 

@@ -24,6 +24,9 @@
         (roomy).table.size = min_u64((source)->size, sizeof(roomy));                                         \
     } while (0)
 
+/* Replaces a function in such a copy, unless the provider has none there. */
+#define REPLACE(member, function) ((member) = (member) ? (function) : NULL)
+
 /* libfabric's six access bits are those of enum rights, shifted by this much. */
 enum { ACCESS_SHIFT = 8 };
 #define PLAIN_ACCESS ((uint64_t)RIGHTS_ALL << ACCESS_SHIFT)
@@ -36,6 +39,7 @@ struct fabric_domain {
     uint32_t base_kind; /* kind_of() the ordinary partition with no rights. */
     uint32_t api_version;
     bool has_hmem;
+    bool wraps_uncached;           /* See `region_ops`. */
     bool skips_own_cache;          /* Host memory is registered around the provider's own cache. */
     atomic_bool cache_unconfirmed; /* Only the environment has said whether that cache is on. */
 
@@ -43,6 +47,10 @@ struct fabric_domain {
     struct fi_ops_mr *provider_mr_ops;
     ROOMY(struct fi_ops) fid_ops;
     struct fi_ops *provider_fid_ops;
+    /* For uncached regions, where only the program's closes can close the invalid entries. */
+    ROOMY(struct fi_ops) region_ops;
+    _Atomic(struct fi_ops *) provider_region_ops;
+    atomic_bool region_ops_ready;
 };
 
 ALWAYS_INLINE struct fabric_domain *wrapper_of(const struct fid *fid)

@@ -201,7 +201,7 @@ static bool keep_remote(struct draft *draft)
         return false;
     draft_cite_requests(draft, requests, "had remote rights, which FIMRC_REMOTE closes for real");
     draft_recommend(draft, "FIMRC_REMOTE", "exact",
-                    "Keys then outlive their close, so not if the program closes to cancel or revoke.");
+                    "A key then outlives its close, unless a cancel, an error or a long hold revokes it.");
     return true;
 }
 
@@ -211,7 +211,7 @@ static bool keep_closed(struct draft *draft)
         return false;
     draft_cite_misses(draft, MISS_CLOSED, "repeated a registration that had been closed");
     draft_recommend(draft, "FIMRC_MODE", "cache",
-                    "Regions then outlive their close, so not if the program closes to cancel or revoke.");
+                    "A region then outlives its close, unless a cancel, an error or a long hold revokes it.");
     return true;
 }
 
@@ -313,26 +313,12 @@ static bool slower_than_provider(struct draft *draft)
 
 static bool changing_keys(struct draft *draft)
 {
-    if (!draft_misses_matter(draft, MISS_OTHER_KEY))
+    const uint64_t requests = capped_sum(draft->misses[MISS_OTHER_KEY], draft->bypasses[BYPASS_NEW_KEY]);
+
+    if (!draft_requests_matter(draft, requests))
         return false;
-    draft_cite_misses(draft, MISS_OTHER_KEY, "asked for another key");
+    draft_cite_requests(draft, requests, "asked for another key");
     text_add(&draft->text, ". No setting helps: here a hit needs the program to use the same key again.");
-    return true;
-}
-
-static bool writable_keys(struct draft *draft)
-{
-    const uint64_t keys = draft->totals[TOTAL_WRITABLE_KEYS];
-    const char *verb = draft->options->mode == MODE_OBSERVE ? "would have outlived" : "outlived";
-
-    if (keys == 0)
-        return false;
-    if (keys == 1)
-        text_add(&draft->text, "1 remotely writable key %s its close.", verb);
-    else
-        text_add(&draft->text, "%" PRIu64 " remotely writable keys %s their close.", keys, verb);
-    text_add(&draft->text, " If the program closes to cancel or revoke");
-    draft_recommend(draft, "FIMRC_REMOTE", "read", "Those regions are then registered anew each time.");
     return true;
 }
 
@@ -377,7 +363,6 @@ static const struct {
     {"providers", all_providers},
     {"changing_keys", changing_keys},
     {"slower_than_provider", slower_than_provider},
-    {"writable_keys", writable_keys},
 };
 
 bool advice_next(const struct report *report, size_t *cursor, struct advice *advice)

@@ -29,6 +29,14 @@ enum list_rule { LIST_NEVER, LIST_IF_NONZERO, LIST_ALWAYS };
     X(EVICTIONS, "evictions", UNIT_COUNT, MERGE_SUM, LIST_ALWAYS, "evictions")                               \
     X(EXPIRATIONS, "expirations", UNIT_COUNT, MERGE_SUM, LIST_IF_NONZERO, "idle timeouts")                   \
     X(INVALIDATIONS, "invalidations", UNIT_COUNT, MERGE_SUM, LIST_ALWAYS, "invalidations")                   \
+    X(REVOKED_BY_CANCEL, "revoked_by_cancel", UNIT_COUNT, MERGE_SUM, LIST_IF_NONZERO,                        \
+      "keys revoked by a cancel")                                                                            \
+    X(REVOKED_BY_ENDPOINT, "revoked_by_endpoint_close", UNIT_COUNT, MERGE_SUM, LIST_IF_NONZERO,              \
+      "keys revoked by an endpoint's close")                                                                 \
+    X(REVOKED_BY_ERROR, "revoked_by_error", UNIT_COUNT, MERGE_SUM, LIST_IF_NONZERO,                          \
+      "keys revoked by an error")                                                                            \
+    X(REVOKED_BY_HOLD, "revoked_by_long_hold", UNIT_COUNT, MERGE_SUM, LIST_IF_NONZERO,                       \
+      "keys revoked by a long hold")                                                                         \
     X(WIDENED, "widened", UNIT_COUNT, MERGE_SUM, LIST_IF_NONZERO, "misses widened within their block")       \
     X(MERGED, "merged", UNIT_COUNT, MERGE_SUM, LIST_IF_NONZERO, "misses merged with their neighbours")       \
     X(PARKED, "parked", UNIT_COUNT, MERGE_SUM, LIST_IF_NONZERO, "freed blocks parked")                       \
@@ -67,7 +75,8 @@ enum list_rule { LIST_NEVER, LIST_IF_NONZERO, LIST_ALWAYS };
     X(OTHER_KEY, "other_key", "other key")                                                                   \
     X(WIDER_RANGE, "wider_range", "wider range")                                                             \
     X(INEXACT_RANGE, "inexact_range", "part of a region that must match exactly")                            \
-    X(IN_USE, "in_use", "in use by another holder")
+    X(IN_USE, "in_use", "in use by another holder")                                                          \
+    X(REVOKED, "revoked", "revoked")
 
 /* Why a request went to the provider without entering the table. The columns are the same. */
 #define BYPASS_REASONS(X)                                                                                    \
@@ -78,6 +87,8 @@ enum list_rule { LIST_NEVER, LIST_IF_NONZERO, LIST_ALWAYS };
     X(TOO_SMALL, "too_small", "below FIMRC_MIN_SIZE")                                                        \
     X(TOO_LARGE, "too_large", "above FIMRC_MAX_BYTES")                                                       \
     X(REMOTE, "remote_rights", "remote rights, by FIMRC_REMOTE")                                             \
+    X(IRREVOCABLE, "irrevocable", "remote rights that could not be revoked")                                 \
+    X(NEW_KEY, "new_key", "a new key for each request")                                                      \
     X(SHARED_MEMORY, "shared_memory", "shared or file memory")                                               \
     X(STACK, "stack", "stack")                                                                               \
     X(READ_ONLY, "read_only", "memory that is not writable")                                                 \

@@ -134,6 +134,7 @@ static struct domain *open_domain(struct ibv_pd *pd, const void *caller)
                                              .exact_rights = true,
                                              .remote_rights = RIGHTS_REMOTE,
                                              .close = close_for_real};
+        domain->keeps_remote_keys = true; /* We see no trouble here, but the user has asked for this. */
         domain_open(domain, "libibverbs", pd->context->device->name, NULL);
         if (domain->caching && device && query && query(pd->context, device) == 0)
             limits_note_device((uint64_t)device->max_mr);

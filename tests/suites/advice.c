@@ -54,9 +54,8 @@ TEST_EACH(following_it_at_least_halves_the_real_registrations, HOST, cases)
 {
     struct run before = passes(run_preloaded("%s workload %s", cases[row].settings, cases[row].workload));
     json_t *advice = must_advise(before, cases[row].id);
-    EXPECT_MSG(json_array_size(json_object_get(before.report, "advice")) ==
-                   1 + !!advice_in(before, "writable_keys"),
-               "other advice too: %s", json_dumps(json_object_get(before.report, "advice"), 0));
+    EXPECT_MSG(json_array_size(json_object_get(before.report, "advice")) == 1, "other advice too: %s",
+               json_dumps(json_object_get(before.report, "advice"), 0));
 
     struct run after =
         passes(cases[row].changed ? run_preloaded("%s workload %s", cases[row].settings, cases[row].changed)
@@ -66,14 +65,13 @@ TEST_EACH(following_it_at_least_halves_the_real_registrations, HOST, cases)
     EXPECT(advice_in(after, cases[row].id) == NULL);
 }
 
-TEST(following_it_revokes_writable_keys, HOST)
+TEST(a_writable_key_that_outlives_its_close_earns_no_advice, HOST)
 {
-    struct run before = passes(run_preloaded("workload late_write"));
-    EXPECT_TEXT(before.out, "1\n");
-    struct run after =
-        passes(run_preloaded("%s workload late_write", setting_of(must_advise(before, "writable_keys"))));
-    EXPECT_TEXT(after.out, "0\n");
-    EXPECT(advice_in(after, "writable_keys") == NULL);
+    struct run run = passes(run_preloaded("workload late_write"));
+
+    EXPECT_TEXT(run.out, "1\n");
+    EXPECT_COUNTER(run, "totals.writable_keys_kept", ==, 1);
+    EXPECT(!strstr(json_dumps(json_object_get(run.report, "advice"), 0), "FIMRC_REMOTE"));
 }
 
 static const struct {

@@ -55,7 +55,8 @@ static const struct script reused[] = {
     {"at any alignment", "", TWICE("use:13+1:s") TWICE("use:8191+4099:r") "real=2", "totals.hits", 2},
     {"for a part", "", "use:0+64K:s use:0+1:s use:100+9K:s use:65535+1:s real=1", "totals.hits", 3},
     {"for fewer local rights", "", "use:0+64K:srio use:0+64K:r use:0+64K:io real=1", "totals.hits", 2},
-    {"while held", "", "hold:0+64K:sRW hold:0+64K:sRW real=1 close close live=1", "totals.hits", 1},
+    {"while held", "", "hold:0+64K:sr hold:0+64K:sr real=1 close close live=1", "totals.hits", 1},
+    {"while held with remote rights under cover", "FIMRC_REMOTE=cover", TWICE("hold:0+64K:RW") "real=1"},
     {"with a new context", "", "use:0+64K:s:context=1 use:0+64K:s:context=2 use:0+64K:s real=1"},
     {"whatever key is requested", "", "use:0+64K:RW:key=1 use:0+64K:RW:key=2 real=1"},
     {"with the same authorisation key", "", TWICE("use:0+64K:s:regattr:auth=abc") "real=1"},
@@ -89,11 +90,16 @@ static const struct script not_reused[] = {
      "real=4"},
     {"while held with another context", "", "hold:0+64K:s:context=1 hold:0+64K:s:context=2 real=2",
      "misses.in_use", 1},
-    {"while held under FI_RMA_EVENT", "", "domain:rma-event " TWICE("hold:0+64K:RW") "real=2"},
+    {"while held with remote rights", "", TWICE("hold:0+64K:R") "real=2", "misses.in_use", 1},
+    {"while held under FI_RMA_EVENT", "", "domain:rma-event " TWICE("hold:0+64K:s") "real=2"},
     {"from another start under offsets", OFFSETS, "use:0+64K:s use:4K+4K:s real=2"},
     {"for a part under FI_MR_RAW", RAW, "use:0+64K:s use:0+4K:s real=2"},
     {"with another chosen key", OWN_KEYS, "use:0+64K:s:key=1 use:0+64K:s:key=2 real=2", "misses.other_key",
      1},
+    {"and keeps no key once each request has a new one", OWN_KEYS,
+     "use:0+64K:W:key=1 use:0+64K:W:key=2 use:0+64K:W:key=3 use:0+64K:W:key=4 live-soon=0 " TWICE(
+         TWICE("use:0+64K:W:key=5")) "real=6",
+     "bypasses.new_key", 3},
     {"for a part with a chosen key", OWN_KEYS, "use:0+64K:s:key=1 use:0+4K:s:key=1 real=2 live=1"},
     {"for other rights with a chosen key", OWN_KEYS, "use:0+64K:sr:key=1 use:0+64K:s:key=1 real=2 live=1"},
     {"while its chosen key is held", OWN_KEYS, "hold:0+64K:s:key=1 use:0+64K:s:key=1:refused=266 real=1"},
@@ -149,8 +155,8 @@ static const struct script providers[] = {
     {"psm3", "", TWICE("use:0+4K:s") "real=2 live=0", "bypasses.domain", 2},
     {"opx", "", TWICE("use:0+4K:s") "real=2 live=0", "bypasses.domain", 2},
     {"efa", "", "domain:one-thread " TWICE("use:0+4K:sr") "real=1", "totals.hits", 1},
-    {"unheard_of", "", TWICE("use:0+4K:s") "real=1 domain:one-thread " TWICE("use:0+4K:s") "real=3",
-     "bypasses.domain", 2},
+    {"unheard_of", "", TWICE("use:0+4K:sR") "real=1 domain:one-thread " TWICE("use:0+4K:sR") "real=3",
+     "bypasses.irrevocable", 2},
 };
 
 TEST_EACH(a_provider_is_cached_only_if_another_thread_may_close, HOST, providers)
@@ -167,13 +173,37 @@ static const struct script efa[] = {
      "totals.misses", 1},
     {"a send buffer serves only itself", "FI_PIN_NAME=efa",
      "use:0+64K:s use:0+64K:s real=1 use:0+4K:s real=2"},
-    {"atomics pass through", "FI_PIN_NAME=efa", "domain:atomic " TWICE("use:0+4K:r") "real=2",
-     "bypasses.domain", 2},
+    {"atomics keep no remote region", "FI_PIN_NAME=efa", "domain:atomic " TWICE("use:0+4K:R") "real=2 live=0",
+     "bypasses.irrevocable", 2},
 };
 
 TEST_EACH(on_a_provider_named_efa, ANY_HOST, efa)
 {
     play_on("efa", &efa[row]);
+}
+
+#define ONE_THREAD "domain:one-thread use:0+4K:s use:0+4K:s real=1 "
+#define ATOMICS "domain:atomic use:0+4K:r use:0+4K:r real=1 "
+#define DISCARD "discard=4K sleep=100 live=1 "
+
+static const struct script closed_by_program[] = {
+    {"in its next close", "FI_PIN_NAME=efa", ATOMICS DISCARD "hold:64K+4K:r live=2 close live=1"},
+    {"in the close of a hit", "FI_PIN_NAME=efa",
+     ATOMICS "use:64K+4K:r discard=4K sleep=100 live=2 use:64K+4K:r live=1"},
+    {"in the close of an uncached region", "FI_PIN_NAME=efa", ATOMICS DISCARD "use:64K+4K:R live=0"},
+    {"when it has expired", "FI_PIN_NAME=efa FIMRC_IDLE_TIMEOUT=200ms",
+     ATOMICS "sleep=1500 live=1 use:64K+4K:R live=0"},
+    {"but not in a close on another domain", "FI_PIN_NAME=efa",
+     ATOMICS DISCARD "domain:atomic use:64K+4K:R live=1"},
+    {"in the close of its domain", "FI_PIN_NAME=efa", ATOMICS "leave live=0"},
+    {"when the provider has no room", "FI_PIN_NAME=efa", ATOMICS "regions=1 hold:64K+4K:r live=1"},
+    {"in a registration under FI_THREAD_DOMAIN", "FI_PIN_NAME=pin",
+     ONE_THREAD DISCARD "hold:64K+4K:s live=1"},
+};
+
+TEST_EACH(where_the_reaper_may_not_close_the_program_does, HOST, closed_by_program)
+{
+    play_on(strstr(closed_by_program[row].settings, "efa") ? "efa" : "pin", &closed_by_program[row]);
 }
 
 #define FOUR_BUFFERS "use:0+64K:s use:128K+64K:s use:256K+64K:s use:384K+64K:s "

@@ -32,7 +32,10 @@ TEST_EACH(fimrc_stays_safe_and_reports_it_when_userfaultfd_is, HOST, situations)
 
     expect_layer(run, "userfaultfd", situations[row].active, situations[row].note);
     expect_layer(run, "mapping_calls", true, "");
-    EXPECT_THAT(counter(run.report, "bypasses.unwatched") == 0, ==, situations[row].caches);
+
+    const long long uncached =
+        counter(run.report, "bypasses.unwatched") + counter(run.report, "bypasses.domain");
+    EXPECT_THAT(uncached == 0, ==, situations[row].caches);
 }
 
 TEST(verify_closes_the_race_between_two_calls_around_libc, HOST)

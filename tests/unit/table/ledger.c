@@ -46,6 +46,7 @@ void start_table(struct cache_config config)
 
     config.capacity = config.capacity ? config.capacity : 1 << 14;
     config.idle_timeout_ns = config.idle_timeout_ns ? config.idle_timeout_ns : NEVER;
+    config.long_hold_ns = config.long_hold_ns ? config.long_hold_ns : NEVER;
     config.free_block = free_block;
     config.chores = no_chores;
     fork_init();
@@ -61,7 +62,8 @@ struct partition *open_partition(struct partition partition)
     opened->close = close_registration;
     opened->domain = opened;
     opened->salt = partition_count;
-    opened->exclusive |= opened->keyed;
+    if (opened->keyed)
+        opened->exclusive_rights = ANY_REQUEST;
     EXPECT(cache_partition_open(opened));
     return opened;
 }
@@ -118,7 +120,7 @@ struct reference take(struct request request)
     if (fast_thread_context)
         reference.entry = cache_get_exact(
             fast_thread_context, partition->salt, kind_of(partition, request.rights), request.range.start,
-            range_size(request.range), request.key, request.mr_context, &partition->exclusive);
+            range_size(request.range), request.key, request.mr_context, partition);
     if (!reference.entry)
         reference.entry = cache_get(&request, &reference.miss);
     reference.hit = reference.entry;
@@ -128,7 +130,7 @@ struct reference take(struct request request)
         reference.registration = reference.entry->handle;
         const int others = reference.registration->holders++;
         EXPECT(!reference.registration->closed);
-        EXPECT(others == 0 || !partition->exclusive);
+        EXPECT(others == 0 || !partition->exclusive_rights);
         EXPECT(reference.entry->mr_context == request.mr_context);
     }
     return reference;

@@ -23,7 +23,8 @@ static bool serves(int i, const struct request *request)
            r->range.start <= request->range.start && r->range.end >= request->range.end &&
            (request->fit == FIT_COVER || same_start) && (request->fit != FIT_EXACT || same_end) &&
            !(request->rights & ~r->rights) && !(r->rights & ~request->rights & ~request->spare_rights) &&
-           (r->holders == 0 || (!r->partition->exclusive && list[i].mr_context == request->mr_context));
+           (r->holders == 0 ||
+            (!r->partition->exclusive_rights && list[i].mr_context == request->mr_context));
 }
 
 static struct range random_range(uint64_t *seed, unsigned longest)
@@ -34,16 +35,16 @@ static struct range random_range(uint64_t *seed, unsigned longest)
 static struct request random_request(uint64_t *seed, struct partition **partitions)
 {
     static const uint8_t rights[] = {RIGHT_SEND, RIGHT_SEND | RIGHT_RECV, RIGHT_REMOTE_READ, RIGHTS_REMOTE};
-    struct request request = {partitions[random_next(seed) % 3],
-                              random_range(seed, 4),
-                              0,
-                              (void *)(random_next(seed) % 2),
-                              rights[random_next(seed) % 4],
-                              0,
-                              FIT_EXACT};
+    struct request request = {
+        .partition = partitions[random_next(seed) % 3],
+        .range = random_range(seed, 4),
+        .mr_context = (void *)(random_next(seed) % 2),
+        .rights = rights[random_next(seed) % 4],
+    };
 
     if (request.partition->keyed) {
-        request.key = request.range.start + random_next(seed) % 2;
+        /* Ranges share keys, but each keeps to one, or the table would stop admitting them. */
+        request.key = request.range.start + range_size(request.range) % 2;
     } else if (!(request.rights & RIGHTS_REMOTE)) {
         request.spare_rights = RIGHTS_ALL & ~RIGHTS_REMOTE;
         request.fit = random_next(seed) % 4 ? FIT_COVER : FIT_SAME_START;
@@ -111,9 +112,10 @@ static void check_books(const struct reference *held, int holding)
 START_TEST(the_table_agrees_with_a_plain_list)
 {
     start_table((struct cache_config){.no_membarrier = _i % 2});
-    struct partition *partitions[] = {open_partition((struct partition){.lazy = true}),
-                                      open_partition((struct partition){.lazy = true, .exclusive = true}),
-                                      open_partition((struct partition){.lazy = true, .keyed = true})};
+    struct partition *partitions[] = {
+        open_partition((struct partition){.lazy = true}),
+        open_partition((struct partition){.lazy = true, .exclusive_rights = ANY_REQUEST}),
+        open_partition((struct partition){.lazy = true, .keyed = true})};
     struct reference held[MOST_HELD];
     uint64_t seed = _i;
     int holding = 0, hits = 0;

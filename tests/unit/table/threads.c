@@ -1,4 +1,5 @@
-/* The table under several threads. The ledger fails any close of a held entry, and any reference of a closed
+/*
+ * The table under several threads. The ledger fails any close of a held entry, and any reference of a closed
  * one.
  */
 #include "tests/unit/table/ledger.h"
@@ -90,7 +91,7 @@ START_TEST(no_hit_is_stale_and_nothing_is_left_open)
         (struct cache_config){.no_membarrier = _i & 1, .idle_timeout_ns = _i & 2 ? 2 * MILLISECOND : NEVER});
     cache_set_limits((struct cache_limits){UINT64_MAX, _i & 2 ? CELLS : UINT64_MAX, UINT64_MAX});
     partitions[0] = open_partition((struct partition){.lazy = true});
-    partitions[1] = open_partition((struct partition){.lazy = true, .exclusive = true});
+    partitions[1] = open_partition((struct partition){.lazy = true, .exclusive_rights = ANY_REQUEST});
     partitions[2] = open_partition((struct partition){.lazy = true, .keyed = true});
     partitions[3] = open_partition((struct partition){.lazy = false});
     version_of = current_generation;
@@ -114,7 +115,8 @@ static void *use_first_page(void *partition)
 START_TEST(threads_share_one_registration)
 {
     start_table((struct cache_config){0});
-    struct partition *partition = open_partition((struct partition){.lazy = true, .exclusive = _i});
+    struct partition *partition =
+        open_partition((struct partition){.lazy = true, .exclusive_rights = (_i) ? ANY_REQUEST : 0});
 
     for (int i = 0; i < 3; i++) {
         on_thread(use_first_page, partition);
