@@ -1,5 +1,6 @@
 /* The `fimrc` command, which hands its arguments to one of the subcommands. */
 #include "base/compiler.h"
+#include "tools/check/check.h"
 #include "tools/command.h"
 #include "tools/doctor.h"
 #include "tools/options.h"
@@ -19,6 +20,7 @@ static const struct {
     {"run", command_run, "run a program with its memory registrations cached"},
     {"report", command_report, "merge the reports of a job's processes, and advise"},
     {"doctor", command_doctor, "check whether fimrc is safe and useful on this machine"},
+    {"check", command_check, "move real data through the device, without and with fimrc, and compare"},
     {"options", command_options, "list the FIMRC_* variables and their values"},
 };
 
@@ -52,7 +54,7 @@ static int dispatch(int argc, char **argv)
     else if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0)
         puts("fimrc " FIMRC_VERSION);
     else
-        return misuse("", "\"%s\" is not a command: expected run, report, doctor or options", argv[1]);
+        return misuse("", "\"%s\" is not a command: expected run, report, doctor, check or options", argv[1]);
     return EXIT_SUCCESS;
 }
 

@@ -34,7 +34,7 @@ const char *library_missing(void)
 
 static void append(char **list, const char *item)
 {
-    char *longer = joined("%s:%s", *list, item);
+    char *longer = joined("%s%s%s", *list, **list ? ":" : "", item);
     free(*list);
     *list = longer;
 }
@@ -50,6 +50,21 @@ static void search_folder_first(const char *library)
     free(path);
 }
 
+/* LD_PRELOAD becomes `first` and whatever else it held, less any copy of the library. */
+static void set_preload(const char *first)
+{
+    const char *before = getenv("LD_PRELOAD");
+    char *list = joined("%s", first);
+    char *others = joined("%s", before ? before : "");
+    char *rest = others;
+    for (const char *other; (other = strsep(&rest, ": "));)
+        if (*other && strcmp(basename(other), LIBRARY) != 0)
+            append(&list, other);
+    setenv("LD_PRELOAD", list, 1);
+    free(others);
+    free(list);
+}
+
 bool library_preload(const char *library)
 {
     if (strchr(library, ':')) {
@@ -61,17 +76,13 @@ bool library_preload(const char *library)
         library = basename(library);
     }
 
-    const char *before = getenv("LD_PRELOAD");
-    char *list = joined("%s", library);
-    char *others = joined("%s", before ? before : "");
-    char *rest = others;
-    for (const char *other; (other = strsep(&rest, ": "));)
-        if (*other && strcmp(basename(other), LIBRARY) != 0)
-            append(&list, other);
-    setenv("LD_PRELOAD", list, 1);
-    free(others);
-    free(list);
+    set_preload(library);
     return true;
+}
+
+void library_remove_preload(void)
+{
+    set_preload("");
 }
 
 /* Appends the item to the list in a variable, unless the list already has it. */

@@ -11,6 +11,8 @@ const char *library_missing(void);
 
 /* Puts the library first in LD_PRELOAD, in place of any other copy. Returns false after a complaint. */
 bool library_preload(const char *library);
+/* Takes every copy of the library out of LD_PRELOAD. */
+void library_remove_preload(void);
 /* Makes libfabric load the hook provider that lies beside it, unless that would hide another provider. */
 void hook_switch_on(const char *library);
 
