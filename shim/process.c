@@ -3,6 +3,7 @@
 #include "base/program_threads.h"
 #include "cache/cache.h"
 #include "hooks/malloc/start.h"
+#include "shim/attachment.h"
 #include "shim/core/runtime.h"
 #include "shim/reporter.h"
 
@@ -17,6 +18,12 @@ static void on_last_thread_exit(void)
     hooks_release_all();
 }
 
+static void on_use(void)
+{
+    attachment_note();
+    reporter_start();
+}
+
 __attribute__((constructor)) static void on_load(void)
 {
     static const struct thread_exit_handlers exit_handlers = {
@@ -28,7 +35,8 @@ __attribute__((constructor)) static void on_load(void)
     fork_init();
     hooks_init();
     program_threads_init(&exit_handlers);
-    runtime_notify_on_use(reporter_start);
+    attachment_init();
+    runtime_notify_on_use(on_use);
     errno = saved_errno;
 }
 
@@ -41,4 +49,5 @@ __attribute__((destructor)) static void on_unload(void)
     if (cache_is_running())
         cache_pause_reaper();
     reporter_finish();
+    attachment_explain_absence();
 }

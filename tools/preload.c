@@ -114,16 +114,27 @@ static bool names_a_folder(const char *path)
     return *path != '\0';
 }
 
-/* A folder in FI_PROVIDER_PATH ends libfabric's default search, so ours must not be the first there. */
+/*
+ * A folder in FI_PROVIDER_PATH ends libfabric's default search, so ours must not be the first there. But
+ * Intel MPI's libfabric searches only the first folder in full, so the file is named too. Older releases take
+ * such an entry for a folder that is missing.
+ */
 void hook_switch_on(const char *library)
 {
     const char *path = getenv("FI_PROVIDER_PATH");
     const bool by_default = !path || !*path;
     char *folder = joined("%.*sfimrc-hook", (int)(basename(library) - library), library);
+    char *file = joined("+%s/libfimrc-fi.so", folder);
 
     if (access(folder, X_OK) == 0 && (by_default || names_a_folder(path))) {
-        add_last(by_default ? "LD_LIBRARY_PATH" : "FI_PROVIDER_PATH", ":", folder);
+        if (by_default) {
+            add_last("LD_LIBRARY_PATH", ":", folder);
+        } else {
+            add_last("FI_PROVIDER_PATH", ":", folder);
+            add_last("FI_PROVIDER_PATH", ":", file);
+        }
         add_last("FI_HOOK", ";", "fimrc");
     }
+    free(file);
     free(folder);
 }

@@ -4,6 +4,7 @@
 #include "tools/command.h"
 #include "tools/preload.h"
 #include "tools/program.h"
+#include "tools/require.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -11,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { EXIT_NO_LIBRARY = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, NAME_SIZE = 64 };
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, NAME_SIZE = 64 };
 
 struct name {
     char s[NAME_SIZE];
@@ -42,6 +43,7 @@ static int help(void)
         "Runs PROGRAM with libfimrc.so preloaded. It may stand before or after mpirun.\n"
         "The report goes to stderr unless --stats or FIMRC_STATS says otherwise.\n\n"
         "  --observe               change no call, and report what caching would save\n"
+        "  --require               exit 125 if the program succeeds but fimrc never attached to it\n"
         "  -q, --quiet             write no report\n\n"
         "Each of these sets the FIMRC_* variable of that name, which 'fimrc options' explains:\n\n");
     for (const struct option_row *row = option_table; row < option_table + OPTION_COUNT; row++) {
@@ -115,6 +117,8 @@ static bool set_up_environment(void)
 
 int command_run(int argc, char **argv)
 {
+    bool required = false;
+
     (void)argc;
     argv++;
     while (*argv && **argv == '-') {
@@ -124,13 +128,19 @@ int command_run(int argc, char **argv)
             argv++;
             break;
         }
-        if (take_flag(&argv) != EXIT_SUCCESS)
+        if (strcmp(*argv, "--require") == 0) {
+            required = true;
+            argv++;
+        } else if (take_flag(&argv) != EXIT_SUCCESS) {
             return EXIT_USAGE;
+        }
     }
     if (!*argv)
         return misuse("run", "no program to run");
     if (!set_up_environment())
-        return EXIT_NO_LIBRARY;
+        return EXIT_WITHOUT_FIMRC;
+    if (required)
+        require_attachment(argv[0]);
 
     execvp(argv[0], program_prepare(argv));
     int error = errno;

@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* A lazy object may have bound nothing yet but the fi_fabric that it is calling now. */
@@ -50,17 +51,27 @@ static bool binds_to(const struct object *object, ElfW(Sxword) tag, ElfW(Sxword)
     return false;
 }
 
-static int inspect(struct dl_phdr_info *info, size_t size, void *behind)
+/* Returns false if the object has no dynamic section. */
+static bool find_dynamic(const struct dl_phdr_info *info, struct object *object)
 {
-    (void)size;
-    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
-         segment++) {
-        const struct object object = {info->dlpi_addr, (const void *)(info->dlpi_addr + segment->p_vaddr)};
-        if (segment->p_type == PT_DYNAMIC)
-            return binds_to(&object, DT_JMPREL, DT_PLTRELSZ, behind) ||
-                   binds_to(&object, DT_RELA, DT_RELASZ, behind);
+    for (size_t i = 0; i < info->dlpi_phnum; i++) {
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC) {
+            *object = (struct object){info->dlpi_addr,
+                                      (const void *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr)};
+            return true;
+        }
     }
     return false;
+}
+
+static int inspect(struct dl_phdr_info *info, size_t size, void *behind)
+{
+    struct object object;
+
+    (void)size;
+    if (!find_dynamic(info, &object))
+        return false;
+    return binds_to(&object, DT_JMPREL, DT_PLTRELSZ, behind) || binds_to(&object, DT_RELA, DT_RELASZ, behind);
 }
 
 bool binding_skips_us(const void *libfabric)
@@ -70,4 +81,48 @@ bool binding_skips_us(const void *libfabric)
     for (size_t n = 0; n < COUNT_OF(telling_names); n++)
         behind[n] = library_next(telling_names[n], "libfabric.so.1", libfabric);
     return dl_iterate_phdr(inspect, behind);
+}
+
+struct census {
+    const void *libfabric; /* An address in it or in a provider, or NULL if none is loaded. */
+    bool linked;           /* An object other than a provider links it. */
+    bool hook_loaded;
+};
+
+static bool links_libfabric(const struct object *object)
+{
+    const char *names = table_of(object, DT_STRTAB);
+
+    for (const ElfW(Dyn) *item = object->dynamic; names && item->d_tag != DT_NULL; item++)
+        if (item->d_tag == DT_NEEDED && library_path_is_libfabric(names + item->d_un.d_val))
+            return true;
+    return false;
+}
+
+static int count_object(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    struct census *census = argument;
+    struct object object;
+
+    (void)size;
+    if (!find_dynamic(info, &object))
+        return 0;
+    if (strstr(info->dlpi_name, "/fimrc-hook/"))
+        census->hook_loaded = true;
+    else if (library_path_is_libfabric(info->dlpi_name))
+        census->libfabric = object.dynamic;
+    else if (links_libfabric(&object))
+        census->linked = true;
+    return 0;
+}
+
+bool binding_hides_fabrics(void)
+{
+    const char *hooks = getenv("FI_HOOK");
+    struct census census = {0};
+
+    dl_iterate_phdr(count_object, &census);
+    if (!census.libfabric || (census.hook_loaded && hooks && strstr(hooks, "fimrc")))
+        return false;
+    return !census.linked || binding_skips_us(census.libfabric);
 }

@@ -9,5 +9,7 @@
 
 /* `libfabric` is any address in it. */
 bool binding_skips_us(const void *libfabric);
+/* Whether libfabric is loaded in such a way that a fabric could be opened without fimrc's seeing it. */
+bool binding_hides_fabrics(void);
 
 #endif

@@ -1,4 +1,6 @@
-/* fimrc check: on each provider, between two hosts, against libraries with a defence removed, and its errors. */
+/*
+ * fimrc check: on each provider, between two hosts, against libraries with a defence removed, and its errors.
+ */
 #include "tests/harness/harness.h"
 #include "tests/suites/network.h"
 
@@ -119,7 +121,8 @@ TEST(it_passes_between_a_listener_and_a_caller_in_two_network_namespaces, HOST_2
 static const struct {
     const char *name, *launcher;
 } launchers[] = {
-    {"open_mpi", "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo"},
+    {"open_mpi",
+     "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo"},
     {"mpich", "$LIBFABRIC2/bin/mpiexec.hydra -launcher fork -iface lo -hosts 127.0.0.1"},
 };
 
@@ -145,8 +148,8 @@ TEST(a_terminal_gets_a_progress_line, HOST_2)
 {
     need("script");
 
-    struct run run = passes(
-        run_preloaded("TERM=xterm FIMRC_MODE=off script -qec 'fimrc check --provider tcp' /dev/null"));
+    struct run run =
+        passes(run_preloaded("TERM=xterm FIMRC_MODE=off script -qec 'fimrc check --provider tcp' /dev/null"));
     EXPECT_CONTAINS(run.out, "\r\033[K[1/32] without fimrc: one buffer, used again");
     EXPECT_CONTAINS(run.out, "the check turns it on");
     EXPECT_CONTAINS(run.out, "4 of 8");
@@ -157,17 +160,21 @@ TEST(a_terminal_gets_a_progress_line, HOST_2)
 static const struct {
     const char *name, *script, *message;
 } obstacles[] = {
-    {"unknown_provider", "fimrc check --provider none", "offers no reliable endpoint with RMA on the provider none"},
+    {"unknown_provider", "fimrc check --provider none",
+     "offers no reliable endpoint with RMA on the provider none"},
     {"unknown_domain", "fimrc check --provider tcp --domain none", "in the domain none"},
     {"no_libfabric", "echo damaged >libfabric.so.1; LD_LIBRARY_PATH=. fimrc check", "Install libfabric"},
     {"no_library", "cp $BUILD/fimrc . && ./fimrc check", "cannot find libfimrc.so"},
     {"damaged_library", "cp $BUILD/fimrc . && echo damaged >libfimrc.so && ./fimrc check --provider tcp",
      "did not attach to tcp"},
-    {"no_caller", "fimrc check --listen 127.0.0.1 --timeout 100ms", "nobody called 127.0.0.1, port 7474, within"},
-    {"no_listener", "fimrc check --call '[::1]:9' --timeout ' 100 MS'", "no listener answered at ::1, port 9"},
+    {"no_caller", "fimrc check --listen 127.0.0.1 --timeout 100ms",
+     "nobody called 127.0.0.1, port 7474, within"},
+    {"no_listener", "fimrc check --call '[::1]:9' --timeout ' 100 MS'",
+     "no listener answered at ::1, port 9"},
     {"foreign_address", "fimrc check --listen 10.77.1.9", "cannot listen on 10.77.1.9"},
     {"stranger",
-     "(until echo 'GET / HTTP/1.0' >/dev/tcp/127.0.0.1/7474; do sleep 0.05; done) & fimrc check --listen 127.0.0.1",
+     "(until echo 'GET / HTTP/1.0' >/dev/tcp/127.0.0.1/7474; do sleep 0.05; done) & fimrc check --listen "
+     "127.0.0.1",
      "is not from this version of fimrc check"},
     {"caller_hangs_up",
      "(until true >/dev/tcp/127.0.0.1/7474; do sleep 0.05; done) & fimrc check --listen 127.0.0.1",

@@ -111,7 +111,8 @@ TEST_EACH(it_is_switched_on_by, ANY_HOST, launchers)
                     "hits        8");
 }
 
-/* The pin provider poses as one that libfabric looks for by itself, but only while FI_PROVIDER_PATH is unset.
+/*
+ * The pin provider poses as one that libfabric looks for by itself, but only while FI_PROVIDER_PATH is unset.
  */
 TEST_EACH(a_provider_on_the_default_search_is_not_hidden_by, ANY_HOST, launchers)
 {
@@ -125,9 +126,10 @@ TEST_EACH(the_users_own_settings_are_kept_by, HOST, launchers)
     static const char *const cases[][2] = {
         {"", "fimrc | unset | HOOK"},
         {"FI_PROVIDER_PATH= FI_HOOK= LD_LIBRARY_PATH=/a", "fimrc |  | /a:HOOK"},
-        {"FI_PROVIDER_PATH=/a:/b FI_HOOK='perf;debug'", "perf;debug;fimrc | /a:/b:HOOK | "},
-        {"FI_PROVIDER_PATH=@/a FI_HOOK='fimrc;perf'", "fimrc;perf | @/a:HOOK | "},
-        {"FI_PROVIDER_PATH=+/a.so:/b", "fimrc | +/a.so:/b:HOOK | "},
+        {"FI_PROVIDER_PATH=/a:/b FI_HOOK='perf;debug'",
+         "perf;debug;fimrc | /a:/b:HOOK:+HOOK/libfimrc-fi.so | "},
+        {"FI_PROVIDER_PATH=@/a FI_HOOK='fimrc;perf'", "fimrc;perf | @/a:HOOK:+HOOK/libfimrc-fi.so | "},
+        {"FI_PROVIDER_PATH=+/a.so:/b", "fimrc | +/a.so:/b:HOOK:+HOOK/libfimrc-fi.so | "},
         {"FI_PROVIDER_PATH=+/a.so:+/b.so", " | +/a.so:+/b.so | "},
         {"FI_PROVIDER_PATH=@ FI_HOOK=perf", "perf | @ | "},
     };
@@ -135,7 +137,7 @@ TEST_EACH(the_users_own_settings_are_kept_by, HOST, launchers)
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         EXPECT_TEXT(launch(row, text_of("-u LD_LIBRARY_PATH %s", cases[i][0]),
                            "sh -c 'echo \"$FI_HOOK | ${FI_PROVIDER_PATH-unset} | $LD_LIBRARY_PATH\" | "
-                           "sed \"s,/[^:]*/fimrc-hook,HOOK,\"'")
+                           "sed \"s,/[^:]*/fimrc-hook,HOOK,g\"'")
                         .out,
                     text_of("%s\n", cases[i][1]));
 }

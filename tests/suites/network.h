@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 /*
- * Runs a bash script where only `lo` is up and the host's name is localhost. It has processes of its own too, so
- * that nothing which it starts outlives it.
+ * Runs a bash script where only `lo` is up and the host's name is localhost. It has processes of its own too,
+ * so that nothing which it starts outlives it.
  */
 PRINTF_LIKE static inline struct run run_isolated(const char *format, ...)
 {
@@ -29,8 +29,9 @@ PRINTF_LIKE static inline struct run run_isolated(const char *format, ...)
     va_end(arguments);
     setenv("ISOLATED_SCRIPT", script, 1);
     free(script);
-    return run_plain("TIMEOUT=300 %s %s bash -c 'ip link set lo up && hostname localhost && eval \"$ISOLATED_SCRIPT\"'",
-                     unshare, spaces);
+    return run_plain(
+        "TIMEOUT=300 %s %s bash -c 'ip link set lo up && hostname localhost && eval \"$ISOLATED_SCRIPT\"'",
+        unshare, spaces);
 }
 
 #endif

@@ -34,7 +34,7 @@ check-ubsan: test-programs
 # The debug build: its objects are checked for their structure, and the tests that load it most run on it.
 DEBUG_BUILD := $(BUILD)/debug
 DEBUG_OBJECTS := $(patsubst $(BUILD)/%,$(DEBUG_BUILD)/%,$(LIB_OBJECTS)) \
-	$(patsubst %.c,$(DEBUG_BUILD)/lib/%.o,$(wildcard tools/*.c))
+	$(patsubst %.c,$(DEBUG_BUILD)/lib/%.o,$(wildcard tools/*.c tools/check/*.c))
 DEBUG_TESTS := stress/ life/ fewer/ limits/
 
 .PHONY: check-structure check-debug

@@ -147,7 +147,7 @@ static const struct channel *meet(struct arguments *arguments, struct task task,
         return tcp_call(&arguments->address, settings, why);
     if (task.count == 2)
         return mailbox_open(arguments->folder, task, settings->timeout_ns, why);
-    text_copy(settings->source, sizeof settings->source, "127.0.0.1");
+    text_copy(settings->source, sizeof settings->source, LOOPBACK);
     return NULL;
 }
 

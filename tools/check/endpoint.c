@@ -40,7 +40,8 @@ static struct {
 static void must(int64_t result, const char *call)
 {
     if (result < 0)
-        control_give_up("%s: %s", call, FABRIC(fi_strerror)((int)-result));
+        control_give_up("%s on %s: %s", call, self.info->domain_attr->name,
+                        FABRIC(fi_strerror)((int)-result));
 }
 
 void endpoint_open(const struct settings *settings)

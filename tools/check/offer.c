@@ -58,6 +58,15 @@ static bool uses_sockets(const char *provider)
     return false;
 }
 
+static struct fi_info *offer_at(const char *provider, const char *source)
+{
+    struct fi_info *info = pick(list_offers(provider, source, 0), provider, "");
+
+    if (!info)
+        control_give_up("%s cannot listen on %s. Name an interface with --domain", provider, source);
+    return info;
+}
+
 struct fi_info *offer_choose(const struct settings *settings)
 {
     const char *error = libfabric_load();
@@ -76,12 +85,11 @@ struct fi_info *offer_choose(const struct settings *settings)
                         *settings->domain ? " in the domain " : "", settings->domain,
                         getenv("FI_PROVIDER") ? " under this FI_PROVIDER" : "");
 
-    const char *provider = info->fabric_attr->prov_name;
-    if (*settings->domain || !*settings->source || !uses_sockets(provider))
+    if (*settings->domain || !uses_sockets(info->fabric_attr->prov_name))
         return info;
-    info = pick(list_offers(provider, settings->source, 0), provider, "");
-    if (!info)
-        control_give_up("%s cannot listen on %s. Name an interface with --domain", provider,
-                        settings->source);
+    if (*settings->source)
+        return offer_at(info->fabric_attr->prov_name, settings->source);
+    if (!info->src_addr) /* The host has no other interface. */
+        return offer_at(info->fabric_attr->prov_name, LOOPBACK);
     return info;
 }

@@ -4,6 +4,8 @@
 
 #include "tools/check/message.h"
 
+#define LOOPBACK "127.0.0.1"
+
 struct settings {
     /* An empty name leaves the choice to libfabric. */
     char provider[NAME_BYTES], domain[NAME_BYTES];
