@@ -5,7 +5,7 @@ LIBDIR ?= $(PREFIX)/lib
 
 SHARED_SOURCES := $(addprefix base/,host.c reserve.c syscall.c text.c userfaultfd.c) \
 	$(wildcard shim/config/*.c shim/report/*.c)
-COMMAND_SOURCES := $(wildcard tools/*.c)
+COMMAND_SOURCES := $(wildcard tools/*.c tools/check/*.c)
 
 # Clusters often lack elfutils' headers, which only source lines need. ELFUTILS=yes or no skips the search.
 ifndef ELFUTILS
