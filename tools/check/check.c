@@ -230,6 +230,10 @@ int command_check(int argc, char **argv)
     if (task.count == 2 && arguments.meeting == MEET_AS_CALLER)
         return misuse("check", "for two tasks, give rank 0's address with --listen, and rank 1 calls it");
 
+    /* Open MPI gives each task a terminal, even where its own output goes to a file. */
+    if (task.count == 2)
+        setenv("NO_COLOR", "1", 1);
+
     const bool serves = task.count == 2 ? task.rank == 0 : arguments.meeting == MEET_AS_LISTENER;
     return serves ? serve(&arguments, task) : test(&arguments, task);
 }
