@@ -111,6 +111,7 @@ READER(uint32_t, slid);
 static void end_poll(struct ibv_cq_ex *cq)
 {
 }
+
 static int no_source_gid(struct efa_readers *efa, union ibv_gid *gid)
 {
     return -ENOENT;
@@ -174,14 +175,17 @@ EXPORT struct efa_readers *efadv_cq_from_ibv_cq_ex(struct queue *queue)
 {
     return &queue->efa;
 }
+
 EXPORT void ibv_ack_cq_events(struct ibv_cq *cq, unsigned count)
 {
 }
+
 EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
 {
     free(cq);
     return 0;
 }
+
 EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *it)
 {
     close(it->fd);

@@ -47,8 +47,10 @@ __attribute__((constructor)) static void start(void)
     char library[PATH_MAX], tree[IBV_SYSFS_PATH_MAX / 2 + 64];
     Dl_info self;
 
-    if (rdma)
-        generation = !strcmp(rdma, "none") ? NO_RDMA : !strcmp(rdma, "read") ? READS : READS_AND_WRITES;
+    if (rdma && strcmp(rdma, "none") == 0)
+        generation = NO_RDMA;
+    if (rdma && strcmp(rdma, "read") == 0)
+        generation = READS;
     if (dladdr(&device, &self) && realpath(self.dli_fname, library) &&
         snprintf(tree, sizeof tree, "%s/sysfs", dirname(library)) < (int)sizeof tree) {
         snprintf(device.ibdev_path, sizeof device.ibdev_path, "%s/class/infiniband/efa_0", tree);
@@ -70,8 +72,13 @@ __attribute__((destructor)) static void report(void)
 
 int device_rights(void)
 {
-    return IBV_ACCESS_LOCAL_WRITE | (generation >= READS ? IBV_ACCESS_REMOTE_READ : 0) |
-           (generation >= READS_AND_WRITES ? IBV_ACCESS_REMOTE_WRITE : 0);
+    int rights = IBV_ACCESS_LOCAL_WRITE;
+
+    if (generation >= READS)
+        rights |= IBV_ACCESS_REMOTE_READ;
+    if (generation >= READS_AND_WRITES)
+        rights |= IBV_ACCESS_REMOTE_WRITE;
+    return rights;
 }
 
 EXPORT struct ibv_device **(ibv_get_device_list)(int *count)
@@ -165,8 +172,10 @@ EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 
 EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-    struct ibv_ah *handle = memcmp(&attr->grh.dgid, &gid, sizeof gid) ? FAIL(EINVAL) : malloc(sizeof *handle);
+    if (memcmp(&attr->grh.dgid, &gid, sizeof gid) != 0)
+        return refuse(EINVAL);
 
+    struct ibv_ah *handle = malloc(sizeof *handle);
     if (handle)
         *handle = (struct ibv_ah){pd->context, pd, ONLY_HANDLE};
     return handle;
@@ -177,27 +186,33 @@ EXPORT int efadv_query_ah(struct ibv_ah *ah, struct efa_handle *out)
     out->number = ah->handle;
     return 0;
 }
+
 EXPORT int ibv_destroy_ah(struct ibv_ah *handle)
 {
     free(handle);
     return 0;
 }
+
 EXPORT int ibv_close_device(struct ibv_context *context)
 {
     free(context);
     return 0;
 }
+
 EXPORT void ibv_free_device_list(struct ibv_device **list)
 {
 }
+
 EXPORT __be64 ibv_get_device_guid(struct ibv_device *which)
 {
     return 0;
 }
+
 EXPORT int ibv_get_device_index(struct ibv_device *which)
 {
     return -1;
 }
+
 EXPORT enum ibv_fork_status ibv_is_fork_initialized(void)
 {
     return IBV_FORK_UNNEEDED;
@@ -207,30 +222,37 @@ EXPORT enum ibv_fork_status ibv_is_fork_initialized(void)
 EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void *user,
                                     struct ibv_comp_channel *channel, int vector)
 {
-    return FAIL(EOPNOTSUPP);
+    return refuse(EOPNOTSUPP);
 }
+
 EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
-    return FAIL(EOPNOTSUPP);
+    return refuse(EOPNOTSUPP);
 }
+
 EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
                                         int fd, int rights)
 {
-    return FAIL(EOPNOTSUPP);
+    return refuse(EOPNOTSUPP);
 }
+
 EXPORT int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags)
 {
     return 0;
 }
+
 EXPORT int efadv_query_mr(void)
 {
     return EOPNOTSUPP;
 }
+
 EXPORT int efadv_query_qp_wqs(void)
 {
     return EOPNOTSUPP;
 }
+
+/* This refusal keeps libfabric off its direct data path. */
 EXPORT int efadv_query_cq(void)
 {
     return EOPNOTSUPP;
-} /* which keeps libfabric off its direct data path */
+}

@@ -18,6 +18,7 @@ struct efa_counters {
     _Atomic long pins, unpins, pinned_bytes;
     _Atomic long sends, reads, writes; /* those that succeeded */
     _Atomic long refused_keys;
+    _Atomic long unpins_by_other_threads; /* than the main one */
 };
 
 /* Returns NULL unless the stand-in is loaded. */

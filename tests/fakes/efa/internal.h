@@ -14,7 +14,13 @@
 #include <sys/queue.h>
 
 #define EXPORT __attribute__((visibility("default")))
-#define FAIL(error) (errno = (error), NULL)
+
+/* Fails as libibverbs does where it returns an object. */
+static inline void *refuse(int error)
+{
+    errno = error;
+    return NULL;
+}
 
 enum {
     MOST_REGIONS = 1 << 14,   /* io_uring's limit for one ring */

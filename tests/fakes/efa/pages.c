@@ -59,14 +59,28 @@ static int move(unsigned slot, uint64_t address, size_t length, bool inward)
     return result;
 }
 
+/* Passes as many bytes as the pipe takes through it. Returns their number, or -1. */
+static ssize_t copy_some(unsigned slot, uint64_t address, char *bytes, size_t length, bool inward)
+{
+    if (inward) {
+        const ssize_t step = write(conduit[1], bytes, length);
+        return step > 0 && move(slot, address, step, true) == step ? step : -1;
+    }
+
+    const ssize_t step = move(slot, address, length, false);
+    return step > 0 && read(conduit[0], bytes, step) == step ? step : -1;
+}
+
 int pages_copy(unsigned slot, uint64_t address, char *bytes, size_t length, bool inward)
 {
     while (length) {
-        ssize_t step = inward ? write(conduit[1], bytes, length) : move(slot, address, length, false);
+        const ssize_t step = copy_some(slot, address, bytes, length, inward);
 
-        if (step <= 0 || step != (inward ? move(slot, address, step, true) : read(conduit[0], bytes, step)))
+        if (step <= 0)
             return -EIO;
-        address += step, bytes += step, length -= step;
+        address += step;
+        bytes += step;
+        length -= step;
     }
     return 0;
 }

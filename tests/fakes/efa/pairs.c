@@ -11,9 +11,10 @@ enum { WANTS_UNSOLICITED = 1, NOTICES = 512, RETRY_FOREVER = 7 };
 
 static void describe(struct work *work, size_t count, const struct ibv_sge *list)
 {
-    for (work->local.count = 0; work->local.count < count; list++) {
-        work->local.piece[work->local.count++] = *list;
-        work->length += list->length;
+    work->local.count = count;
+    for (size_t i = 0; i < count; i++) {
+        work->local.piece[i] = list[i];
+        work->length += list[i].length;
     }
 }
 
@@ -58,7 +59,10 @@ static void stage(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint32_t rkey
         pair->staging_error = ENOMEM;
         return;
     }
-    work->opcode = opcode, work->rkey = rkey, work->remote_address = address, work->immediate = immediate;
+    work->opcode = opcode;
+    work->rkey = rkey;
+    work->remote_address = address;
+    work->immediate = immediate;
     STAILQ_INSERT_TAIL(&pair->staged, work, link);
 }
 
@@ -66,22 +70,27 @@ static void begin(struct ibv_qp_ex *qp)
 {
     ((struct pair *)qp)->staging_error = 0;
 }
+
 static void stage_send(struct ibv_qp_ex *qp)
 {
     stage(qp, IBV_WR_SEND, 0, 0, 0);
 }
+
 static void stage_send_with(struct ibv_qp_ex *qp, __be32 data)
 {
     stage(qp, IBV_WR_SEND_WITH_IMM, 0, 0, data);
 }
+
 static void stage_read(struct ibv_qp_ex *qp, uint32_t key, uint64_t at)
 {
     stage(qp, IBV_WR_RDMA_READ, key, at, 0);
 }
+
 static void stage_write(struct ibv_qp_ex *qp, uint32_t key, uint64_t at)
 {
     stage(qp, IBV_WR_RDMA_WRITE, key, at, 0);
 }
+
 static void stage_write_with(struct ibv_qp_ex *qp, uint32_t key, uint64_t at, __be32 data)
 {
     stage(qp, IBV_WR_RDMA_WRITE_WITH_IMM, key, at, data);
@@ -106,11 +115,15 @@ static void set_inline(struct ibv_qp_ex *qp, size_t count, const struct ibv_data
     struct pair *pair = (struct pair *)qp;
     struct work *work = pair->newest;
 
-    for (work->is_inline = true; count-- && !pair->staging_error; work->length += list++->length)
-        if (list->length > LARGEST_INLINE - work->length)
+    work->is_inline = true;
+    for (size_t i = 0; i < count; i++) {
+        if (list[i].length > LARGEST_INLINE - work->length) {
             pair->staging_error = EINVAL;
-        else
-            memcpy(work->bytes + work->length, list->addr, list->length);
+            return;
+        }
+        memcpy(work->bytes + work->length, list[i].addr, list[i].length);
+        work->length += list[i].length;
+    }
 }
 
 static int commit(struct ibv_qp_ex *qp)
@@ -194,9 +207,11 @@ EXPORT struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv
     STAILQ_INIT(&pair->receives);
 
     const int error = wire_open(pair);
-    if (error)
+    if (error) {
         free(pair);
-    return error ? FAIL(error) : &pair->verbs.qp_base;
+        return refuse(error);
+    }
+    return &pair->verbs.qp_base;
 }
 
 EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)

@@ -3,6 +3,8 @@
  */
 #include "tests/fakes/efa/internal.h"
 
+#include <unistd.h>
+
 struct region {
     struct ibv_mr verbs;
     int rights;
@@ -33,10 +35,10 @@ static struct ibv_mr *create(struct ibv_pd *pd, void *start, size_t length, int 
 {
     rights &= ~IBV_ACCESS_OPTIONAL_RANGE;
     if (rights & ~device_rights())
-        return FAIL(EOPNOTSUPP);
+        return refuse(EOPNOTSUPP);
     if (!length || length > LARGEST_REGION ||
         ((rights & IBV_ACCESS_REMOTE_WRITE) && !(rights & IBV_ACCESS_LOCAL_WRITE)))
-        return FAIL(EINVAL);
+        return refuse(EINVAL);
 
     struct region *region = malloc(sizeof *region);
     if (!region)
@@ -47,7 +49,7 @@ static struct ibv_mr *create(struct ibv_pd *pd, void *start, size_t length, int 
     pthread_mutex_unlock(&lock);
     if (error) {
         free(region);
-        return FAIL(error);
+        return refuse(error);
     }
     efa_standin_counters.pins++;
     efa_standin_counters.pinned_bytes += length;
@@ -62,7 +64,9 @@ EXPORT struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *start, size_t length
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *start, size_t length, uint64_t iova,
                                        unsigned rights)
 {
-    return iova == (uintptr_t)start ? create(pd, start, length, (int)rights) : FAIL(EOPNOTSUPP);
+    if (iova != (uintptr_t)start)
+        return refuse(EOPNOTSUPP);
+    return create(pd, start, length, (int)rights);
 }
 
 EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
@@ -77,6 +81,8 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
     if (error)
         return error;
     efa_standin_counters.unpins++;
+    if (gettid() != getpid())
+        efa_standin_counters.unpins_by_other_threads++;
     efa_standin_counters.pinned_bytes -= mr->length;
     free(mr);
     return 0;
@@ -104,13 +110,16 @@ bool regions_copy(const struct ibv_pd *pd, const struct pieces *pieces, int righ
     pthread_mutex_lock(&lock);
     for (piece = pieces->piece; good && piece < end; piece++)
         good = !piece->length || allows(pd, piece, rights);
-    efa_standin_counters.refused_keys += !good;
+    if (!good)
+        efa_standin_counters.refused_keys++;
     for (piece = pieces->piece; good && length && piece < end; piece++) {
         const size_t skipped = offset < piece->length ? offset : piece->length;
         const size_t step = length < piece->length - skipped ? length : piece->length - skipped;
 
         good = pages_copy(piece->lkey % MOST_REGIONS, piece->addr + skipped, bytes, step, inward) == 0;
-        offset -= skipped, bytes += step, length -= step;
+        offset -= skipped;
+        bytes += step;
+        length -= step;
     }
     pthread_mutex_unlock(&lock);
     return good;

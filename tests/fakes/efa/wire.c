@@ -81,7 +81,9 @@ static enum fault deliver(struct pair *pair, struct packet *packet)
     pthread_mutex_lock(&queues_lock);
     completions_add(qp->recv_cq, work, fault);
     pthread_mutex_unlock(&queues_lock);
-    return fault == TOO_LONG ? RECEIVE_TOO_SHORT : fault ? RECEIVE_FAILED : NO_FAULT;
+    if (fault == TOO_LONG)
+        return RECEIVE_TOO_SHORT;
+    return fault ? RECEIVE_FAILED : NO_FAULT;
 }
 
 static enum fault answer(struct pair *pair, struct packet *packet)
@@ -104,20 +106,33 @@ static enum fault answer(struct pair *pair, struct packet *packet)
     return NO_FAULT;
 }
 
+static void answer_request(struct pair *pair, int link)
+{
+    struct packet packet;
+
+    while (get(link, &packet)) {
+        packet.fault = answer(pair, &packet);
+        if (!put(link, &packet, packet.opcode == IBV_WR_RDMA_READ && !packet.fault))
+            return;
+    }
+}
+
+/* Runs until the listener is shut down. */
 static void *respond(void *argument)
 {
     struct pair *pair = argument;
-    struct packet packet;
 
-    for (int link; (link = accept4(pair->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0 || errno != EINVAL;) {
-        for (bool open = link >= 0 && is_same_user(link); open && get(link, &packet);) {
-            packet.fault = answer(pair, &packet);
-            open = put(link, &packet, packet.opcode == IBV_WR_RDMA_READ && !packet.fault);
-        }
-        if (link >= 0)
-            close(link);
+    for (;;) {
+        const int link = accept4(pair->listener, NULL, NULL, SOCK_CLOEXEC);
+
+        if (link < 0 && errno == EINVAL)
+            return NULL;
+        if (link < 0)
+            continue;
+        if (is_same_user(link))
+            answer_request(pair, link);
+        close(link);
     }
-    return NULL;
 }
 
 static enum fault transfer(const struct ibv_qp *qp, const struct work *work, int link)
@@ -125,8 +140,12 @@ static enum fault transfer(const struct ibv_qp *qp, const struct work *work, int
     const bool reads = work->opcode == IBV_WR_RDMA_READ;
     struct packet packet;
 
-    packet.opcode = work->opcode, packet.fault = NO_FAULT, packet.offset = 0;
-    packet.source = qp->qp_num, packet.qkey = work->qkey, packet.immediate = work->immediate;
+    packet.opcode = work->opcode;
+    packet.fault = NO_FAULT;
+    packet.offset = 0;
+    packet.source = qp->qp_num;
+    packet.qkey = work->qkey;
+    packet.immediate = work->immediate;
     packet.whole = (struct ibv_sge){work->remote_address, work->length, work->rkey};
     do {
         packet.size = work->length - packet.offset < CHUNK ? work->length - packet.offset : CHUNK;
@@ -145,6 +164,16 @@ static enum fault transfer(const struct ibv_qp *qp, const struct work *work, int
     return NO_FAULT;
 }
 
+static void count_transfer(enum ibv_wr_opcode opcode)
+{
+    if (is_send(opcode))
+        efa_standin_counters.sends++;
+    else if (opcode == IBV_WR_RDMA_READ)
+        efa_standin_counters.reads++;
+    else
+        efa_standin_counters.writes++;
+}
+
 static enum fault carry_out(const struct ibv_qp *qp, struct work *work)
 {
     const bool sends = is_send(work->opcode), reads = work->opcode == IBV_WR_RDMA_READ;
@@ -158,18 +187,21 @@ static enum fault carry_out(const struct ibv_qp *qp, struct work *work)
     const bool reached = attach(link, work->peer, connect) == 0 && is_same_user(link);
     const enum fault fault = reached ? transfer(qp, work, link) : NO_SUCH_PAIR;
     close(link);
-    *(sends   ? &efa_standin_counters.sends
-      : reads ? &efa_standin_counters.reads
-              : &efa_standin_counters.writes) += !fault;
+    if (!fault)
+        count_transfer(work->opcode);
     return fault;
 }
 
+/*
+ * A device starts on a request at once, and programs rely on that when they inject a message and then close
+ * the endpoint. This thread may lag far behind, so it finishes what has been posted before it ends.
+ */
 static void *request(void *argument)
 {
     struct pair *pair = argument;
 
     pthread_mutex_lock(&queues_lock);
-    while (!pair->closing) {
+    while (!pair->closing || !STAILQ_EMPTY(&pair->sends)) {
         struct work *work = works_take(&pair->sends);
         if (!work) {
             pthread_cond_wait(&pair->posted, &queues_lock);
@@ -180,7 +212,7 @@ static void *request(void *argument)
         if (fault == NOT_READY)
             usleep(100);
         pthread_mutex_lock(&queues_lock);
-        if (fault == NOT_READY && pair->retries_forever)
+        if (fault == NOT_READY && pair->retries_forever && !pair->closing)
             STAILQ_INSERT_TAIL(&pair->sends, work, link); /* SRD promises no order */
         else
             completions_add(pair->verbs.qp_base.send_cq, work, fault);
@@ -195,23 +227,45 @@ static void stop_responder(struct pair *pair)
     pthread_join(pair->responder, NULL);
 }
 
-int wire_open(struct pair *pair)
+static int listen_on_a_free_number(struct pair *pair)
 {
-    uint32_t *number = &pair->verbs.qp_base.qp_num;
+    for (uint32_t number = 1; number < MOST_PAIRS; number++) {
+        if (attach(pair->listener, number, bind) == 0) {
+            pair->verbs.qp_base.qp_num = number;
+            return listen(pair->listener, MOST_PAIRS) == 0 ? 0 : errno;
+        }
+    }
+
+    return ENOMEM;
+}
+
+/* The threads block every signal, since a device takes none. */
+static int start_threads(struct pair *pair)
+{
     sigset_t all, before;
 
-    if ((pair->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)) < 0)
-        return errno;
-    for (*number = 1; *number < MOST_PAIRS && attach(pair->listener, *number, bind);)
-        ++*number;
-
-    int error = *number == MOST_PAIRS ? ENOMEM : listen(pair->listener, MOST_PAIRS) ? errno : 0;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (!error && !(error = pthread_create(&pair->responder, NULL, respond, pair)) &&
-        (error = pthread_create(&pair->requester, NULL, request, pair)))
-        stop_responder(pair);
+    int error = pthread_create(&pair->responder, NULL, respond, pair);
+    if (!error) {
+        error = pthread_create(&pair->requester, NULL, request, pair);
+        if (error)
+            stop_responder(pair);
+    }
+
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+int wire_open(struct pair *pair)
+{
+    pair->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (pair->listener < 0)
+        return errno;
+
+    int error = listen_on_a_free_number(pair);
+    if (!error)
+        error = start_threads(pair);
     if (error)
         close(pair->listener);
     return error;
