@@ -46,15 +46,15 @@ static int examine(void)
 
 int command_doctor(int argc, char **argv)
 {
-    if (argc == 3 && strcmp(argv[1], "--probe") == 0)
-        return probe_run(argv[2]);
+    if (argc == 4 && strcmp(argv[1], "--probe") == 0)
+        return probe_run(argv[2], argv[3]);
     if (argc == 1)
         return examine();
     if (!asks_for_help(argv[1]))
         return misuse("doctor", "unexpected argument \"%s\"", argv[1]);
     say("Usage: fimrc doctor\n\n"
         "Checks the RDMA devices, the memlock limit, userfaultfd, libfabric and the allocator, and\n"
-        "tests on each provider that released memory is dropped from the cache. Run it where the job\n"
-        "runs, with the job's environment. It exits 1 only if fimrc cannot work safely.\n");
+        "tests on each kind of domain that released memory is dropped from the cache. Run it where the\n"
+        "job runs, with the job's environment. It exits 1 only if fimrc cannot work safely.\n");
     return EXIT_SUCCESS;
 }

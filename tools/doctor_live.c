@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PROBE_SECONDS = 60 };
+enum { PROBE_SECONDS = 60, OUTCOME_SIZE = 256 };
 
 struct live {
     const char *library;
@@ -23,6 +23,9 @@ struct live {
     bool passed; /* On some provider a buffer was reused, and invalidated once it was released. */
     bool failed; /* On some provider fimrc was unsafe or did not work. */
     struct layer_row layers[LAYER_COUNT]; /* From the last probe that passed. */
+    const struct offer *offer;            /* It is being tested. */
+    bool pins;                            /* Its report says that it pins memory. */
+    char first_outcome[OUTCOME_SIZE];     /* Of its provider's first offer. */
 };
 
 /* The probe keeps only the user's FIMRC_PROVIDERS and FIMRC_USERFAULTFD, which decide what is safe. */
@@ -39,7 +42,7 @@ static void set_up_probe(const struct live *live)
 }
 
 /* Returns the wait status. */
-static int run_probe(const struct live *live, const char *provider, bool preloaded)
+static int run_probe(const struct live *live, bool preloaded)
 {
     int status = -1;
     fflush(stdout);
@@ -53,7 +56,7 @@ static int run_probe(const struct live *live, const char *provider, bool preload
         dup2(nowhere, STDOUT_FILENO);
         dup2(nowhere, STDERR_FILENO);
         alarm(PROBE_SECONDS);
-        execl("/proc/self/exe", "fimrc", "doctor", "--probe", provider, NULL);
+        execl("/proc/self/exe", "fimrc", "doctor", "--probe", live->offer->provider, live->offer->kind, NULL);
         _exit(EXIT_FAILURE);
     }
     if (child > 0)
@@ -61,7 +64,24 @@ static int run_probe(const struct live *live, const char *provider, bool preload
     return status;
 }
 
-static void explain_uncached(const char *provider, const struct snapshot *figures)
+/*
+ * A provider that pins nothing has nothing to gain, so its other kinds of domain are shown only if they
+ * differ.
+ */
+static void tell(struct live *live, enum verdict verdict, const char *remedy, const char *outcome)
+{
+    const struct offer *offer = live->offer;
+
+    if (!*offer->kind)
+        text_copy(live->first_outcome, sizeof live->first_outcome, outcome);
+    else if (strcmp(outcome, live->first_outcome) == 0 && !live->pins)
+        return;
+    else if (strcmp(outcome, live->first_outcome) == 0)
+        remedy = NULL;
+    finding(verdict, "provider", remedy, "%s%s: %s", offer->provider, offer->kind, outcome);
+}
+
+static void explain_uncached(struct live *live, const struct snapshot *figures)
 {
     uint64_t shown = 0;
     size_t reason = 0;
@@ -72,59 +92,64 @@ static void explain_uncached(const char *provider, const struct snapshot *figure
     for (size_t i = 0; i < figures->domain_count; i++)
         if (figures->domains[i].refusal != REFUSAL_NONE && figures->domains[i].bypasses)
             why = figures->domains[i].note;
-    finding(VERDICT_NOTE, "provider", "Programs on it run as they do without fimrc.",
-            "%s: passed through (%s)", provider, why);
+    char *outcome = joined("passed through (%s)", why);
+    tell(live, VERDICT_NOTE, "Programs on it run as they do without fimrc.", outcome);
+    free(outcome);
 }
 
-static void explain_cached(const char *provider, const struct domain_row *domain)
+static void explain_cached(struct live *live, const struct domain_row *domain)
 {
     if (!domain->pins)
-        finding(VERDICT_OK, "provider", NULL, "%s: cached, but it pins nothing, so expect no gain", provider);
+        tell(live, VERDICT_OK, NULL, "cached, but it pins nothing, so expect no gain");
     else if (domain->own_cache)
-        finding(VERDICT_OK, "provider", "Try 'fimrc run --observe' to see whether that gains anything.",
-                "%s: cached in place of its own cache", provider);
+        tell(live, VERDICT_OK, "Try 'fimrc run --observe' to see whether that gains anything.",
+             "cached in place of its own cache");
     else
-        finding(VERDICT_OK, "provider", NULL, "%s: cached", provider);
+        tell(live, VERDICT_OK, NULL, "cached");
 }
 
-static void judge(struct live *live, const char *provider, const struct snapshot *figures)
+static void judge(struct live *live, const struct snapshot *figures)
 {
     /* An allocator that comes ahead of fimrc keeps a freed block's pages, so a hit on those is sound. */
     const uint64_t most_sound_hits = figures->layers[LAYER_ALLOCATOR].active ? PROBE_HITS : PROBE_HITS + 1;
     const struct domain_row *domain = figures->domains;
     while (!domain->hits && domain + 1 < figures->domains + figures->domain_count)
         domain++;
+    live->pins = domain->pins;
 
     if (figures->totals[TOTAL_HITS] > most_sound_hits) {
-        finding(VERDICT_FAIL, "provider",
-                "Do not use fimrc here. Try again with LD_PRELOAD unset, and report this output.",
-                "%s: released memory was served from the cache", provider);
+        tell(live, VERDICT_FAIL,
+             "Do not use fimrc here. Try again with LD_PRELOAD unset, and report this output.",
+             "released memory was served from the cache");
         live->failed = true;
     } else if (!figures->totals[TOTAL_HITS]) {
-        explain_uncached(provider, figures);
+        explain_uncached(live, figures);
     } else {
-        explain_cached(provider, domain);
+        explain_cached(live, domain);
         live->passed = true;
         memcpy(live->layers, figures->layers, sizeof live->layers);
     }
 }
 
-static void check_provider(struct live *live, const char *provider)
+static void check_offer(struct live *live, const struct offer *offer)
 {
     static struct report report;
     char reason[256];
     struct text why = text_over(reason, sizeof reason, ESCAPE_NONE);
-    int status = run_probe(live, provider, true);
+
+    live->offer = offer;
+    live->pins = false;
+    int status = run_probe(live, true);
     if (status == 0 && report_load(live->file, &report, &why)) {
-        judge(live, provider, &report.figures);
-    } else if (status != 0 && run_probe(live, provider, false) != 0) {
-        finding(VERDICT_NOTE, "provider", "If you need it, look into it with fi_info and FI_LOG_LEVEL=warn.",
-                "%s: cannot register memory here, even without fimrc", provider);
+        judge(live, &report.figures);
+    } else if (status != 0 && run_probe(live, false) != 0) {
+        tell(live, VERDICT_NOTE, "If you need it, look into it with fi_info and FI_LOG_LEVEL=warn.",
+             "cannot register memory here, even without fimrc");
     } else {
-        finding(VERDICT_FAIL, "provider",
-                "Check that the library loads ('fimrc run true' is silent), and install fimrc again.",
-                "%s: %s", provider,
-                status ? "the test passes without fimrc and fails with it" : "the library did not report");
+        tell(live, VERDICT_FAIL,
+             "Check that the library loads ('fimrc run true' is silent), and install fimrc again.",
+
+             status ? "the test passes without fimrc and fails with it" : "the library did not report");
         live->failed = true;
     }
 }
@@ -160,7 +185,7 @@ static void test_providers(const char *library, const struct providers *provider
     if (mkdtemp(folder)) {
         struct live live = {.library = library, .file = joined("%s/probe.json", folder)};
         for (size_t i = 0; i < providers->count; i++)
-            check_provider(&live, providers->names[i]);
+            check_offer(&live, &providers->offers[i]);
         conclude(&live);
         unlink(live.file);
         rmdir(folder);

@@ -22,14 +22,32 @@ static bool load(void)
     return dlopen("libfabric.so.1", RTLD_NOW | RTLD_GLOBAL) != NULL;
 }
 
-static struct fi_info *list_fabrics(void)
+/* The hints that change what fimrc does, as programs give them. */
+static const struct kind {
+    const char *words;
+    uint64_t caps;
+    enum fi_ep_type endpoint;
+    enum fi_threading threading;
+    bool leaves_local_buffers; /* The program does not register its own local buffers. */
+} kinds[] = {
+    {.words = ""},
+    {" without FI_MR_LOCAL", FI_MSG, FI_EP_RDM, FI_THREAD_DOMAIN, true},
+    {" with FI_ATOMIC", FI_MSG | FI_RMA | FI_ATOMIC, FI_EP_RDM, FI_THREAD_SAFE, false},
+    {" under FI_THREAD_COMPLETION", FI_MSG | FI_RMA, FI_EP_RDM, FI_THREAD_COMPLETION, false},
+};
+
+static struct fi_info *list_offers(const struct kind *kind)
 {
     struct fi_info *hints = FABRIC(fi_dupinfo)(NULL), *list = NULL;
     if (!hints)
         return NULL;
+    hints->caps = kind->caps;
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_MSG_PREFIX | FI_RX_CQ_DATA;
-    hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    hints->ep_attr->type = kind->endpoint;
+    hints->domain_attr->threading = kind->threading;
+    hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    if (!kind->leaves_local_buffers)
+        hints->domain_attr->mr_mode |= FI_MR_LOCAL;
 
     const uint32_t loaded = FABRIC(fi_version)();
     const uint32_t built = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
@@ -38,26 +56,61 @@ static struct fi_info *list_fabrics(void)
     return list;
 }
 
-static void add_provider(struct providers *providers, const char *name)
+/* "verbs;ofi_rxm" counts as verbs. efa-direct is a fabric of the efa provider, but has rules of its own. */
+static void name_provider(const struct fi_info *info, char name[SNAPSHOT_NAME_SIZE])
 {
-    for (size_t i = 0; i < providers->count; i++)
-        if (strcmp(providers->names[i], name) == 0)
-            return;
-    if (providers->count < MOST_PROVIDERS && !strchr(name, ';'))
-        text_copy(providers->names[providers->count++], SNAPSHOT_NAME_SIZE, name);
+    const struct fi_fabric_attr *fabric = info->fabric_attr;
+    const bool is_direct = fabric->name && strcmp(fabric->name, "efa-direct") == 0;
+
+    text_copy(name, SNAPSHOT_NAME_SIZE, is_direct ? fabric->name : fabric->prov_name);
+    name[strcspn(name, ";")] = '\0';
+}
+
+/* Returns the first of the list that is the provider's, or NULL. */
+static struct fi_info *find_offer(struct fi_info *list, const char *provider)
+{
+    for (struct fi_info *info = list; info; info = info->next) {
+        char name[SNAPSHOT_NAME_SIZE];
+
+        name_provider(info, name);
+        if (strcmp(name, provider) == 0)
+            return info;
+    }
+    return NULL;
+}
+
+static void add_offers(struct providers *providers, const char *provider, struct fi_info *const lists[])
+{
+    for (size_t i = 0; i < COUNT_OF(kinds) && providers->count < MOST_OFFERS; i++) {
+        if (!find_offer(lists[i], provider))
+            continue;
+
+        struct offer *offer = &providers->offers[providers->count++];
+        text_copy(offer->provider, sizeof offer->provider, provider);
+        offer->kind = kinds[i].words;
+    }
 }
 
 const char *probe_list(struct providers *providers)
 {
+    struct fi_info *lists[COUNT_OF(kinds)];
     Dl_info where;
+
     if (!load())
         return dlerror();
     providers->version = FABRIC(fi_version)();
     providers->path = dladdr((void *)FABRIC(fi_version), &where) ? where.dli_fname : "";
-    struct fi_info *list = list_fabrics();
-    for (const struct fi_info *info = list; info; info = info->next)
-        add_provider(providers, info->fabric_attr->prov_name);
-    FABRIC(fi_freeinfo)(list);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        lists[i] = list_offers(&kinds[i]);
+    for (const struct fi_info *info = lists[0]; info; info = info->next) {
+        char provider[SNAPSHOT_NAME_SIZE];
+
+        name_provider(info, provider);
+        if (find_offer(lists[0], provider) == info)
+            add_offers(providers, provider, lists);
+    }
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        FABRIC(fi_freeinfo)(lists[i]);
     return NULL;
 }
 
@@ -93,14 +146,12 @@ static bool register_and_replace(struct fid_domain *domain)
     return worked;
 }
 
-int probe_run(const char *provider)
+static int probe_first_that_opens(struct fi_info *list, const char *provider)
 {
-    struct fi_info *list = load() ? list_fabrics() : NULL;
-    for (struct fi_info *info = list; info; info = info->next) {
+    for (struct fi_info *info = list; (info = find_offer(info, provider)); info = info->next) {
         struct fid_fabric *fabric;
         struct fid_domain *domain;
-        if (strcmp(info->fabric_attr->prov_name, provider) != 0 ||
-            FABRIC(fi_fabric)(info->fabric_attr, &fabric, NULL) != 0)
+        if (FABRIC(fi_fabric)(info->fabric_attr, &fabric, NULL) != 0)
             continue;
         bool opened = fi_domain(fabric, info, &domain, NULL) == 0;
         bool worked = opened && register_and_replace(domain);
@@ -110,5 +161,15 @@ int probe_run(const char *provider)
         if (opened)
             return worked ? EXIT_SUCCESS : PROBE_UNUSABLE;
     }
+    return PROBE_UNUSABLE;
+}
+
+int probe_run(const char *provider, const char *kind)
+{
+    if (!load())
+        return PROBE_UNUSABLE;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (strcmp(kinds[i].words, kind) == 0)
+            return probe_first_that_opens(list_offers(&kinds[i]), provider);
     return PROBE_UNUSABLE;
 }

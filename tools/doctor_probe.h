@@ -4,13 +4,18 @@
 
 #include "shim/report/snapshot.h"
 
-/* The core providers that libfabric offers here. */
-enum { MOST_PROVIDERS = 32 };
+/* A domain that a program can get here. What fimrc does on it depends on the hints that the program gives. */
+struct offer {
+    char provider[SNAPSHOT_NAME_SIZE]; /* The core provider, or efa-direct. */
+    const char *kind; /* Words such as " with FI_ATOMIC", or "" for the provider's first offer. */
+};
+
+enum { MOST_OFFERS = 128 };
 struct providers {
     uint32_t version;
     const char *path;
     size_t count;
-    char names[MOST_PROVIDERS][SNAPSHOT_NAME_SIZE];
+    struct offer offers[MOST_OFFERS]; /* Those of one provider stand together, with its first offer first. */
 };
 /* Returns NULL, or why libfabric cannot be loaded. */
 const char *probe_list(struct providers *providers);
@@ -21,6 +26,6 @@ const char *probe_list(struct providers *providers);
  * cache sees PROBE_HITS hits, and one that serves released memory sees more.
  */
 enum { PROBE_HITS = 2, PROBE_UNUSABLE = 3 };
-int probe_run(const char *provider);
+int probe_run(const char *provider, const char *kind);
 
 #endif
