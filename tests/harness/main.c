@@ -17,6 +17,7 @@ enum { MAX_JOBS = 8192, MAX_WORKERS = 8 };
 static const char usage[] =
     "usage: run [--host | --rdma] [--every-release] [--list] [-j JOBS] [PATTERN]...\n"
     "A pattern is a shell pattern for the start of suite/test/row@place.\n"
+    "Tests on several releases run on a sample, unless --every-release is given or a pattern has an @.\n"
     "A pattern that matches no test is an error, and so is a skip if TEST_NO_SKIPS=1.\n";
 
 static struct test *tests, **last_test = &tests;
@@ -230,6 +231,8 @@ int main(int argc, char **argv)
         workers = flag == 'j' ? (int)strtol(optarg, NULL, 10) : workers;
     }
     patterns = argv + optind;
+    for (char **pattern = patterns; *pattern; pattern++)
+        every_release |= strchr(*pattern, '@') != NULL;
     set_environment();
     choose_jobs();
     if (!every_pattern_matches())

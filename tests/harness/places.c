@@ -31,20 +31,29 @@ const struct site sites[] = {
 
 enum place place;
 
+/* Whether the site is one of those among which the sample chooses. */
+static bool is_candidate(const struct test *test, const struct site *site)
+{
+    if (!(test->places & site->place))
+        return false;
+    return site->release || (site->place & ON_EFA && test->places & (EFA_BETWEEN | DIRECT_BETWEEN));
+}
+
 bool is_in_sample(const struct test *test, size_t row, const struct site *site)
 {
-    size_t choice = row, count = 0;
+    size_t choice = row, count = 0, position = 0;
 
-    if (!site->release)
+    if (!is_candidate(test, site))
         return true;
     for (const char *letter = test->check.name; *letter; letter++)
         choice += (unsigned char)*letter;
-    for (const struct site *other = sites; other->place; other++)
-        count += other->release && test->places & other->place;
-    choice %= count;
-    for (const struct site *other = sites; other != site; other++)
-        choice -= other->release && test->places & other->place;
-    return choice == 0;
+    for (const struct site *other = sites; other->place; other++) {
+        if (other == site)
+            position = count;
+        if (is_candidate(test, other))
+            count++;
+    }
+    return choice % count == position;
 }
 
 const char *enter_site(const struct site *site)

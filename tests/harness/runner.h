@@ -15,7 +15,10 @@ struct site {
 
 /* The last has no place. */
 extern const struct site sites[];
-/* The sample takes one of the releases in between for each row of a test, and always the same one. */
+/*
+ * Where a test has the releases in between, the sample takes one of those and of its other EFA places for
+ * each row, and always the same one.
+ */
 bool is_in_sample(const struct test *test, size_t row, const struct site *site);
 /* Sets this process's environment and `place`. Returns why the site cannot be used here, or NULL. */
 const char *enter_site(const struct site *site);

@@ -3,9 +3,9 @@
  * results. The transcript holds no address and no provider's key, so it must be the same with fimrc and
  * without.
  *
- * usage: differential run PROVIDER plain|atomic|own-keys SEED STEPS [LEFT_OUT]
- * LEFT_OUT names kinds of request not to make: "lengths" (zero, or wrapping around), "unwritable" (memory)
- * and "local" (with no remote right).
+ * usage: differential run PROVIDER HINTS SEED STEPS [LEFT_OUT]
+ * HINTS is a list for hints_with(). LEFT_OUT names kinds of request not to make: "lengths" (zero, or wrapping
+ * around), "unwritable" (memory) and "local" (with no remote right).
  */
 #include "tests/programs/support/support.h"
 
@@ -184,7 +184,9 @@ static void renew(int buffer)
 
 static void show_held(void)
 {
-    bool own_keys = !(link_in_use.info->domain_attr->mr_mode & (FI_MR_PROV_KEY | FI_MR_BASIC));
+    /* EFA chooses keys whatever mr_mode says. */
+    const bool own_keys = !(link_in_use.info->domain_attr->mr_mode & (FI_MR_PROV_KEY | FI_MR_BASIC)) &&
+                          strcmp(link_in_use.info->fabric_attr->prov_name, "efa") != 0;
 
     for (int i = 0; i < held_count; i++) {
         struct fid_mr *region = held[i].region;
@@ -222,13 +224,7 @@ static void step(uint64_t index)
 
 CASE(run)
 {
-    struct fi_info *hints = hints_for(argument(0, "tcp"));
-
-    if (!strcmp(argument(1, ""), "atomic"))
-        hints->caps |= FI_ATOMIC;
-    if (!strcmp(argument(1, ""), "own-keys"))
-        hints->domain_attr->mr_mode = 0;
-    link_in_use = open_link_with(hints);
+    link_in_use = open_link_with(hints_with(argument(0, "tcp"), argument(1, "plain")));
     seed = number_argument(2, 1);
     for (int i = 0; i < UNMAPPED; i++)
         buffers[i] = i == BLOCK || i == OTHER_BLOCK

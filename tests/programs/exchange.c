@@ -74,21 +74,22 @@ static void trade(struct side *side, void *record, size_t size)
     EXPECT_MSG(got > 0, "the other side has gone");
 }
 
-static struct fi_info *find_efa(void)
+/* Whether the other side reads or writes this one's buffer. EFA then insists on FI_MR_PROV_KEY. */
+static bool is_exposed(const struct side *side)
+{
+    return side->is_target && !has("send");
+}
+
+static struct fi_info *find_efa(const struct side *side)
 {
     struct fi_info *hints = hints_for("efa"), *info;
-    struct fi_domain_attr *domain = hints->domain_attr;
 
-    hints->caps = FI_MSG | (has("no-rma") ? 0 : FI_RMA) | (has("atomic") ? FI_ATOMIC : 0);
     hints->mode = FI_CONTEXT2;
-    if (has("domain"))
-        domain->threading = FI_THREAD_DOMAIN;
-    if (has("completion"))
-        domain->threading = FI_THREAD_COMPLETION;
-    if (has("no-keys"))
-        domain->mr_mode &= ~(FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
+    for (char **word = words; *word; word++)
+        if (strcmp(*word, "no-keys") != 0 || !is_exposed(side))
+            change_hints(hints, *word);
     if (!has("local") && !is_efa_direct())
-        domain->mr_mode &= ~FI_MR_LOCAL;
+        change_hints(hints, "no-local");
     EXPECT_OK(fi_getinfo(fi_version(), NULL, NULL, 0, has("null") ? NULL : hints, &info));
     EXPECT_TEXT(info->fabric_attr->prov_name, "efa");
     fi_freeinfo(hints);
@@ -97,10 +98,12 @@ static struct fi_info *find_efa(void)
 
 static void open_side(struct side *side)
 {
+    static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
     struct link *link = &side->link;
     char name[NAME_SIZE];
 
-    link->info = find_efa();
+    pthread_mutex_lock(&opening); /* libfabric 1.17 crashes if two threads open its first domains at once. */
+    link->info = find_efa(side);
     EXPECT_OK(fi_fabric(link->info->fabric_attr, &link->fabric, NULL));
     EXPECT_OK(fi_domain(link->fabric, link->info, &link->domain, NULL));
     EXPECT_OK(
@@ -110,6 +113,7 @@ static void open_side(struct side *side)
     EXPECT_OK(fi_ep_bind(side->endpoint, &side->queue->fid, FI_TRANSMIT | FI_RECV));
     EXPECT_OK(fi_ep_bind(side->endpoint, &side->addresses->fid, 0));
     EXPECT_OK(fi_enable(side->endpoint));
+    pthread_mutex_unlock(&opening);
     EXPECT_OK(fi_getname(&side->endpoint->fid, name, &(size_t){sizeof name}));
     trade(side, name, sizeof name);
     EXPECT_THAT(fi_av_insert(side->addresses, name, 1, &side->peer, 0, NULL), ==, 1);
@@ -163,7 +167,7 @@ static ssize_t try_to_post(struct side *side, struct iovec buffer, struct remote
 static void take_turn(struct side *side, char *buffer, size_t size, int mark)
 {
     const bool is_source = side->is_target == has("read");
-    const bool exposes = side->is_target && !has("send");
+    const bool exposes = is_exposed(side);
     const bool completes = !has("register") && (!exposes || has("data"));
     struct fi_context2 context;
     ssize_t result;
@@ -210,6 +214,7 @@ int main(int argc, char **argv)
 
     EXPECT_MSG(argc >= 3, "usage: exchange OPERATION WAY [WORD]...");
     words = argv + 1;
+    need_io_uring();
     EXPECT_OK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets));
 
     struct side sides[] = {{.socket = sockets[0]}, {.socket = sockets[1], .is_target = true}};

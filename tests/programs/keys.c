@@ -1,5 +1,5 @@
-/* What a peer can still do with a key. usage: keys CASE pin|verbs [ARGUMENT] */
-#include "tests/programs/support/connection.h"
+/* What a peer can still do with a key. usage: keys CASE pin|verbs|efa [ARGUMENT] */
+#include "tests/programs/support/endpoints.h"
 
 #include <pthread.h>
 #include <rdma/fi_rma.h>
@@ -16,11 +16,14 @@ static struct connection connection;
 static struct fid_domain *domain;
 static struct fid_mr *payload_region;
 static char *payload;
+static struct fi_context2 context;
 
 static void start(void)
 {
     if (!strcmp(argument(0, "pin"), "pin"))
         connection.link = open_link("pin");
+    else if (!strcmp(argument(0, ""), "efa"))
+        connection = open_endpoints(hints_for("efa"));
     else
         connection = open_connection();
     domain = connection.link.domain;
@@ -28,12 +31,12 @@ static void start(void)
     payload_region = must_register(domain, payload, PAYLOAD, LOCAL_RIGHTS);
 }
 
-static bool completes(ssize_t posted)
+static bool completes(void)
 {
-    EXPECT_OK(posted);
     if (await_completion(&connection))
         return true;
-    reconnect(&connection);
+    if (connection.listener)
+        reconnect(&connection);
     return false;
 }
 
@@ -42,16 +45,18 @@ static bool peer_writes(uint64_t key, uintptr_t address)
     memset(payload, 'P', PAYLOAD);
     if (pin)
         return !pin->peer_write(key, address, payload, PAYLOAD);
-    return completes(
-        fi_write(connection.initiator, payload, PAYLOAD, fi_mr_desc(payload_region), 0, address, key, NULL));
+    POST(&connection, fi_write(connection.initiator, payload, PAYLOAD, fi_mr_desc(payload_region), 0, address,
+                               key, &context));
+    return completes();
 }
 
 static bool peer_reads(uint64_t key, uintptr_t address)
 {
     if (pin)
         return !pin->peer_read(key, address, payload, PAYLOAD);
-    return completes(
-        fi_read(connection.initiator, payload, PAYLOAD, fi_mr_desc(payload_region), 0, address, key, NULL));
+    POST(&connection, fi_read(connection.initiator, payload, PAYLOAD, fi_mr_desc(payload_region), 0, address,
+                              key, &context));
+    return completes();
 }
 
 /* Registers the buffer, proves that its key works, closes, and returns the key. */
@@ -73,11 +78,14 @@ CASE(dies_on_release)
     start();
     char *block = malloc(SIZE), *mapping = map_filled(SIZE, 0);
     uintptr_t in_block = (uintptr_t)block + MIDDLE, in_mapping = (uintptr_t)mapping + MIDDLE;
-    uint64_t block_key = expose(block, REMOTE_RIGHTS), mapping_key = expose(mapping, REMOTE_RIGHTS);
+    const uint64_t block_key = expose(block, REMOTE_RIGHTS);
 
     EXPECT(peer_writes(block_key, in_block)); /* the key outlives fi_close, or the rest proves nothing */
     free(block);
     EXPECT_SOON(!peer_writes(block_key, in_block));
+
+    /* A failed write revokes every idle key, so the second buffer is exposed only now. */
+    const uint64_t mapping_key = expose(mapping, REMOTE_RIGHTS);
     EXPECT(peer_writes(mapping_key, in_mapping));
     EXPECT_OK(munmap(mapping, SIZE));
     EXPECT_SOON(!peer_writes(mapping_key, in_mapping));

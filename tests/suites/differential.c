@@ -34,7 +34,7 @@ struct comparison {
 static const struct comparison own_cache_off = {OWN_CACHE_OFF, OWN_CACHE_OFF, ""};
 
 /* TEST_SEED tries another sequence. */
-static void compare(const struct variant *variant, struct comparison comparison, int steps)
+static struct run compare_transcripts(const struct variant *variant, struct comparison comparison, int steps)
 {
     const char *command = text_of("%s differential run '%s' %s %" PRIu64 " %d %s", variant->settings,
                                   variant->provider, variant->mode, test_seed(), steps, comparison.left_out);
@@ -42,10 +42,15 @@ static void compare(const struct variant *variant, struct comparison comparison,
     struct run cached = passes(run_preloaded("%s%s", comparison.with_fimrc, command));
 
     EXPECT_CONTAINS(plain.out, " = -"); /* some calls were refused */
-    EXPECT_COUNTER(cached, "totals.hits", >, steps / 100);
     EXPECT_COUNTER(cached, "totals.requests", ==, count_requests(cached.out));
     expect_same_transcript(plain.out, cached.out, command);
     EXPECT_TEXT(cached.err, plain.err);
+    return cached;
+}
+
+static void compare(const struct variant *variant, struct comparison comparison, int steps)
+{
+    EXPECT_COUNTER(compare_transcripts(variant, comparison, steps), "totals.hits", >, steps / 100);
 }
 
 static const struct variant software[] = {
@@ -62,9 +67,49 @@ static const struct variant software[] = {
     {"rxm over tcp with atomics", "", "tcp;ofi_rxm", "atomic"},
 };
 
-TEST_EACH(a_program_sees_no_difference_on, ANY_HOST, software)
+TEST_EACH(a_program_sees_no_difference_on, EVERY_HOST, software)
 {
     compare(&software[row], own_cache_off, 8000);
+}
+
+static const char *const providers[] = {"tcp", "shm", "sockets", "tcp;ofi_rxm"};
+
+TEST_EACH(a_program_sees_no_difference_at_any_threading_level_on, EVERY_HOST, providers)
+{
+    /* The rows above have FI_THREAD_SAFE, and libfabric 2.0 dropped the last two. */
+    static const char *const levels[] = {"domain", "completion", "fid", "endpoint"};
+    const int release = libfabric_release(), level_count = release < RELEASE(2, 0) ? 4 : 2;
+    const bool is_tcp = strcmp(providers[row], "tcp") == 0;
+    /* In 1.17 tcp itself has no reliable datagram endpoints. */
+    const char *endpoint = is_tcp && release < RELEASE(1, 18) ? "plain" : "rdm";
+
+    for (int i = 0; i < level_count; i++) {
+        const struct variant variant = {"", "", providers[row], text_of("%s,%s", endpoint, levels[i])};
+        const struct run run = compare_transcripts(&variant, own_cache_off, 1000);
+        const bool is_multiplexed =
+            is_tcp && strcmp(levels[i], "completion") == 0 && release >= RELEASE(2, 0);
+
+        EXPECT_THAT(counter(run.report, "totals.hits") > 0, ==, !is_multiplexed);
+    }
+}
+
+static const char *const efa_hints[] = {"plain", "no-keys", "domain", "completion"};
+
+TEST_EACH(a_program_sees_no_difference_on_efa, EVERY_EFA | EVERY_DIRECT, efa_hints)
+{
+    compare(&(struct variant){"", "", "efa", efa_hints[row]}, (struct comparison){"", "", ""}, 2000);
+}
+
+static const char *const atomic_hints[] = {"atomic", "atomic,domain"};
+
+TEST_EACH(a_program_sees_no_difference_on_efa_with, EVERY_EFA, atomic_hints)
+{
+    compare(&(struct variant){"", "", "efa", atomic_hints[row]}, (struct comparison){"", "", ""}, 2000);
+}
+
+TEST(a_program_sees_no_difference_on_efa_without_fi_mr_local, EVERY_EFA)
+{
+    compare_transcripts(&(struct variant){"", "", "efa", "no-local"}, (struct comparison){"", "", ""}, 2000);
 }
 
 static const struct variant verbs[] = {

@@ -1,13 +1,23 @@
-/* Promise 4: how long a key lives and how far it reaches, tried by a peer on the pin provider and on verbs.
+/*
+ * Promise 4: how long a key lives and how far it reaches, tried by a peer on the pin provider, on verbs and
+ * on EFA.
  */
 #include "tests/suites/checks.h"
 
-#define EVERYWHERE (HOST | ANY_RDMA)
+/* EFA in libfabric 1.17 aborts the program at a write with a bad key. */
+#define EVERYWHERE (HOST | ANY_RDMA | EFA_2 | EFA_BETWEEN | EVERY_DIRECT)
+
+static const char *provider_here(void)
+{
+    if (place & ON_EFA)
+        return "efa";
+    return place & ANY_RDMA ? "verbs" : "pin";
+}
 
 static struct run try_keys(const char *settings, const char *name, const char *argument)
 {
-    return passes(run_preloaded(OWN_CACHE_OFF PATIENT "%s keys %s %s %s", settings, name,
-                                place & ANY_RDMA ? "verbs" : "pin", argument));
+    return passes(
+        run_preloaded(OWN_CACHE_OFF PATIENT "%s keys %s %s %s", settings, name, provider_here(), argument));
 }
 
 TEST(an_old_key_fails_soon_after_the_buffer_is_released, EVERYWHERE)
@@ -31,19 +41,22 @@ TEST(under_remote_off_every_key_fails_straight_after_close, EVERYWHERE)
     try_keys("FIMRC_REMOTE=off", "dies_on_close", "1");
 }
 
-TEST(in_share_mode_every_key_fails_straight_after_its_last_close, HOST)
+TEST(in_share_mode_every_key_fails_straight_after_its_last_close, HOST | EFA_2 | DIRECT_2)
 {
     try_keys("FIMRC_MODE=share", "dies_on_close", "1");
 }
 
 TEST(a_slice_or_a_reader_never_gets_a_wider_key, EVERYWHERE)
 {
-    try_keys("", "is_no_wider_than_asked", "");
+    /* Up to 2.4 EFA gives every region remote write, with fimrc or without. */
+    const bool all_are_writable = place & ON_EFA && libfabric_release() <= RELEASE(2, 4);
+
+    try_keys("", "is_no_wider_than_asked", all_are_writable ? "1" : "0");
 }
 
 TEST(a_late_write_never_lands_in_a_reused_block_even_on_a_crowded_core, EVERYWHERE)
 {
-    struct run run = try_keys("", "never_reaches_a_reused_block", place & ANY_RDMA ? "12" : "90");
+    struct run run = try_keys("", "never_reaches_a_reused_block", place == HOST ? "90" : "12");
 
     EXPECT_COUNTER(run, "totals.writable_keys_kept", >, 0);
 }

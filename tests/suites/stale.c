@@ -52,6 +52,34 @@ TEST(nothing_is_stale_or_left_pinned_where_userfaultfd_is_blocked, HOST)
                                                              "safety without userfaultfd stale pin"));
 }
 
+TEST(the_ways_fool_a_cache_that_watches_nothing_on_efa, EVERY_EFA | EVERY_DIRECT)
+{
+    struct run run = passes(run_plain("STALE_NAIVE=1 stale efa control munmap_whole"));
+
+    EXPECT_CONTAINS(run.out, "munmap_whole STALE");
+}
+
+/* The stand-in device refuses read-only memory. */
+static void try_all_ways_on_efa(const char *settings)
+{
+    expect_all_ways_pass(run_preloaded(STALE_SETTINGS "%s STALE_ALLOW=read_only stale efa", settings));
+}
+
+TEST(nothing_is_stale_or_left_pinned_on_efa, EVERY_EFA | EVERY_DIRECT)
+{
+    try_all_ways_on_efa(SETTLE);
+}
+
+TEST(nothing_is_stale_on_efa_without_fi_mr_prov_key, EVERY_EFA | EVERY_DIRECT)
+{
+    try_all_ways_on_efa("STALE_HINTS=no-keys");
+}
+
+TEST(nothing_is_stale_on_efa_with_atomics, EVERY_EFA)
+{
+    try_all_ways_on_efa("STALE_HINTS=atomic");
+}
+
 /* Emulation is slow, so each row takes a sample of the ways. `make stale-matrix` has every row take all. */
 static const struct {
     const char *name, *settings, *allowed, *sample;

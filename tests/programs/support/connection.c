@@ -103,7 +103,9 @@ bool await_completion(struct connection *connection)
     while ((result = fi_cq_read(connection->completions, &entry, 1)) == -FI_EAGAIN && now_ms() < deadline)
         sched_yield();
     EXPECT(result == 1 || result == -FI_EAVAIL);
-    if (result == -FI_EAVAIL)
-        EXPECT_THAT(fi_cq_readerr(connection->completions, &(struct fi_cq_err_entry){0}, 0), >, 0);
+    if (result == -FI_EAVAIL) {
+        struct fi_cq_err_entry error[2] = {0}; /* a newer libfabric's is longer than the header's */
+        EXPECT_THAT(fi_cq_readerr(connection->completions, error, 0), >, 0);
+    }
     return result == 1;
 }

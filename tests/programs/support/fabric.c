@@ -8,30 +8,6 @@
 
 const struct pin_ops *pin;
 
-bool is_efa_direct(void)
-{
-    const char *fabric = getenv("EFA_FABRIC");
-
-    return fabric && strcmp(fabric, "efa-direct") == 0;
-}
-
-struct fi_info *hints_for(const char *provider)
-{
-    struct fi_info *hints = fi_allocinfo();
-
-    EXPECT(hints);
-    hints->caps = FI_MSG | FI_RMA;
-    hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
-    hints->domain_attr->threading = FI_THREAD_SAFE;
-    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-    hints->fabric_attr->prov_name = strdup(provider);
-    if (strcmp(provider, "efa") == 0) {
-        hints->ep_attr->type = FI_EP_RDM;
-        hints->fabric_attr->name = strdup(is_efa_direct() ? "efa-direct" : "efa");
-    }
-    return hints;
-}
-
 static bool is_on_the_network(const struct fi_info *info)
 {
     const char *name = info->fabric_attr->prov_name;
@@ -51,6 +27,8 @@ static struct fi_info *find_provider(const struct fi_info *hints)
             break;
     if (!match && !strcmp(name, "pin"))
         FAIL("libfabric did not load the pin provider: is FI_PROVIDER_PATH set?");
+    if (!match && !strcmp(name, "efa"))
+        FAIL("libfabric has no such EFA domain: is the stand-in device preloaded?");
     if (!match)
         skip_program("libfabric offers no %s provider here", name);
     match = fi_dupinfo(match);
@@ -59,13 +37,13 @@ static struct fi_info *find_provider(const struct fi_info *hints)
     return match;
 }
 
-static void need_io_uring(void)
+void need_io_uring(void)
 {
     uint64_t parameters[16] = {0};
     long ring = syscall(SYS_io_uring_setup, 1, parameters);
 
     if (ring < 0 && (errno == ENOSYS || errno == EPERM || errno == EACCES))
-        skip_program("io_uring is blocked here (%s), so the pin provider cannot pin", strerror(errno));
+        skip_program("io_uring is blocked here (%s), so no stand-in can pin", strerror(errno));
     if (ring >= 0)
         close((int)ring);
 }
@@ -75,6 +53,8 @@ struct link open_link_with(struct fi_info *hints)
     struct link link = {.info = find_provider(hints)};
 
     fi_freeinfo(hints);
+    if (strcmp(link.info->fabric_attr->prov_name, "efa") == 0)
+        need_io_uring();
     EXPECT_OK(fi_fabric(link.info->fabric_attr, &link.fabric, NULL));
     EXPECT_OK(fi_domain(link.fabric, link.info, &link.domain, NULL));
     if (!pin && !strcmp(link.info->fabric_attr->name, "pin")) {

@@ -42,6 +42,8 @@ char *map_filled(size_t length, int byte);
 bool all_bytes_are(const void *start, size_t length, int byte);
 /* A number from /proc/self/status, such as "VmRSS" (KiB) or "Threads". */
 long process_status(const char *field);
+/* Skips the program where io_uring is blocked. */
+void need_io_uring(void);
 /* Puts this thread, for good, under a seccomp filter. Skips the program where there are none. */
 struct sock_filter;
 void filter_system_calls(struct sock_filter *code, unsigned short length);
@@ -59,6 +61,16 @@ extern const struct pin_ops *pin;
 
 /* Hints for exactly this provider ("pin", "tcp", "verbs;ofi_rxm"), to change and give to open_link_with(). */
 struct fi_info *hints_for(const char *provider);
+/*
+ * Changes the hints as one word says, or returns false for a word that is none of these:
+ *   safe, fid, domain, completion, endpoint   the threading level
+ *   atomic, no-rma, rdm                       FI_ATOMIC, no FI_RMA, an FI_EP_RDM endpoint
+ *   no-local, no-keys, own-keys               no FI_MR_LOCAL, no FI_MR_PROV_KEY or FI_MR_VIRT_ADDR, no bit at
+ * all plain                                     no change
+ */
+bool change_hints(struct fi_info *hints, const char *word);
+/* hints_for(), changed by each word of a list such as "atomic,domain". */
+struct fi_info *hints_with(const char *provider, const char *words);
 /* Whether "efa" means the efa-direct fabric in this place. */
 bool is_efa_direct(void);
 /* Frees the hints. Skips the program when the provider is missing, or is "pin" and io_uring is blocked. */
