@@ -40,7 +40,11 @@ static void *search(void *handle, const char *symbol)
 
 void *library_next(const char *symbol, const char *soname, const void *caller)
 {
-    void *found = dlsym(RTLD_NEXT, symbol);
+    /*
+     * Before glibc 2.36, RTLD_NEXT finds a symbol's oldest version, whose arguments may differ. So it serves
+     * only to choose the library, whose handle then gives the default version.
+     */
+    void *found = search(library_hold(dlsym(RTLD_NEXT, symbol)), symbol);
 
     /* Under an RTLD_LOCAL plugin the library is in the plugin's scope alone, and may have been renamed. */
     if (!found)
