@@ -38,7 +38,7 @@ bool admission_start(void)
 static struct history *history_of(uint32_t partition_id, uintptr_t start)
 {
     const uint64_t hash = hash_u64(hash_u64(start + partition_id) >> 20);
-    const uint32_t fingerprint = (hash >> 30 | 1) & FINGERPRINT_MASK;
+    const uint32_t fingerprint = (uint32_t)(hash >> 30 | 1) & FINGERPRINT_MASK;
     struct history *history = &histories[hash >> (64 - HISTORY_BITS)];
 
     ASSERT_TABLE_LOCKED();

@@ -105,7 +105,7 @@ static unsigned edit_cost(const char *typed, size_t length, const char *known)
         cost[i] = (uint8_t)(i * WRONG);
     for (; *known; known++) {
         unsigned diagonal = cost[0];
-        cost[0] += LEFT_OUT;
+        cost[0] = (uint8_t)(cost[0] + LEFT_OUT);
         for (size_t i = 1; i <= length; i++) {
             const unsigned if_paired = same_but_for_case(typed[i - 1], *known) ? diagonal : diagonal + WRONG;
             const unsigned if_left_out = cost[i] + (unsigned)LEFT_OUT;

@@ -150,7 +150,7 @@ static void check_region(const struct request *request, struct fid_mr *region)
     int mode = current->info->domain_attr->mr_mode;
 
     EXPECT(region->fid.fclass == FI_CLASS_MR && region->fid.context == request->attr.context);
-    if (!(mode & (FI_MR_PROV_KEY | FI_MR_BASIC)))
+    if (!(mode & (FI_MR_PROV_KEY | MR_BASIC)))
         EXPECT_THAT(fi_mr_key(region), ==, request->attr.requested_key);
     if (pin) {
         EXPECT(pin_matches(region, request->ranges->iov_base, request->ranges->iov_len));

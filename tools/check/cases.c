@@ -149,8 +149,8 @@ static struct message close_everything(const struct check_case *self)
 }
 
 const struct check_case check_cases[CASE_COUNT] = {
-    [CASE_REUSE] = {"reuse", "one buffer, used again", reuse},
-    {"unpin", "pins after free", unpin},
+    [CASE_REUSE] = {"reuse", "one buffer, used again", .run = reuse},
+    {"unpin", "pins after free", .run = unpin},
     {"4K", "registering 4 KiB", measure, .timed_bytes = 4 * KIB},
     {"64K", "registering 64 KiB", measure, .timed_bytes = 64 * KIB},
     {"1M", "registering 1 MiB", measure, .timed_bytes = MIB},

@@ -18,6 +18,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* This is FI_MR_BASIC, a name that the headers of libfabric 2 warn about. */
+enum { MR_BASIC = 1 };
+
 #define PIN_OPS "pin_ops"
 
 #ifdef __cplusplus /* which has no _Atomic, and only reads counters and sets limits */

@@ -159,7 +159,7 @@ static size_t overlapping(const void *start, size_t length)
 
 static bool provider_keys(void)
 {
-    return pin_mr_mode & FI_MR_PROV_KEY || pin_mr_mode == FI_MR_BASIC;
+    return pin_mr_mode & FI_MR_PROV_KEY || pin_mr_mode == MR_BASIC;
 }
 
 static void *descriptor_of_key(uint64_t key)
@@ -354,7 +354,7 @@ static int describe(void *descriptor, struct pin_region_info *info)
 static int copy(const struct region *region, uint64_t address, void *other, size_t length, uint64_t right,
                 bool inward)
 {
-    bool absolute = !right || pin_mr_mode & FI_MR_VIRT_ADDR || pin_mr_mode == FI_MR_BASIC;
+    bool absolute = !right || pin_mr_mode & FI_MR_VIRT_ADDR || pin_mr_mode == MR_BASIC;
     uint64_t offset = absolute ? address - (uint64_t)region->info.start : address;
 
     if ((right & ~region->info.access) || offset > region->info.length ||
