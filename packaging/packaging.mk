@@ -1,9 +1,12 @@
-# make install, uninstall, dist and deb. PREFIX, BINDIR and LIBDIR are set in tools/tools.mk.
+# make install, uninstall, dist and deb. packaging/portable.mk has bindist and rpm.
+# PREFIX, BINDIR and LIBDIR are set in tools/tools.mk.
 DATADIR ?= $(PREFIX)/share
 INCLUDEDIR ?= $(PREFIX)/include
 PKGCONFIGDIR ?= $(LIBDIR)/pkgconfig
 MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/fimrc
+MODULEDIR ?= $(DATADIR)/modulefiles
+FOLDERS := BINDIR LIBDIR DATADIR INCLUDEDIR PKGCONFIGDIR MODULEDIR
 INSTALL ?= install
 
 MANUALS := $(patsubst man/%,$(BUILD)/man/%,$(wildcard man/*.[1-8]))
@@ -17,10 +20,11 @@ INSTALLED = 755|$(BUILD)/fimrc|BINDIR|fimrc \
 	644|include/fimrc.h|INCLUDEDIR|fimrc.h \
 	644|packaging/fimrc.pc.in|PKGCONFIGDIR|fimrc.pc \
 	644|preload.env|DATADIR|fimrc/preload.env \
+	644|packaging/modulefile.in|MODULEDIR|fimrc/$(VERSION) \
 	$(foreach page,$(MANUALS),644|$(page)|MANDIR|man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
 	$(foreach file,$(DOCUMENTS),644|$(file)|DOCDIR|$(file))
 OWN_FOLDERS = '$(DESTDIR)$(DOCDIR)/docs' '$(DESTDIR)$(DOCDIR)/examples' '$(DESTDIR)$(DOCDIR)' \
-	'$(DESTDIR)$(DATADIR)/fimrc' '$(DESTDIR)$(LIBDIR)/fimrc-hook'
+	'$(DESTDIR)$(DATADIR)/fimrc' '$(DESTDIR)$(LIBDIR)/fimrc-hook' '$(DESTDIR)$(MODULEDIR)/fimrc'
 
 entry_part = $(word $(2),$(subst |, ,$(1)))
 entry_target = '$(DESTDIR)$($(call entry_part,$(1),3))/$(call entry_part,$(1),4)'
@@ -45,11 +49,7 @@ all: $(MANUALS)
 
 install: all
 	$(foreach entry,$(INSTALLED),$(call install_entry,$(entry)))
-	folder=$$(realpath -ms '$(LIBDIR)' | sed 's/[&|\\]/\\&/g') && \
-		sed -i "s|fimrc_folder=build #.*|fimrc_folder='$$folder'|" '$(DESTDIR)$(DATADIR)/fimrc/preload.env'
-	escaped() { realpath -ms "$$1" | sed 's/[ #]/\\&/g; s/[&|\\]/\\&/g'; } && \
-		sed -i -e "s|@INCLUDEDIR@|$$(escaped '$(INCLUDEDIR)')|; s|@LIBDIR@|$$(escaped '$(LIBDIR)')|" \
-		-e 's/@VERSION@/$(VERSION)/' '$(DESTDIR)$(PKGCONFIGDIR)/fimrc.pc'
+	@$(foreach name,VERSION DESTDIR RELOCATABLE $(FOLDERS),$(name)='$($(name))') packaging/fill-in
 
 uninstall:
 	rm -f $(foreach entry,$(INSTALLED),$(call entry_target,$(entry)))

@@ -47,7 +47,7 @@ TEST_EACH(an_installed_fimrc_shows_hits_to_a_user_who_is_not_root, HOST, ways)
     EXPECT_CONTAINS(run.err, "hits        9");
 }
 
-/* These two install the build under test. The copy keeps its times, so nothing is compiled again. */
+/* These install the build under test. The copy keeps its times, so nothing is compiled again. */
 #define MAKE_COPY                                                                                            \
     "mkdir copy && cp -a $BUILD/{lib,command,man,fimrc,fimrc-hook,libfimrc.so} copy && make_it() { " MAKE    \
     "-C $ROOT BUILD=$PWD/copy \"$@\"; }; "
@@ -80,6 +80,31 @@ TEST(the_installed_example_builds_with_pkg_config, HOST)
                   "export PKG_CONFIG_PATH=$top/lib/pkgconfig; cp \"$top/share/doc/fimrc/examples/pool.c\" .; "
                   "eval \"cc pool.c $(pkg-config --cflags --libs 'fimrc >= 0.1' libfabric)\"; "
                   "\"$top/bin/fimrc\" run ./a.out");
+    EXPECT_TEXT(run.out, "96 hits\n");
+}
+
+/* modulecmd prints the commands that `module load` would run. */
+#define LOAD_MODULE "eval \"$(MODULEPATH=$top/share/modulefiles modulecmd sh load fimrc)\"; "
+
+TEST(the_module_file_finds_the_command_and_preloads_nothing, HOST)
+{
+    need("modulecmd");
+    struct run run =
+        run_slowly(MAKE_COPY "top=\"$PWD/R&D tools\"; make_it install PREFIX=\"$top\"; " LOAD_MODULE
+                             "echo \"${LD_PRELOAD-none}\"; command -v fimrc; pkg-config --exists fimrc");
+
+    EXPECT_TEXT(run.out, text_of("none\n%s/R&D tools/bin/fimrc\n", getcwd(NULL, 0)));
+}
+
+TEST(a_relocatable_tree_names_no_folder_in_full, HOST)
+{
+    need("modulecmd");
+    struct run run = run_slowly(
+        MAKE_COPY "make_it install PREFIX=$PWD/first RELOCATABLE=1; top=$PWD/moved; mv first $top; rm -r "
+                  "copy; " LOAD_MODULE "[ $(command -v fimrc) = $top/bin/fimrc ]; "
+                  "cc $top/share/doc/fimrc/examples/pool.c $(pkg-config --cflags --libs fimrc libfabric); "
+                  ". $top/share/fimrc/preload.env; ./a.out");
+
     EXPECT_TEXT(run.out, "96 hits\n");
 }
 
