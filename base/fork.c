@@ -50,6 +50,11 @@ void fork_enable_kernel_wipe(void)
     SYS(madvise, pages.start, range_size(pages), MADV_WIPEONFORK);
 }
 
+long fork_process_id(void)
+{
+    return owner_pid ? owner_pid : SYS(getpid, 0);
+}
+
 bool fork_is_per_process(const void *variable)
 {
     return (uintptr_t)variable - (uintptr_t)per_process_start < per_process_size();

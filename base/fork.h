@@ -38,6 +38,12 @@ void fork_enable_kernel_wipe(void);
 /* Runs the AFTER_FORK functions, if this process is a child that has not run them yet. */
 void fork_finish_in_child(void);
 
+/*
+ * The process's id, with no system call as a rule. A child of _Fork may get its parent's until the wipe is
+ * on.
+ */
+long fork_process_id(void);
+
 /* For assertions. */
 bool fork_is_per_process(const void *variable);
 

@@ -26,6 +26,25 @@ static inline bool range_covers(struct range outer, struct range inner)
     return outer.start <= inner.start && inner.end <= outer.end;
 }
 
+static inline bool range_contains(struct range range, uintptr_t address)
+{
+    return range.start <= address && address < range.end;
+}
+
+/* The two must overlap. */
+static inline struct range range_intersection(struct range a, struct range b)
+{
+    return (struct range){max_u64(a.start, b.start), min_u64(a.end, b.end)};
+}
+
+/* Takes `cut` out of the range, and returns the part that holds `address`. The address is not in `cut`. */
+static inline struct range range_without(struct range range, struct range cut, uintptr_t address)
+{
+    if (cut.end <= address)
+        return (struct range){max_u64(range.start, cut.end), range.end};
+    return (struct range){range.start, min_u64(range.end, cut.start)};
+}
+
 /* The smallest range that covers both. */
 static inline struct range range_hull(struct range a, struct range b)
 {

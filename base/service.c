@@ -1,108 +1,219 @@
 #include "base/service.h"
 
+#include "base/clock.h"
+#include "base/integer.h"
 #include "base/lock.h"
+#include "base/scheduling.h"
+#include "base/switch_stack.h"
 #include "base/syscall.h"
 
 #include <errno.h>
+#include <link.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
-enum wake_state { AWAKE, WAKE_PENDING, ASLEEP };
+enum wake_state { AWAKE, WAKE_PENDING, ASLEEP, NAPPING };
+enum { STACK_ROOM = 1 << 20, CREATION_STACK_SIZE = 128 << 10, EXIT_ATTEMPTS = 2000 };
 
+#define NAP_NS (2 * MILLISECOND)
+
+static INHERITED size_t stack_size = STACK_ROOM;
+static INHERITED atomic_bool banned;
+
+/* The lock guards these four. */
 DEFINE_LOCK(services_lock);
 static PER_PROCESS struct service *running_services;
+static PER_PROCESS struct service *new_service;
+static PER_PROCESS atomic_bool real_time;
+static INHERITED _Alignas(16) char creation_stack[CREATION_STACK_SIZE];
+
+static int add_thread_local_size(struct dl_phdr_info *object, size_t size, void *total)
+{
+    (void)size;
+    for (uint32_t i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_TLS)
+            *(size_t *)total += object->dlpi_phdr[i].p_memsz + 2 * object->dlpi_phdr[i].p_align;
+    return 0;
+}
+
+/* glibc takes a thread's copy of the thread-local variables out of its stack. */
+void services_init(void)
+{
+    size_t size = STACK_ROOM;
+
+    dl_iterate_phdr(add_thread_local_size, &size);
+    stack_size = size;
+    scheduling_init();
+}
 
 static void *run_service(void *argument)
 {
-    const struct service *service = argument;
+    struct service *service = argument;
 
+    service->thread_id = SYS(gettid, 0);
     SYS(prctl, PR_SET_NAME, service->spec->name);
+    scheduling_restore_priority();
     service->spec->run();
     return NULL;
 }
 
-/* The signal mask is set through the kernel, because the libc calls would cost a miss 400 bytes of stack. */
-static bool create_thread(struct service *service)
+static void create_new_service(void)
+{
+    struct service *service = new_service;
+    pthread_attr_t attributes;
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_size);
+    const int error = pthread_create(&service->thread, &attributes, run_service, service);
+    pthread_attr_destroy(&attributes);
+    if (error)
+        return;
+    scheduling_widen_affinity(service->thread);
+    if (real_time || scheduling_is_real_time())
+        scheduling_raise(service->thread);
+    service->next = running_services;
+    running_services = service;
+    service->running = true;
+}
+
+/*
+ * The first pthread_create has the loader bind names inside libc, which takes kilobytes of stack. The signal
+ * mask is set through the kernel, because even the libc calls would cost a miss 400 bytes.
+ */
+static void create_thread(struct service *service)
 {
     const uint64_t all_but_glibcs_own = ~(UINT64_C(3) << 31);
     const int saved_errno = errno;
     uint64_t mask;
 
-    SYS(rt_sigprocmask, SIG_BLOCK, &all_but_glibcs_own, &mask, sizeof mask);
-    const bool created = pthread_create(&service->thread, NULL, run_service, service) == 0;
+    ASSERT_LOCKED(&services_lock);
+    if (SYS(rt_sigprocmask, SIG_BLOCK, &all_but_glibcs_own, &mask, sizeof mask) != 0)
+        return;
+    new_service = service;
+    call_on_stack(create_new_service, creation_stack + sizeof creation_stack);
     SYS(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
     errno = saved_errno;
-    return created;
 }
 
 bool service_start(struct service *service, const struct service_spec *spec)
 {
     ASSERT(fork_is_per_process(service));
+    if (unlikely(banned))
+        return false;
     if (likely(service->running && !service->stopping))
         return true;
     lock_acquire(&services_lock);
-    if (!service->running) {
+    if (!service->running && !banned) {
         service->spec = spec;
         service->stopping = false;
-        if (create_thread(service)) {
-            service->next = running_services;
-            running_services = service;
-            service->running = true;
-        }
+        create_thread(service);
     }
     lock_release(&services_lock);
     return service->running;
 }
 
-static void stop_and_unlink(struct service **link)
+/* A join returns a little before the thread has left the process, and until then unshare would fail. */
+static void join(const struct service *service)
+{
+    const long process_id = SYS(getpid, 0);
+    int cancellation;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    pthread_join(service->thread, NULL);
+    pthread_setcancelstate(cancellation, NULL);
+    for (uint32_t attempt = 0; attempt < EXIT_ATTEMPTS; attempt++) {
+        if (SYS(tgkill, process_id, service->thread_id, 0) != 0)
+            return;
+        back_off(attempt);
+    }
+}
+
+static bool stop_and_unlink(struct service **link)
 {
     struct service *service = *link;
-    int cancellation;
 
     ASSERT_LOCKED(&services_lock);
     service->stopping = true;
     service_wake(service);
-    if (service->spec->interrupt)
-        service->spec->interrupt();
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    pthread_join(service->thread, NULL);
-    pthread_setcancelstate(cancellation, NULL);
+    if (service->spec->interrupt && !service->spec->interrupt())
+        return false;
+    join(service);
     *link = service->next;
     service->running = false;
+    return true;
 }
 
-void service_stop(struct service *service)
+bool service_stop(struct service *service)
 {
+    struct service **link = &running_services;
+
     lock_acquire(&services_lock);
-    for (struct service **link = &running_services; *link; link = &(*link)->next) {
-        if (*link == service) {
-            stop_and_unlink(link);
-            break;
-        }
-    }
+    while (*link && *link != service)
+        link = &(*link)->next;
+    const bool stopped = !*link || stop_and_unlink(link);
     lock_release(&services_lock);
+    return stopped;
 }
 
 void service_stop_all(void)
 {
     lock_acquire(&services_lock);
-    while (running_services)
-        stop_and_unlink(&running_services);
+    for (struct service **link = &running_services; *link;)
+        if (!stop_and_unlink(link))
+            link = &(*link)->next;
     lock_release(&services_lock);
+}
+
+void services_ban(void)
+{
+    banned = true;
+}
+
+bool services_are_banned(void)
+{
+    return banned;
+}
+
+void services_outrank_caller(void)
+{
+    if (real_time || !scheduling_is_real_time())
+        return;
+
+    const int saved_errno = errno;
+    lock_acquire(&services_lock);
+    real_time = true;
+    for (const struct service *service = running_services; service; service = service->next)
+        scheduling_raise(service->thread);
+    lock_release(&services_lock);
+    errno = saved_errno;
 }
 
 void service_sleep(struct service *service, uint64_t deadline_ns)
 {
+    const enum wake_state state = atomic_exchange(&service->keeps_napping, false) ? NAPPING : ASLEEP;
     uint32_t expected = AWAKE;
 
-    if (atomic_compare_exchange_strong(&service->wake_state, &expected, ASLEEP))
-        futex_wait(&service->wake_state, ASLEEP, deadline_ns);
-    /* This pairs with service_wake(), so the work of its caller is now visible. */
+    if (state == NAPPING)
+        deadline_ns = min_u64(deadline_ns, clock_ns() + NAP_NS);
+    if (atomic_compare_exchange_strong(&service->wake_state, &expected, state))
+        futex_wait(&service->wake_state, state, deadline_ns);
+    /* This pairs with both kinds of wake, so the work of their callers is now visible. */
     atomic_exchange(&service->wake_state, AWAKE);
 }
 
 void service_wake(struct service *service)
 {
-    if (atomic_exchange(&service->wake_state, WAKE_PENDING) == ASLEEP)
+    const enum wake_state state = atomic_exchange(&service->wake_state, WAKE_PENDING);
+
+    if (state == ASLEEP || state == NAPPING)
         futex_wake(&service->wake_state, 1);
+}
+
+void service_wake_soon(struct service *service)
+{
+    uint32_t expected = NAPPING;
+
+    service->keeps_napping = true;
+    if (!atomic_compare_exchange_strong(&service->wake_state, &expected, NAPPING))
+        service_wake(service);
 }

@@ -12,8 +12,9 @@
 
 struct service_spec {
     const char *name;
-    void (*run)(void);       /* Returns once `stopping` is set. */
-    void (*interrupt)(void); /* Needed only if run() waits elsewhere than in service_sleep(). */
+    void (*run)(void); /* Returns once `stopping` is set. */
+    /* Needed only if run() waits elsewhere than in service_sleep(). Returns false if it has failed. */
+    bool (*interrupt)(void);
 };
 
 /* Define each one PER_PROCESS. */
@@ -21,18 +22,40 @@ struct service {
     const struct service_spec *spec;
     atomic_bool running, stopping;
     _Atomic uint32_t wake_state;
+    atomic_bool keeps_napping; /* service_wake_soon() has been called since the last sleep began. */
     pthread_t thread;
+    long thread_id;
     struct service *next;
 };
 
+/* Call it before the program can have changed its scheduling. It takes the loader's lock. */
+void services_init(void);
+
 /* Does nothing if the service already runs. Returns false if no thread could be had. */
 bool service_start(struct service *service, const struct service_spec *spec);
-void service_stop(struct service *service);
+/*
+ * Returns once the kernel no longer counts the thread. False means that it could not be woken, and runs on.
+ */
+bool service_stop(struct service *service);
 void service_stop_all(void);
+
+/* From now on service_start() fails. */
+void services_ban(void);
+/* This one may be called anywhere. */
+bool services_are_banned(void);
+/*
+ * If the calling thread has a real-time priority, puts the services above it, so that it cannot starve them.
+ */
+void services_outrank_caller(void);
 
 /* Sleeps until service_wake() or the deadline, which is a time of clock_ns() or NEVER. No wake is lost. */
 void service_sleep(struct service *service, uint64_t deadline_ns);
-/* This one may be called anywhere, signal handlers included. */
+/* These two may be called anywhere, signal handlers included. */
 void service_wake(struct service *service);
+/*
+ * The same, but it may take 2 ms. While such calls keep coming, the service wakes by itself that often, which
+ * spares each caller a system call.
+ */
+void service_wake_soon(struct service *service);
 
 #endif

@@ -12,7 +12,12 @@
 #ifndef SYS_close_range
 #define SYS_close_range 436
 #endif
-enum { USER_MODE_ONLY = 1, UNSHARE_TABLE = 2, FEATURE_WP_SHMEM_AND_HUGE = 1 << 12 };
+enum {
+    USER_MODE_ONLY = 1,
+    UNSHARE_TABLE = 2,
+    FEATURE_WP_SHMEM_AND_HUGE = 1 << 12,
+    FEATURE_WP_ASYNC = 1 << 15
+};
 
 enum { FEATURE_EVENTS = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP };
 
@@ -30,11 +35,16 @@ static long open_with(uint64_t features)
     return fd;
 }
 
+/* Linux 5.19 can watch shared memory and huge pages, and with FEATURE_WP_ASYNC 6.7 can watch files too. */
 long userfaultfd_open(void)
 {
-    const long fd = open_with(FEATURE_EVENTS | FEATURE_WP_SHMEM_AND_HUGE);
+    long fd = open_with(FEATURE_EVENTS | FEATURE_WP_SHMEM_AND_HUGE | FEATURE_WP_ASYNC);
 
-    return fd == -EINVAL ? open_with(FEATURE_EVENTS) : fd;
+    if (fd == -EINVAL)
+        fd = open_with(FEATURE_EVENTS | FEATURE_WP_SHMEM_AND_HUGE);
+    if (fd == -EINVAL)
+        fd = open_with(FEATURE_EVENTS);
+    return fd;
 }
 
 long userfaultfd_watch(long fd, struct range pages)

@@ -2,6 +2,7 @@
 
 #include "base/assert.h"
 #include "base/fork.h"
+#include "base/service.h"
 #include "cache/start.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy_cache.h"
@@ -9,6 +10,7 @@
 #include "hooks/malloc/tracking.h"
 #include "hooks/watch/maps.h"
 #include "hooks/watch/next.h"
+#include "hooks/watch/objects.h"
 #include "hooks/watch/selftest.h"
 #include "hooks/watch/stacks.h"
 #include "hooks/watch/watcher.h"
@@ -21,7 +23,9 @@ void hooks_init(void)
         return;
     next_find();
     next_identify_allocator();
+    services_init();
     stacks_init();
+    objects_init();
 
     /* Buffers are often allocated before the fabric is opened. Other programs are spared the bookkeeping. */
     const bool has_libfabric = next_symbol("fi_fabric") != NULL;

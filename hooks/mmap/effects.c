@@ -6,8 +6,10 @@
 #include "hooks/mmap/pages.h"
 #include "hooks/mmap/segments.h"
 #include "hooks/watch/config.h"
+#include "hooks/watch/new_mappings.h"
 #include "hooks/watch/replaced.h"
 #include "hooks/watch/selftest.h"
+#include "hooks/watch/unwatch.h"
 #include "hooks/watch/watcher.h"
 
 #include <errno.h>
@@ -87,13 +89,21 @@ static void announce_and_invalidate(struct effect *effect, struct range range)
     cache_invalidate(range, CAUSE_UNMAPPED);
 }
 
+/* The entries tell whether the range is watched, so they are invalidated last. */
+static void announce_unmap(struct effect *effect, struct range range)
+{
+    announce_change(effect, range);
+    unwatch_before_unmap(range);
+    cache_invalidate(range, CAUSE_UNMAPPED);
+}
+
 static void begin_mmap(struct effect *effect)
 {
     const uintptr_t address = effect->arguments[0];
     const uintptr_t flags = effect->arguments[3];
 
     if (flags & MAP_FIXED)
-        announce_and_invalidate(effect, mmap_pages(effect, address));
+        announce_unmap(effect, mmap_pages(effect, address));
 }
 
 static void begin_mremap(struct effect *effect)
@@ -118,6 +128,8 @@ static void begin_madvise(struct effect *effect)
         fork_pins_note_dontfork();
     if (is_destructive(advice))
         announce_and_invalidate(effect, argument_pages(effect));
+    if (advice == MADV_DONTNEED || advice == MADV_FREE)
+        unwatch_before_discard(argument_pages(effect));
 }
 
 /* The vector of ranges may be a bad pointer, so it is read only afterwards, once the kernel has read it. */
@@ -152,7 +164,7 @@ static void begin_brk(struct effect *effect)
 
     effect->break_before = (uintptr_t)SYS(brk, 0);
     if (new_break && new_break < effect->break_before)
-        announce_and_invalidate(effect, (struct range){new_break, round_up_to_page(effect->break_before)});
+        announce_unmap(effect, (struct range){new_break, round_up_to_page(effect->break_before)});
 }
 
 static void begin_shmat(struct effect *effect)
@@ -197,7 +209,7 @@ void effect_begin(struct effect *effect)
         break;
     case SYS_munmap:
     case SYS_remap_file_pages:
-        announce_and_invalidate(effect, argument_pages(effect));
+        announce_unmap(effect, argument_pages(effect));
         break;
     case SYS_mremap:
         begin_mremap(effect);
@@ -250,6 +262,15 @@ static void end_brk(const struct effect *effect)
         mapping_replaced((struct range){round_up_to_page(old_break), round_up_to_page(new_break)});
 }
 
+static bool maps_plain_memory(const struct effect *effect)
+{
+    const uintptr_t protection = effect->arguments[2];
+    const uintptr_t flags = effect->arguments[3];
+    const uintptr_t telling_flags = MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN;
+
+    return protection == (PROT_READ | PROT_WRITE) && (flags & telling_flags) == (MAP_PRIVATE | MAP_ANONYMOUS);
+}
+
 /* New pages prove that whatever lay at their addresses has gone, even if it went unseen. */
 static void note_success(const struct effect *effect, uintptr_t result)
 {
@@ -297,4 +318,6 @@ void effect_end(const struct effect *effect, long result)
             known_mappings_forget(effect->ranges[i]);
         cache_change_end(effect->changes[i]);
     }
+    if (hooks_armed && succeeded && effect->number == SYS_mmap && maps_plain_memory(effect))
+        new_mappings_add(round_to_pages((uintptr_t)result, effect->arguments[1]));
 }

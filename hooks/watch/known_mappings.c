@@ -1,13 +1,14 @@
 #include "hooks/watch/known_mappings.h"
 
 #include "base/lock.h"
+#include "hooks/watch/new_mappings.h"
 
 enum { MAX_RECORDS = 64 };
 
 /* A mapping starts on a page, so the low bits of its start are free to hold these. */
-enum { TAG_KIND = 0x7, TAG_WATCHED = 0x8, TAG_SETTLED = 0x10, TAG_MASK = 0xff };
+enum { TAG_KIND = 0xf, TAG_WATCHED = 0x10, TAG_SETTLED = 0x20, TAG_MASK = 0xff };
 
-/* known_mappings_forget() cannot wait for the lock, so all that it ever does to a record is to empty it. */
+/* The hooks cannot wait for the lock, so all that they ever do to a record is to clear bits of its start. */
 struct record {
     _Atomic uintptr_t tagged_start; /* It is 0 in an empty record. */
     _Atomic uintptr_t end;
@@ -28,7 +29,7 @@ static struct range record_range(const struct record *record, uintptr_t tagged_s
     return (struct range){tagged_start & ~(uintptr_t)TAG_MASK, load_relaxed(record->end)};
 }
 
-void known_mappings_forget(struct range range)
+static void clear_bits(struct range range, uintptr_t bits)
 {
     /* This pairs with known_mappings_add(). Either that sees the count rise, or we see its record. */
     if (querying)
@@ -37,8 +38,19 @@ void known_mappings_forget(struct range range)
         const uintptr_t tagged_start = records[i].tagged_start;
 
         if (tagged_start && range_overlaps(range, record_range(&records[i], tagged_start)))
-            records[i].tagged_start = 0;
+            records[i].tagged_start &= ~bits;
     }
+}
+
+void known_mappings_forget(struct range range)
+{
+    new_mappings_forget(range);
+    clear_bits(range, UINTPTR_MAX);
+}
+
+void known_mappings_unsettle(struct range range)
+{
+    clear_bits(range, TAG_SETTLED);
 }
 
 void known_mappings_acquire(void)
@@ -69,7 +81,7 @@ bool known_mappings_find(uintptr_t address, struct mapping *mapping, bool *settl
         const uintptr_t tagged_start = records[i].tagged_start;
         const struct range range = record_range(&records[i], tagged_start);
 
-        if (tagged_start && range.start <= address && address < range.end) {
+        if (tagged_start && range_contains(range, address)) {
             *mapping = (struct mapping){range, tagged_start & TAG_KIND, tagged_start & TAG_WATCHED};
             *settled = tagged_start & TAG_SETTLED;
             return true;

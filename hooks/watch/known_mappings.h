@@ -3,7 +3,7 @@
  * event says that the mapping has changed. A forked child remembers nothing.
  *
  * `known_mappings_lock` is held to read the store or add to it, and all the while that the kernel is asked.
- * Its holder may take `watcher_lock` and any lock after that. known_mappings_forget() takes no lock, and may
+ * Its holder may take `watcher_lock` and any lock after that. The first two functions take no lock, and may
  * run in any hook and in a signal handler. The other functions are for program context and the allocator's
  * hooks.
  */
@@ -13,6 +13,8 @@
 #include "hooks/watch/maps.h"
 
 void known_mappings_forget(struct range range);
+/* The range is no longer watched. Its mappings stay known, and have to be offered to the watcher again. */
+void known_mappings_unsettle(struct range range);
 
 void known_mappings_acquire(void);
 bool known_mappings_try_acquire(void);

@@ -7,7 +7,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/ioctl.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 /* This is struct procmap_query, which older headers lack. */
 struct query {
@@ -22,12 +24,10 @@ enum { MAY_READ = 1, MAY_WRITE = 2, IS_SHARED = 8, COVERING_OR_NEXT = 0x10 };
 
 enum { BUFFER_SIZE = 4096, LINE_SIZE = 256, SMALLEST_HUGE_PAGE = 2 << 20 };
 
-/* The lock guards these four. The buffers would not fit on a small stack. */
+/* The lock guards these two. The buffers would not fit on a small stack. */
 DEFINE_LOCK(buffer_lock);
 static INHERITED char buffer[BUFFER_SIZE];
 static INHERITED char line[LINE_SIZE];
-static PER_PROCESS uintptr_t previous_private_end;
-static PER_PROCESS uint32_t adjacent_wanted;
 
 /* A signal handler's mremap must not wait for the lock if the thread that it interrupted holds it. */
 static __thread volatile bool in_query;
@@ -63,7 +63,28 @@ static bool is_ordinary_file(const char *name)
     return *name == '/';
 }
 
-static enum mapping_kind classify(uint64_t rights, uint64_t inode, const char *name)
+static bool could_have_huge_pages(struct range range)
+{
+    return (range.start | range.end) % SMALLEST_HUGE_PAGE == 0;
+}
+
+/* libhugetlbfs puts the heap in such a file. No other process can open it by name, and so truncate it. */
+static NOINLINE bool is_deleted_from_hugetlbfs(char *name)
+{
+    static const char suffix[] = " (deleted)";
+    const size_t length = strlen(name);
+    char *const last_slash = strrchr(name, '/');
+    struct statfs filesystem = {0};
+
+    if (!last_slash || length < sizeof suffix || strcmp(name + length - strlen(suffix), suffix) != 0)
+        return false;
+    *last_slash = '\0';
+    SYS(statfs, name, &filesystem);
+    *last_slash = '/';
+    return filesystem.f_type == HUGETLBFS_MAGIC;
+}
+
+static enum mapping_kind classify(struct range range, uint64_t rights, uint64_t inode, char *name)
 {
     if (!rights && !inode)
         return KIND_RESERVED;
@@ -71,10 +92,14 @@ static enum mapping_kind classify(uint64_t rights, uint64_t inode, const char *n
         return KIND_READ_ONLY;
     if (starts_with(name, "[stack"))
         return KIND_STACK;
-    if (!(rights & IS_SHARED) && is_anonymous(inode, name))
+
+    const bool is_private = !(rights & IS_SHARED);
+    if (is_private && is_anonymous(inode, name))
+        return KIND_PRIVATE;
+    if (is_private && could_have_huge_pages(range) && is_deleted_from_hugetlbfs(name))
         return KIND_PRIVATE;
     if (is_shared_memory(name) || is_ordinary_file(name))
-        return KIND_SHARED;
+        return is_private ? KIND_PRIVATE_FILE : KIND_SHARED;
     return KIND_DEVICE;
 }
 
@@ -95,11 +120,13 @@ static long query_by_ioctl(long fd, uintptr_t address, struct mapping *mapping)
     buffer[0] = '\0';
 
     const long result = SYS(ioctl, fd, QUERY_MAPPING, &query);
-    if (result == -ENOTTY)
+    if (result == -ENOTTY || result == -EPERM || result == -ENOSYS) /* A sandbox may give the last two. */
         store_relaxed(ioctl_missing, true);
     if (result != 0)
         return result;
-    *mapping = (struct mapping){{query.start, query.end}, classify(query.rights, query.inode, buffer), false};
+
+    const struct range range = {query.start, query.end};
+    *mapping = (struct mapping){range, classify(range, query.rights, query.inode, buffer), false};
     if (query.page_size > sys_page_size() && mapping->kind != KIND_READ_ONLY)
         store_relaxed(huge_pages_seen, true);
     return 0;
@@ -139,9 +166,10 @@ static uint64_t parse_rights(const char *text)
     return rights;
 }
 
-/* A line is "start-end rights offset major:minor inode name". Returns whether it ends above `address`. */
-static bool parse_line(const char *text, uintptr_t address, struct mapping *mapping)
+/* `line` is "start-end rights offset major:minor inode name". Returns whether it ends above `address`. */
+static bool parse_line(uintptr_t address, struct mapping *mapping)
 {
+    const char *text = line;
     const size_t rights_length = strlen("rw-p ");
 
     mapping->range.start = parse_number(&text, 16);
@@ -156,20 +184,21 @@ static bool parse_line(const char *text, uintptr_t address, struct mapping *mapp
     parse_number(&text, 16); /* minor */
 
     const uint64_t inode = parse_number(&text, 10);
-    const char *name = text + strspn(text, " ");
-    mapping->kind = classify(rights, inode, name);
+    char *name = line + (text - line) + strspn(text, " ");
+    mapping->kind = classify(mapping->range, rights, inode, name);
     mapping->watched = false;
 
     /* The list does not give the page size, so any file that is aligned to huge pages may have them. */
-    const bool aligned = (mapping->range.start | mapping->range.end) % SMALLEST_HUGE_PAGE == 0;
-    if (*name == '/' && aligned)
+    if (*name == '/' && could_have_huge_pages(mapping->range))
         store_relaxed(huge_pages_seen, true);
     return true;
 }
 
-/* Finds the first mapping that ends above `address` and that `accept`, unless it is NULL, accepts. */
+/*
+ * Finds the first mapping that ends above `address`. With a `visit`, it shows that each one and finds none.
+ */
 static bool search_list(long fd, uintptr_t address, struct mapping *mapping,
-                        bool (*accept)(const struct mapping *))
+                        void (*visit)(const struct mapping *, void *), void *context)
 {
     size_t length = 0;
 
@@ -187,8 +216,11 @@ static bool search_list(long fd, uintptr_t address, struct mapping *mapping,
             }
             line[length] = '\0';
             length = 0;
-            if (parse_line(line, address, mapping) && (!accept || accept(mapping)))
+            if (!parse_line(address, mapping))
+                continue;
+            if (!visit)
                 return true;
+            visit(mapping, context);
         }
     }
 }
@@ -213,7 +245,7 @@ static bool query_file(uintptr_t address, struct mapping *mapping)
     const long result = query_by_ioctl(fd, address, mapping);
     bool found = result == 0;
     if (!found && result != -ENOENT)
-        found = search_list(fd, address, mapping, NULL);
+        found = search_list(fd, address, mapping, NULL, NULL);
     lock_release(&buffer_lock);
     SYS(close, fd);
     return found;
@@ -229,35 +261,25 @@ bool maps_query(uintptr_t address, struct mapping *mapping)
     return found;
 }
 
-/* Returns true once enough adjacent mappings have been counted. */
-static bool count_adjacent(const struct mapping *mapping)
+bool maps_visit(void (*visit)(const struct mapping *mapping, void *context), void *context)
 {
-    if (mapping->kind != KIND_PRIVATE) {
-        previous_private_end = 0;
-    } else {
-        if (mapping->range.start == previous_private_end)
-            adjacent_wanted--;
-        previous_private_end = mapping->range.end;
-    }
-    return adjacent_wanted == 0;
-}
-
-bool maps_have_adjacent(uint32_t count)
-{
-    const long fd = open_list();
+    const long fd = in_query ? -EDEADLK : open_list();
     struct mapping mapping;
 
     if (fd < 0)
         return false;
     in_query = true;
     lock_acquire(&buffer_lock);
-    previous_private_end = 0;
-    adjacent_wanted = count;
-    const bool enough = search_list(fd, 0, &mapping, count_adjacent);
+    search_list(fd, 0, &mapping, visit, context);
     lock_release(&buffer_lock);
     in_query = false;
     SYS(close, fd);
-    return enough;
+    return true;
+}
+
+bool maps_are_listed(void)
+{
+    return load_relaxed(ioctl_missing);
 }
 
 bool maps_huge_pages_seen(void)

@@ -13,12 +13,18 @@
 
 enum mapping_kind {
     KIND_NONE,
-    KIND_PRIVATE,   /* Private anonymous memory. */
-    KIND_SHARED,    /* Shared memory or a file, which another process could change. */
-    KIND_DEVICE,    /* A device's memory, or anything else that is not recognised. */
-    KIND_STACK,     /* A thread's stack. The kernel names only the main thread's. */
-    KIND_READ_ONLY, /* It is not both readable and writable. */
-    KIND_RESERVED,  /* It is anonymous and inaccessible, as a guard or an arena's room to grow is. */
+    KIND_PRIVATE,      /* Private anonymous memory, or a private mapping of a deleted file of huge pages. */
+    KIND_PRIVATE_FILE, /* Any other private mapping of a file. Only the loader can say more. */
+    KIND_SHARED,       /* Shared memory or a file, which another process could change. */
+    KIND_DEVICE,       /* A device's memory, or anything else that is not recognised. */
+    KIND_STACK,        /* A stack whose end we will see. The kernel names only the main thread's. */
+    KIND_READ_ONLY,    /* It is not both readable and writable. */
+    KIND_RESERVED,     /* It is anonymous and inaccessible, as a guard or an arena's room to grow is. */
+
+    /* The kernel's answers have none of these. */
+    KIND_UNRECORDED_STACK, /* The stack of a thread whose end we will not see. */
+    KIND_STATIC_DATA,      /* The initialised variables of the program, or of a library that came with it. */
+    KIND_PLUGIN_DATA,      /* Those of a library that was loaded later, and may be unloaded. */
 };
 
 struct mapping {
@@ -29,8 +35,13 @@ struct mapping {
 
 /* Finds the first mapping that ends above `address`. Returns false if there is none, or no way to ask. */
 bool maps_query(uintptr_t address, struct mapping *mapping);
-/* Whether at least `count` private mappings begin exactly where another one ends. Program context. */
-bool maps_have_adjacent(uint32_t count);
+/*
+ * Calls `visit` for each mapping in turn, in one reading of the list. It runs under `buffer_lock`. Returns
+ * false if there is no way to ask.
+ */
+bool maps_visit(void (*visit)(const struct mapping *mapping, void *context), void *context);
+/* Whether maps_query() has turned out to need the whole list. */
+bool maps_are_listed(void);
 /* Whether any mapping that was asked about may have had huge pages. */
 bool maps_huge_pages_seen(void);
 struct layer_status maps_status(void);

@@ -8,16 +8,19 @@
 #include "base/userfaultfd.h"
 #include "cache/changes.h"
 #include "hooks/watch/replaced.h"
+#include "hooks/watch/watched_ranges.h"
 
+#include <errno.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 
 enum { EVENTS_PER_READ = 16 };
-enum phase { PHASE_STARTING, PHASE_READING, PHASE_DONE };
+enum phase { PHASE_STARTING, PHASE_READING, PHASE_FAILING, PHASE_DONE };
 
 static PER_PROCESS struct service reader;
 static PER_PROCESS _Atomic uint32_t phase; /* enum phase */
 static PER_PROCESS long event_fd;
+static PER_PROCESS void (*report_failure)(void);
 static PER_PROCESS _Atomic(void *) doorbell;
 
 static void apply_event(const struct uffd_msg *event)
@@ -26,7 +29,10 @@ static void apply_event(const struct uffd_msg *event)
         /* The pages were discarded, but their mapping stays. */
         cache_invalidate((struct range){event->arg.remove.start, event->arg.remove.end}, CAUSE_UNMAPPED);
     } else if (event->event == UFFD_EVENT_UNMAP) {
-        mapping_replaced((struct range){event->arg.remove.start, event->arg.remove.end});
+        const struct range pages = {event->arg.remove.start, event->arg.remove.end};
+
+        watched_ranges_remove(pages);
+        mapping_replaced(pages);
     } else if (event->event == UFFD_EVENT_REMAP) {
         const size_t size = event->arg.remap.len;
 
@@ -35,18 +41,44 @@ static void apply_event(const struct uffd_msg *event)
     }
 }
 
-static void read_events(long fd)
+/* Returns false if reading is refused. */
+static bool read_events(long fd)
 {
     struct uffd_msg events[EVENTS_PER_READ] = {0};
 
     cache_events_begin(); /* This comes before the read, which lets the unmapping thread run on. */
-    const long count = SYS(read, fd, events, sizeof events) / (long)sizeof *events;
-    for (long i = 0; i < count; i++) {
+    const long got = SYS(read, fd, events, sizeof events);
+    for (long i = 0; i < got / (long)sizeof *events; i++) {
         apply_event(&events[i]);
         if (reader.stopping && events[i].arg.remove.start == (uintptr_t)doorbell)
             phase = PHASE_DONE;
     }
     cache_events_end();
+    return got > 0 || got == -EAGAIN || got == -EINTR;
+}
+
+/* Returns false if the program has taken away a call that this needs, by a limit or a seccomp filter. */
+static bool serve_events(long fd)
+{
+    while (phase == PHASE_READING) {
+        struct pollfd ready = {.fd = (int)fd, .events = POLLIN};
+        const long result = SYS(ppoll, &ready, 1, NULL);
+
+        if (result != -EINTR && (result <= 0 || !read_events(fd)))
+            return false;
+    }
+    return true;
+}
+
+/* Threads may be waiting for us, so we go on reading as well as we can until nothing is watched any more. */
+static void wind_down(long fd)
+{
+    phase = PHASE_FAILING;
+    report_failure();
+    while (phase == PHASE_FAILING && !reader.stopping) {
+        read_events(fd);
+        service_sleep(&reader, clock_ns() + MILLISECOND);
+    }
 }
 
 static void run_reader(void)
@@ -58,20 +90,27 @@ static void run_reader(void)
     futex_wake(&phase, 1);
     if (!isolated)
         return;
-    while (phase == PHASE_READING) {
-        struct pollfd ready = {.fd = (int)fd, .events = POLLIN};
-
-        if (SYS(ppoll, &ready, 1, NULL) > 0)
-            read_events(fd);
-    }
+    if (!serve_events(fd))
+        wind_down(fd);
     /* A thread's end discards pages of its stack. If ours is watched, that would wait for a reader. */
     SYS(close, fd);
 }
 
-static void ring_doorbell(void)
+void reader_dismiss(void)
 {
-    if (phase == PHASE_READING)
-        SYS(munmap, doorbell, sys_page_size());
+    uint32_t expected = PHASE_FAILING;
+
+    atomic_compare_exchange_strong(&phase, &expected, PHASE_DONE);
+}
+
+bool reader_is_failing(void)
+{
+    return phase == PHASE_FAILING;
+}
+
+static bool ring_doorbell(void)
+{
+    return phase != PHASE_READING || SYS(munmap, doorbell, sys_page_size()) == 0;
 }
 
 static const struct service_spec reader_spec = {
@@ -93,15 +132,16 @@ static enum reader_outcome start_thread(long fd)
         return READER_SHORT_OF_RESOURCES;
     while (phase == PHASE_STARTING)
         futex_wait(&phase, PHASE_STARTING, NEVER);
-    if (phase == PHASE_READING)
+    if (phase != PHASE_DONE)
         return READER_STARTED;
     service_stop(&reader);
     return READER_UNSUPPORTED;
 }
 
-enum reader_outcome reader_start(long fd)
+enum reader_outcome reader_start(long fd, void (*on_failure)(void))
 {
     ASSERT(!reader.running);
+    report_failure = on_failure;
     doorbell = reserve_memory(1);
     if (!doorbell)
         return READER_SHORT_OF_RESOURCES;
@@ -117,14 +157,19 @@ enum reader_outcome reader_start(long fd)
     return outcome;
 }
 
-void reader_stop(void)
+bool reader_stop(void)
 {
     const struct range page = reader_doorbell();
 
     ASSERT(doorbell);
-    service_stop(&reader);
-    /* Only the guard pages are left. The doorbell itself is gone, and its address may be in use again. */
+    if (!service_stop(&reader))
+        return false;
+    /*
+     * Only the guard pages are ours to unmap. The doorbell's address may be in use again, or else the reader
+     * had failed, and the doorbell may still be watched.
+     */
     SYS(munmap, page.start - sys_page_size(), sys_page_size());
     SYS(munmap, page.end, sys_page_size());
     doorbell = NULL;
+    return true;
 }

@@ -3,187 +3,97 @@
 #include "base/assert.h"
 #include "base/fork.h"
 #include "base/syscall.h"
-#include "hooks/watch/config.h"
+#include "hooks/watch/descriptor.h"
 #include "hooks/watch/known_mappings.h"
-#include "hooks/watch/next.h"
+#include "hooks/watch/threads.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
+#include <sys/auxv.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
-enum { MAX_THREADS = 1 << 15, DESCRIPTOR_ROOM = 4096 };
-enum { SLOT_FREE = 0, SLOT_STARTING = 1 };
+enum { MAX_UNRECORDED = 4096 };
 
-struct thread {
-    _Atomic uintptr_t descriptor; /* The thread's pthread_self(), or else SLOT_FREE or SLOT_STARTING. */
-    void *(*routine)(void *);
-    void *argument;
-    atomic_bool program_supplied; /* The stack is ordinary memory, which only the program gives back. */
+/* The kernel maps nothing else this far below a main stack that has no limit. */
+#define LARGEST_MAIN_STACK (UINT64_C(4) << 30)
+
+struct unrecorded_thread {
+    long id;
+    uintptr_t robust_list; /* The kernel knows this address, which lies in the thread's descriptor. */
+    struct range stack;    /* It is empty if the descriptor could not be read. */
 };
 
-/* A child inherits these, because the thread that forks keeps its stack and its slot. */
-static INHERITED struct thread threads[MAX_THREADS];
-static INHERITED _Atomic uint32_t threads_used;
-static __thread struct thread *own_thread;
+static INHERITED struct range main_stack;
 
-static INHERITED atomic_bool recording_stopped;
-static PER_PROCESS atomic_bool slot_claimed_here;
-static INHERITED pthread_key_t exit_key;
-static INHERITED pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
-
-/* How far a stack's mapping goes on above the descriptor. On aarch64 the thread-local variables lie there. */
-static INHERITED _Atomic size_t headroom = DESCRIPTOR_ROOM;
-
-/* This buffer would not fit on a small stack. `known_mappings_lock` guards it. */
+/* `known_mappings_lock` guards these three. The buffer would not fit on a small stack. */
+static INHERITED struct unrecorded_thread unrecorded[MAX_UNRECORDED];
+static PER_PROCESS uint32_t unrecorded_count;
 static INHERITED _Alignas(struct dirent64) char task_entries[4096];
-
-/* The mapping that holds the calling thread's stack changes its kind when the thread starts and ends. */
-static void forget_own_mapping(void)
-{
-    const uintptr_t descriptor = (uintptr_t)pthread_self();
-
-    if (hooks_armed)
-        known_mappings_forget((struct range){descriptor, descriptor + 1});
-}
-
-static void end_thread(void *argument)
-{
-    struct thread *thread = argument;
-
-    thread->descriptor = SLOT_FREE;
-    own_thread = NULL;
-    forget_own_mapping();
-}
-
-static void create_exit_key(void)
-{
-    if (pthread_key_create(&exit_key, end_thread) != 0)
-        recording_stopped = true;
-}
-
-static void *start_thread(void *argument)
-{
-    struct thread *thread = argument;
-
-    own_thread = thread;
-    thread->descriptor = (uintptr_t)pthread_self();
-    forget_own_mapping();
-    pthread_setspecific(exit_key, thread);
-    return thread->routine(thread->argument);
-}
-
-static struct thread *claim_slot(void)
-{
-    if (recording_stopped)
-        return NULL;
-    store_relaxed(slot_claimed_here, true);
-    for (uint32_t i = 0; i < MAX_THREADS; i++) {
-        uintptr_t expected = SLOT_FREE;
-
-        if (load_relaxed(threads[i].descriptor) != SLOT_FREE)
-            continue;
-        if (atomic_compare_exchange_strong(&threads[i].descriptor, &expected, SLOT_STARTING)) {
-            atomic_raise_to(&threads_used, i + 1);
-            return &threads[i];
-        }
-    }
-    recording_stopped = true;
-    return NULL;
-}
-
-static bool supplies_stack(const pthread_attr_t *attributes)
-{
-    void *base = NULL;
-    size_t size = 0;
-
-    if (!attributes || pthread_attr_getstack(attributes, &base, &size) != 0)
-        return false;
-    /* glibc keeps the top of the stack, and works out the base from that even when the top is NULL. */
-    return (uintptr_t)base + size != 0;
-}
-
-EXPORT int pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*routine)(void *),
-                          void *argument)
-{
-    if (!next_find())
-        return EAGAIN;
-    pthread_once(&exit_key_once, create_exit_key);
-
-    struct thread *thread = claim_slot();
-    if (!thread)
-        return next_calls.pthread_create(id, attributes, routine, argument);
-    thread->program_supplied = supplies_stack(attributes);
-    thread->routine = routine;
-    thread->argument = argument;
-
-    const int error = next_calls.pthread_create(id, attributes, start_thread, thread);
-    if (error)
-        thread->descriptor = SLOT_FREE;
-    return error;
-}
-
-/*
- * A child of _Fork or clone gets here late, perhaps when it has threads of its own, whose slots must not be
- * freed. It then keeps its parent's records too, which only means that their stacks are not cached. Before
- * the hooks are armed the kernel does not wipe `slot_claimed_here`, so that cannot be told.
- */
-static void free_slots_of_parent(void)
-{
-    if (!hooks_armed || slot_claimed_here)
-        return;
-
-    const bool is_forking_thread = SYS(gettid, 0) == SYS(getpid, 0);
-    if (!is_forking_thread)
-        return;
-    for (uint32_t i = 0; i < threads_used; i++)
-        if (&threads[i] != own_thread)
-            threads[i].descriptor = SLOT_FREE;
-}
-AFTER_FORK(free_slots_of_parent);
-
-#ifdef __aarch64__
-static int add_tls_size(struct dl_phdr_info *object, size_t size, void *total)
-{
-    (void)size;
-    for (uint32_t i = 0; i < object->dlpi_phnum; i++)
-        if (object->dlpi_phdr[i].p_type == PT_TLS)
-            *(size_t *)total += object->dlpi_phdr[i].p_memsz + object->dlpi_phdr[i].p_align;
-    return 0;
-}
-#endif
 
 void stacks_init(void)
 {
-#ifdef __aarch64__
-    enum { STATIC_TLS_SURPLUS = 1664 }; /* glibc reserves this for libraries that are loaded later. */
-    size_t size = DESCRIPTOR_ROOM + STATIC_TLS_SURPLUS;
+    const uintptr_t top = range_round(getauxval(AT_RANDOM), 1, sys_page_size()).end;
+    struct rlimit limit = {0};
 
-    dl_iterate_phdr(add_tls_size, &size);
-    headroom = size;
-#endif
+    getrlimit(RLIMIT_STACK, &limit);
+    main_stack.start = (top - min_u64(min_u64(limit.rlim_cur, LARGEST_MAIN_STACK), top)) & -sys_page_size();
+    main_stack.end = top;
+}
+
+/* Returns false if the thread has gone. One that runs no code of libc's leaves `*robust_list` at 0. */
+static bool ask_for_robust_list(long id, uintptr_t *robust_list)
+{
+    size_t size;
+
+    *robust_list = 0;
+    return SYS(get_robust_list, id, robust_list, &size) != -ESRCH;
+}
+
+static void drop_outdated_threads(void)
+{
+    for (uint32_t i = unrecorded_count; i-- > 0;) {
+        uintptr_t robust_list;
+        const bool exists = ask_for_robust_list(unrecorded[i].id, &robust_list);
+
+        if (!exists || robust_list != unrecorded[i].robust_list || threads_is_recorded(unrecorded[i].id))
+            unrecorded[i] = unrecorded[--unrecorded_count];
+    }
 }
 
 /*
- * Returns where the stack with this descriptor ends, or 0 if it is not in the mapping. The mapping may go on
- * above the stack, if the kernel has merged it with a neighbour.
+ * Whether the main thread, the recorded ones and those in `unrecorded` are all that there are. The kernel
+ * gives the number of threads as a count of links, which costs the same for any number. Every thread that is
+ * counted here is seen both before and after that.
  */
-static uintptr_t end_of_stack(uintptr_t descriptor, struct range mapping)
+static bool all_threads_are_known(uint32_t recorded, uint32_t ended_before)
 {
-    if (descriptor < mapping.start || descriptor >= mapping.end)
-        return 0;
-    return min_u64(descriptor + load_relaxed(headroom), mapping.end) & -sys_page_size();
+    enum { LINKS_OF_AN_EMPTY_FOLDER = 2 };
+    struct stat status = {0};
+
+    SYS(newfstatat, AT_FDCWD, "/proc/self/task", &status, 0);
+    drop_outdated_threads();
+
+    const int64_t known = 1 + (int64_t)recorded + unrecorded_count - (threads_ended() - ended_before);
+    return known > 0 && (int64_t)status.st_nlink == known + LINKS_OF_AN_EMPTY_FOLDER;
 }
 
-static bool is_in_recorded_descriptor(uintptr_t address)
+/* Returns false if there is no room for the thread. An id of 0 stands for "." or "..". */
+static bool add_if_unrecorded(long id, long process_id)
 {
-    for (uint32_t i = 0; i < threads_used; i++)
-        if (address - threads[i].descriptor < DESCRIPTOR_ROOM)
-            return true;
-    return false;
+    struct unrecorded_thread thread = {.id = id};
+
+    if (!id || id == process_id || threads_is_recorded(id) || !ask_for_robust_list(id, &thread.robust_list))
+        return true;
+    if (unrecorded_count == MAX_UNRECORDED)
+        return false;
+    if (thread.robust_list)
+        thread.stack = descriptor_other_stack(thread.robust_list);
+    unrecorded[unrecorded_count++] = thread;
+    return true;
 }
 
-/* Returns 0 for "." and "..". */
 static long parse_thread_id(const char *name)
 {
     long id = 0;
@@ -193,48 +103,92 @@ static long parse_thread_id(const char *name)
     return id;
 }
 
-/*
- * libc starts some threads, such as C11's and a timer's, without calling pthread_create. But the kernel knows
- * an address in every thread's descriptor, which is that of its list of robust mutexes.
- */
-static uintptr_t end_of_unrecorded_stack(long id, struct range mapping)
-{
-    uintptr_t robust_list = 0;
-    size_t size;
-
-    if (!id || SYS(get_robust_list, id, &robust_list, &size) != 0)
-        return 0;
-
-    const uintptr_t end = end_of_stack(robust_list, mapping);
-    if (!end)
-        return 0;
-    /* The main thread's descriptor does not lie on its stack. */
-    if (id == SYS(getpid, 0) || is_in_recorded_descriptor(robust_list))
-        return 0;
-    return end;
-}
-
-uintptr_t stacks_end_in(struct range mapping)
+/* Returns whether the list is complete. */
+static bool list_unrecorded_threads(void)
 {
     const long fd = SYS(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    uintptr_t end = 0;
+    const long process_id = SYS(getpid, 0);
+    bool complete = true;
     long got;
 
-    ASSERT(known_mappings_locked());
     if (fd < 0)
-        return mapping.end;
-    for (uint32_t i = 0; i < threads_used; i++)
-        if (!threads[i].program_supplied)
-            end = max_u64(end, end_of_stack(threads[i].descriptor, mapping));
+        return false;
+    unrecorded_count = 0;
     while ((got = SYS(getdents64, fd, task_entries, sizeof task_entries)) > 0) {
         for (long offset = 0; offset < got;) {
             const char *entry = &task_entries[offset];
             const long id = parse_thread_id(entry + offsetof(struct dirent64, d_name));
 
-            end = max_u64(end, end_of_unrecorded_stack(id, mapping));
+            complete &= add_if_unrecorded(id, process_id);
             offset += ((const struct dirent64 *)entry)->d_reclen;
         }
     }
     SYS(close, fd);
-    return end;
+    return complete && got == 0;
+}
+
+/* Returns whether the stack holds the address, and narrows the mapping either way. */
+static bool narrow_at(struct mapping *mapping, uintptr_t address, struct range stack, enum mapping_kind kind)
+{
+    if (!range_contains(stack, address)) {
+        mapping->range = range_without(mapping->range, stack, address);
+        return false;
+    }
+    mapping->range = range_intersection(mapping->range, stack);
+    mapping->kind = kind;
+    return true;
+}
+
+static void narrow_at_unrecorded_stacks(struct mapping *mapping, uintptr_t address)
+{
+    const struct range whole = mapping->range;
+
+    for (uint32_t i = 0; i < unrecorded_count; i++) {
+        struct range stack = unrecorded[i].stack;
+
+        if (!stack.end && range_contains(whole, unrecorded[i].robust_list))
+            stack = whole;
+        if (narrow_at(mapping, address, stack, KIND_UNRECORDED_STACK))
+            return;
+    }
+}
+
+/* The main thread has a stack of glibc's only if it is what was left of another thread by a fork. */
+static struct range unrecorded_own_stack(void)
+{
+    if (threads_is_self_recorded())
+        return (struct range){0, 0};
+    return descriptor_own_stack();
+}
+
+void stacks_narrow(struct mapping *mapping, uintptr_t address)
+{
+    ASSERT(known_mappings_locked() && mapping->kind == KIND_PRIVATE);
+    if (narrow_at(mapping, address, main_stack, KIND_STACK))
+        return;
+    if (narrow_at(mapping, address, unrecorded_own_stack(), KIND_UNRECORDED_STACK))
+        return;
+
+    const uint32_t ended_before = threads_ended();
+    const struct thread_survey survey = threads_survey(address);
+    mapping->range = range_intersection(mapping->range, survey.range);
+    if (survey.on_stack)
+        mapping->kind = KIND_STACK;
+    else if (all_threads_are_known(survey.running, ended_before) || list_unrecorded_threads())
+        narrow_at_unrecorded_stacks(mapping, address);
+    else
+        mapping->kind = KIND_UNRECORDED_STACK; /* It may be one. */
+}
+
+void stacks_notice_caller(void)
+{
+    static __thread bool noticed;
+
+    if (likely(noticed))
+        return;
+    noticed = true;
+
+    const struct range stack = unrecorded_own_stack();
+    if (stack.end)
+        known_mappings_forget(stack);
 }

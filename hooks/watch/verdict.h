@@ -3,7 +3,8 @@
  * hear of their release.
  *
  * This module owns no state. It takes `known_mappings_lock`, and under that it may take `watcher_lock` and
- * `buffer_lock`. Program context, unless a function says otherwise.
+ * `buffer_lock`. It takes the loader's lock with none of those held. Program context, unless a function says
+ * otherwise.
  */
 #ifndef HOOKS_WATCH_VERDICT_H
 #define HOOKS_WATCH_VERDICT_H
@@ -24,6 +25,11 @@ enum verdict {
  * cover the range.
  */
 enum verdict watch_range(struct range range, bool pins);
+/*
+ * Says whether a remote key may outlive its close on a range that watch_range() has accepted. On a stack it
+ * may not, because the next call reuses that memory and no hook hears of it.
+ */
+enum verdict watch_judge_for_peers(struct range range);
 /*
  * Judges the start of the range from what is remembered, and needs no pending entry. MEMORY_WATCHED then
  * means only that the range is not known to be refused.

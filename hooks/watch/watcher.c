@@ -1,24 +1,34 @@
 #include "hooks/watch/watcher.h"
 
+#include "base/clock.h"
 #include "base/lock.h"
+#include "base/service.h"
 #include "base/syscall.h"
 #include "base/userfaultfd.h"
 #include "cache/changes.h"
 #include "cache/invalidate.h"
+#include "cache/reaper.h"
 #include "cache/start.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/reader.h"
+#include "hooks/watch/watched_ranges.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
-enum { HIGH_FD = 500, QUIET_ATTEMPTS = 100 };
-enum { MAX_ADJACENT_MAPPINGS = 2048, ADDS_PER_COUNT = 512 };
+/*
+ * A table of descriptors starts with room for 64, and takes many milliseconds to grow once threads share it.
+ */
+enum { HIGH_FD = 56, QUIET_ATTEMPTS = 100 };
+enum { MAX_ADJACENT_MAPPINGS = 2048, ADDS_PER_COUNT = 512, MAPPINGS_COUNTED_PER_ADD = 16 };
 
 /* Only UNUSED and SHORT_OF_RESOURCES lead to another attempt to start. */
-enum state { UNUSED, RUNNING, SHORT_OF_RESOURCES, BLOCKED, UNSUPPORTED, STOOD_DOWN };
+enum state { UNUSED, RUNNING, SHORT_OF_RESOURCES, BLOCKED, UNSUPPORTED };
+
+#define NOTHING_CACHED ", so nothing that pins is cached"
+#define TAKEN "busy: something else in the process has a userfaultfd" NOTHING_CACHED
 
 DEFINE_LOCK(watcher_lock);
 
@@ -29,25 +39,40 @@ static INHERITED _Atomic uint64_t descriptor_inode;
 
 static INHERITED atomic_bool can_ask_if_quiet;
 static INHERITED atomic_bool ever_ran;
-static INHERITED atomic_bool lost;
+static INHERITED _Atomic(const char *) loss; /* The note that says why the watcher was lost, or NULL. */
+static INHERITED atomic_bool met_other_userfaultfd;
 static INHERITED atomic_bool ever_lost_descriptor;
 static INHERITED atomic_bool ever_refused_mapping;
 
 /* The lock guards these two. */
-static INHERITED uint32_t add_count;
+static INHERITED uint32_t adds_before_count = ADDS_PER_COUNT;
 static INHERITED bool fragmented;
 
+/* A miss reads `loss` once its entry is pending, so it either sees the note or has that entry invalidated. */
+static void mark_lost(const char *note)
+{
+    const char *none = NULL;
+
+    if (atomic_compare_exchange_strong(&loss, &none, note) && hooks_armed)
+        cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
+}
+
+/* Where a sandbox refuses the call, the descriptor is surely still ours to close. */
 static bool descriptor_is_ours(void)
 {
     struct stat status = {0};
 
-    return SYS(fstat, descriptor, &status) == 0 && status.st_ino == descriptor_inode;
+    if (descriptor < 0)
+        return false;
+
+    const long result = SYS(fstat, descriptor, &status);
+    return result == 0 ? status.st_ino == descriptor_inode : result != -EBADF;
 }
 
 /* Keeps the descriptor under a high number if it can, out of the way of the numbers that the program gets. */
 static void adopt_descriptor(long fd)
 {
-    const long high_fd = SYS(fcntl, fd, F_DUPFD_CLOEXEC, HIGH_FD);
+    const long high_fd = fd < HIGH_FD ? SYS(fcntl, fd, F_DUPFD_CLOEXEC, HIGH_FD) : -1;
     struct stat status = {0};
 
     if (high_fd >= 0) {
@@ -68,6 +93,13 @@ static enum state state_for_open_error(long error)
     return BLOCKED;
 }
 
+/* The reader cannot reach the program's table of descriptors, so the reaper closes the one in there. */
+static void on_reader_failure(void)
+{
+    mark_lost("lost to a limit or a seccomp filter of the program's" NOTHING_CACHED);
+    cache_wake_reaper();
+}
+
 /* Returns the new state. */
 static enum state start(void)
 {
@@ -80,7 +112,7 @@ static enum state start(void)
     adopt_descriptor(fd);
     can_ask_if_quiet = userfaultfd_ask_if_quiet(descriptor) == -EINVAL;
 
-    const enum reader_outcome outcome = reader_start(descriptor);
+    const enum reader_outcome outcome = reader_start(descriptor, on_reader_failure);
     if (outcome != READER_STARTED) {
         SYS(close, atomic_exchange(&descriptor, -1));
         return outcome == READER_UNSUPPORTED ? UNSUPPORTED : SHORT_OF_RESOURCES;
@@ -90,43 +122,71 @@ static enum state start(void)
     return RUNNING;
 }
 
+static void unwatch_mapping(const struct mapping *mapping, void *unused)
+{
+    (void)unused;
+    if (mapping->range.start != reader_doorbell().start && mapping->kind != KIND_DEVICE)
+        userfaultfd_unwatch(descriptor, mapping->range);
+}
+
 /*
  * Closing our descriptors is not enough. A child that has not called exec yet may keep a copy open, and an
- * unmap of a watched range would then wait for that child.
+ * unmap of a watched range would then wait for that child. But an older kernel lets us unwatch the ranges of
+ * another userfaultfd, and nothing says which those are.
  */
 static void unwatch_all_mappings(void)
 {
-    const uintptr_t doorbell = reader_doorbell().start;
-    struct mapping mapping;
-
-    for (uintptr_t address = 0; maps_query(address, &mapping); address = mapping.range.end)
-        if (mapping.range.start != doorbell && mapping.kind != KIND_DEVICE)
-            userfaultfd_unwatch(descriptor, mapping.range);
+    if (!met_other_userfaultfd)
+        maps_visit(unwatch_mapping, NULL);
 }
 
-static void stop(enum state next_state)
+/* Returns false if a sandbox refuses that. The reader must then stay, for what may still be watched. */
+static bool close_descriptor(void)
 {
     ASSERT_LOCKED(&watcher_lock);
-    ASSERT(state == RUNNING && next_state != RUNNING);
-    state = next_state;
+    if (descriptor_is_ours()) {
+        unwatch_all_mappings();
+        if (SYS(close, descriptor) != 0)
+            return false;
+    }
+    descriptor = -1;
+    return true;
+}
+
+static void stop(void)
+{
+    ASSERT_LOCKED(&watcher_lock);
+    ASSERT(state == RUNNING);
+    state = UNUSED;
 
     const uint32_t change = cache_change_begin(EVERYTHING);
-    const bool ours = descriptor_is_ours();
     known_mappings_forget(EVERYTHING);
     cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
-    if (ours) {
-        unwatch_all_mappings();
-        SYS(close, descriptor);
-    }
-    reader_stop();
-    descriptor = -1;
+    if (!close_descriptor() || !reader_stop())
+        mark_lost("lost to a seccomp filter of the program's" NOTHING_CACHED);
+    watched_ranges_remove(EVERYTHING);
     known_mappings_forget(EVERYTHING);
     cache_change_end(change);
 }
 
+uint64_t watcher_chores(uint64_t now_ns)
+{
+    if (likely(!reader_is_failing()))
+        return NEVER;
+    /* The lock's holder may be waiting for the reaper to stop. */
+    if (!lock_try_acquire(&watcher_lock))
+        return now_ns + MILLISECOND;
+    if (close_descriptor())
+        reader_dismiss();
+    lock_release(&watcher_lock);
+    return NEVER;
+}
+
 static bool worth_starting(void)
 {
-    return hooks_config.watcher != WATCHER_NEVER && (state == UNUSED || state == SHORT_OF_RESOURCES);
+    const bool may_start = state == UNUSED || state == SHORT_OF_RESOURCES;
+
+    return may_start && hooks_config.watcher != WATCHER_NEVER && !loss && !services_are_banned();
 }
 
 bool watcher_start(void)
@@ -152,31 +212,22 @@ void watcher_stop(void)
 {
     lock_in_any_process();
     if (state == RUNNING)
-        stop(UNUSED);
+        stop();
     lock_release(&watcher_lock);
-}
-
-/* A miss reads `lost` once its entry is pending, so it either sees the flag or has that entry invalidated. */
-static void mark_lost(void)
-{
-    if (!atomic_exchange(&lost, true) && hooks_armed)
-        cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
 }
 
 void watcher_stand_down(void)
 {
     lock_in_any_process();
-    mark_lost();
+    mark_lost(TAKEN);
     if (state == RUNNING)
-        stop(STOOD_DOWN);
-    else
-        state = STOOD_DOWN;
+        stop();
     lock_release(&watcher_lock);
 }
 
 static bool descriptor_is_lost(void)
 {
-    return state == RUNNING && !descriptor_is_ours();
+    return state == RUNNING && !loss && !descriptor_is_ours();
 }
 
 static void restart_if_lost(void)
@@ -184,22 +235,46 @@ static void restart_if_lost(void)
     ASSERT_LOCKED(&watcher_lock);
     if (descriptor_is_lost()) {
         ever_lost_descriptor = true;
-        stop(UNUSED);
-        state = start();
+        stop();
+        if (worth_starting())
+            state = start();
         if (state != RUNNING)
-            mark_lost();
+            mark_lost("lost when the program closed its descriptor" NOTHING_CACHED);
     }
+}
+
+struct census {
+    uint32_t mappings;
+    uint32_t adjacent; /* How many private mappings begin exactly where another one ends. */
+    uintptr_t previous_private_end;
+};
+
+static void count_mapping(const struct mapping *mapping, void *argument)
+{
+    struct census *census = argument;
+    const bool is_private = mapping->kind == KIND_PRIVATE;
+
+    census->mappings++;
+    if (is_private && mapping->range.start == census->previous_private_end)
+        census->adjacent++;
+    census->previous_private_end = is_private ? mapping->range.end : 0;
 }
 
 /*
  * What is mapped beside a watched mapping never merges with it, so watching memory that grows a little at a
- * time could use up vm.max_map_count. Pieces that are not watched do merge.
+ * time could use up vm.max_map_count. Pieces that are not watched do merge. A longer list is counted less
+ * often.
  */
 static bool too_fragmented(void)
 {
+    struct census census = {0};
+
     ASSERT_LOCKED(&watcher_lock);
-    if (++add_count % ADDS_PER_COUNT == 0)
-        fragmented = maps_have_adjacent(MAX_ADJACENT_MAPPINGS);
+    if (--adds_before_count == 0) {
+        maps_visit(count_mapping, &census);
+        fragmented = census.adjacent >= MAX_ADJACENT_MAPPINGS;
+        adds_before_count = (uint32_t)max_u64(ADDS_PER_COUNT, census.mappings / MAPPINGS_COUNTED_PER_ADD);
+    }
     return fragmented;
 }
 
@@ -209,15 +284,20 @@ bool watcher_add(struct range mapping)
 
     if (state != RUNNING)
         return false;
+    services_outrank_caller();
     lock_acquire(&watcher_lock);
     restart_if_lost();
-    if (state == RUNNING) {
+    if (state == RUNNING && !loss) {
         const long result = too_fragmented() ? -ENOMEM : userfaultfd_watch(descriptor, mapping);
 
-        if (result == -EBUSY) /* Another userfaultfd has the mapping, and was opened around libc. */
-            mark_lost();
+        if (result == -EBUSY) { /* Another userfaultfd has the mapping, and was opened around libc. */
+            met_other_userfaultfd = true;
+            mark_lost(TAKEN);
+        }
         added = result == 0;
-        if (!added)
+        if (added)
+            watched_ranges_add(mapping);
+        else
             ever_refused_mapping = true;
     }
     lock_release(&watcher_lock);
@@ -245,7 +325,7 @@ bool watcher_await_quiet(void)
 void watcher_remove(struct range range)
 {
     /* In a child that has not rebuilt the table, the descriptor may still be the parent's. */
-    if (!cache_is_running() || state != RUNNING || !descriptor_is_ours())
+    if (!cache_is_running() || state != RUNNING || met_other_userfaultfd || !descriptor_is_ours())
         return;
 
     const struct range doorbell = reader_doorbell();
@@ -253,7 +333,13 @@ void watcher_remove(struct range range)
         userfaultfd_unwatch(descriptor, (struct range){range.start, min_u64(range.end, doorbell.start)});
     if (range.end > doorbell.end)
         userfaultfd_unwatch(descriptor, (struct range){max_u64(range.start, doorbell.end), range.end});
-    known_mappings_forget(range);
+    watched_ranges_remove(range);
+    known_mappings_unsettle(range);
+}
+
+bool watcher_is_running(void)
+{
+    return state == RUNNING;
 }
 
 bool watcher_ever_ran(void)
@@ -263,13 +349,13 @@ bool watcher_ever_ran(void)
 
 bool watcher_was_lost(void)
 {
-    return lost && hooks_config.watcher != WATCHER_NEVER;
+    return loss && hooks_config.watcher != WATCHER_NEVER;
 }
 
 /* A child's mappings are not watched, and its copy of the descriptor would act on the parent's mappings. */
 static void close_parents_descriptor(void)
 {
-    if (descriptor >= 0 && descriptor_is_ours())
+    if (descriptor_is_ours())
         SYS(close, descriptor);
     descriptor = -1;
     if (state == RUNNING)
@@ -285,8 +371,6 @@ struct layer_status watcher_status(void)
         [SHORT_OF_RESOURCES] = "no descriptor, thread or memory to spare",
         [BLOCKED] = "blocked, by a seccomp filter or a sysctl",
         [UNSUPPORTED] = "this kernel or its seccomp filter lacks what it needs",
-        [STOOD_DOWN] =
-            "busy: something else in the process has a userfaultfd, so nothing that pins is cached",
     };
     const enum state now = state;
     const bool active = now == RUNNING || (now == UNUSED && ever_ran);
@@ -296,10 +380,8 @@ struct layer_status watcher_status(void)
 
         return (struct layer_status){false, reason};
     }
-    if (lost && ever_lost_descriptor && now != RUNNING && now != STOOD_DOWN)
-        return (struct layer_status){false, "lost with its descriptor, so nothing that pins is cached"};
-    if (lost)
-        return (struct layer_status){false, inactive_notes[STOOD_DOWN]};
+    if (loss)
+        return (struct layer_status){false, loss};
     if (!active)
         return (struct layer_status){false, inactive_notes[now]};
     if (ever_lost_descriptor)

@@ -21,6 +21,9 @@ void watcher_stop(void);
  */
 void watcher_stand_down(void);
 
+/* For the reaper, which finishes with a reader that has failed. Returns when to run it next. */
+uint64_t watcher_chores(uint64_t now_ns);
+
 /* Returns whether the mapping is now watched. */
 bool watcher_add(struct range mapping);
 /* Waits until the kernel has no unmap in flight that the watcher has yet to hear of. False if it gives up. */
@@ -28,10 +31,11 @@ bool watcher_await_quiet(void);
 
 /* These take no lock, and may run in any hook and in a signal handler. */
 void watcher_remove(struct range range);
+bool watcher_is_running(void);
 bool watcher_ever_ran(void);
 /*
- * Whether something else in the process has taken userfaultfd from us, for good. Memory that pins is then not
- * cached. This is false where the host blocks userfaultfd, and under FIMRC_USERFAULTFD=no.
+ * Whether the program has taken userfaultfd from us for good, by opening its own or by a sandbox. Memory that
+ * pins is then not cached. This is false where the host blocks userfaultfd, and under FIMRC_USERFAULTFD=no.
  */
 bool watcher_was_lost(void);
 struct layer_status watcher_status(void);

@@ -81,13 +81,11 @@ TEST(a_late_destructor_can_release_and_register, ANY_HOST)
 static const char *const stack_settings[] = {"FIMRC_USERFAULTFD=try", "FIMRC_USERFAULTFD=no",
                                              "FIMRC_VERIFY=yes"};
 
-/* Beyond what the same calls need without fimrc. Lazy binding is the loader's cost, and varies by processor.
- */
+/* Beyond what the same calls need without fimrc. */
 TEST_EACH(hooks_and_misses_use_under_2_KiB_of_stack, HOST, stack_settings)
 {
-    char *plain = passes(run_plain("LD_BIND_NOW=1 safety measures_its_stack")).out;
-    char *preloaded =
-        passes(run_preloaded("LD_BIND_NOW=1 %s safety measures_its_stack", stack_settings[row])).out;
+    char *plain = passes(run_plain("safety measures_its_stack")).out;
+    char *preloaded = passes(run_preloaded("%s safety measures_its_stack", stack_settings[row])).out;
 
     EXPECT_CONTAINS(preloaded, "eviction");
     while (*preloaded) {

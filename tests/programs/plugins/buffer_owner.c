@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 char plugin_buffer[1 << 20];
+char plugin_data[1 << 19] = {1};
 
 int plugin_unmap(void *start, size_t length)
 {

@@ -33,6 +33,7 @@ static const char *const allowed_skips[] = {
     /* Few hosts reserve huge pages. The emulated machine does, and runs these. */
     "munmap_hugetlb",
     "unaligned_hugetlb",
+    "munmap_hugetlbfs_heap",
     /* These need Linux 6.13, which is newer than the emulated machine's kernel. */
     "madv_guard",
     "process_madvise",

@@ -1,0 +1,48 @@
+#include "hooks/watch/watched_ranges.h"
+
+#include "base/fork.h"
+#include "hooks/watch/range_set.h"
+
+static PER_PROCESS struct range_set mappings;
+static PER_PROCESS struct range_set upper_parts; /* A range that is cut in two leaves its upper part here. */
+
+void watched_ranges_add(struct range pages)
+{
+    const struct range touching = {pages.start - 1, pages.end + 1};
+    struct range neighbour;
+
+    while (range_set_take(&mappings, touching, &neighbour) ||
+           range_set_take(&upper_parts, touching, &neighbour))
+        pages = range_hull(pages, neighbour);
+    range_set_add(&mappings, pages);
+}
+
+static void remove_from(struct range_set *set, struct range pages)
+{
+    struct range member;
+
+    while (range_set_take(set, pages, &member)) {
+        const bool keeps_lower = member.start < pages.start;
+
+        if (keeps_lower)
+            range_set_try_add(set, (struct range){member.start, pages.start});
+        if (member.end > pages.end)
+            range_set_try_add(keeps_lower ? &upper_parts : set, (struct range){pages.end, member.end});
+    }
+}
+
+void watched_ranges_remove(struct range pages)
+{
+    remove_from(&upper_parts, pages);
+    remove_from(&mappings, pages);
+}
+
+bool watched_ranges_find(struct range pages, struct range *watched)
+{
+    return range_set_find(&mappings, pages, watched) || range_set_find(&upper_parts, pages, watched);
+}
+
+bool watched_ranges_may_split(void)
+{
+    return !range_set_is_full(&upper_parts);
+}

@@ -1,0 +1,18 @@
+/*
+ * A guess at which ranges userfaultfd watches. A hook that guesses wrongly loses only time.
+ *
+ * This module takes no lock, so it may run in any hook and in a signal handler.
+ */
+#ifndef HOOKS_WATCH_WATCHED_RANGES_H
+#define HOOKS_WATCH_WATCHED_RANGES_H
+
+#include "base/range.h"
+
+void watched_ranges_add(struct range pages);
+void watched_ranges_remove(struct range pages);
+/* Finds a watched range that overlaps these pages. */
+bool watched_ranges_find(struct range pages, struct range *watched);
+/* Whether one more range may be cut in two. That adds to the process's mappings, and so it is limited. */
+bool watched_ranges_may_split(void);
+
+#endif
