@@ -185,7 +185,7 @@ static void renew(int buffer)
 static void show_held(void)
 {
     /* EFA chooses keys whatever mr_mode says. */
-    const bool own_keys = !(link_in_use.info->domain_attr->mr_mode & (FI_MR_PROV_KEY | FI_MR_BASIC)) &&
+    const bool own_keys = !(link_in_use.info->domain_attr->mr_mode & (FI_MR_PROV_KEY | MR_BASIC)) &&
                           strcmp(link_in_use.info->fabric_attr->prov_name, "efa") != 0;
 
     for (int i = 0; i < held_count; i++) {
