@@ -8,6 +8,7 @@
 #include "hooks/malloc/policy_cache.h"
 #include "hooks/malloc/policy_observe.h"
 #include "hooks/malloc/tracking.h"
+#include "hooks/watch/checkers.h"
 #include "hooks/watch/maps.h"
 #include "hooks/watch/next.h"
 #include "hooks/watch/objects.h"
@@ -28,7 +29,7 @@ void hooks_init(void)
     objects_init();
 
     /* Buffers are often allocated before the fabric is opened. Other programs are spared the bookkeeping. */
-    const bool has_libfabric = next_symbol("fi_fabric") != NULL;
+    const bool has_libfabric = next_definition("fi_fabric") != NULL;
     if (has_libfabric && !hooks_armed)
         tracking_update();
     initialised = true;
@@ -38,6 +39,8 @@ void hooks_arm(const struct hooks_config *config)
 {
     ASSERT(initialised && cache_is_started() && !hooks_armed);
     hooks_config = *config;
+    if (checker_sees_every_block())
+        hooks_config.parking = PARK_NEVER;
     block_policy = config->observe ? &observe_policy : &cache_policy;
     hooks_armed = true;
     tracking_update();

@@ -10,9 +10,11 @@
 
 /* Valgrind replaces malloc and free in place, guards the bytes around each block, and lacks userfaultfd. */
 bool checker_is_valgrind(void);
+/* ThreadSanitizer cannot see the locks and atomics of a library that was not compiled for it. */
+bool checker_is_thread_sanitizer(void);
 /* Linking with -lmcheck puts a header of its own before each block, which an older glibc cannot measure. */
 bool checker_is_mcheck(void);
-/* Whether glibc is told to check, fill or trace each block, and so must see every malloc and free. */
+/* Whether a sanitizer or glibc checks, fills or traces each block, and so must see every malloc and free. */
 bool checker_sees_every_block(void);
 
 #endif

@@ -1,10 +1,81 @@
 /* A program keeps the allocator that it would have had without fimrc. */
+#include "tests/suites/allocators.h"
 #include "tests/suites/checks.h"
+
+#include <signal.h>
 
 TEST(a_plugin_keeps_its_own_operator_new, HOST)
 {
     passes(run_plain("bystander runs_plugin $PLUGINS/own_new.so"));
     passes(run_preloaded("bystander runs_plugin $PLUGINS/own_new.so"));
+}
+
+/* The allocator's start-up makes the first call of a hook, which hangs if the hook allocates. */
+TEST_EACH(a_program_starts_under, HOST, allocators)
+{
+    passes(
+        run_preloaded("TIMEOUT=20 %s bystander allocates_on_two_threads", with_allocator(allocators[row])));
+}
+
+TEST(a_program_starts_with_jemalloc_linked_in, HOST)
+{
+    need("bystander-jemalloc");
+    passes(run_preloaded("TIMEOUT=20 bystander-jemalloc allocates_on_two_threads"));
+}
+
+/* From glibc 2.34 the checks are in a library of their own, which defines malloc under no default version. */
+static const char *heap_checks(void)
+{
+    const bool built_in = strverscmp(passes(run_plain("bystander prints_glibc_version")).out, "2.34") < 0;
+
+    return built_in ? "" : "libc_malloc_debug.so.0";
+}
+
+static const struct {
+    const char *name, *arguments;
+} overruns[] = {
+    {"with no fabric", "bystander overruns_a_block"},
+    {"in a registered block", "heap_checks overruns_a_registered_block"},
+    {"under mcheck", "MALLOC_CHECK_=0 heap_checks-mcheck overruns_a_registered_block"},
+};
+
+TEST_EACH(malloc_check_catches_an_overrun, HOST, overruns)
+{
+    const char *library = heap_checks(), *arguments = overruns[row].arguments;
+
+    EXPECT_THAT(run_plain("MALLOC_CHECK_=3 LD_PRELOAD=%s %s", library, arguments).status, ==, 128 + SIGABRT);
+    EXPECT_THAT(run_preloaded("MALLOC_CHECK_=3 LD_PRELOAD=\"$LIBFIMRC %s\" %s", library, arguments).status,
+                ==, 128 + SIGABRT);
+}
+
+TEST(malloc_check_finds_no_fault_in_a_clean_program, HOST)
+{
+    struct run run = passes(run_preloaded(
+        "MALLOC_CHECK_=3 LD_PRELOAD=\"$LIBFIMRC %s\" heap_checks stays_in_bounds", heap_checks()));
+
+    EXPECT_COUNTER(run, "totals.hits", >, 0);
+}
+
+TEST(mcheck_finds_no_fault_in_a_clean_program, HOST)
+{
+    passes(run_preloaded("LD_PRELOAD=\"$LIBFIMRC %s\" heap_checks-mcheck stays_in_bounds", heap_checks()));
+}
+
+/* Even one allocation would move the program's blocks, and would make its own call of mcheck() fail. */
+TEST(nothing_is_allocated_before_main, HOST)
+{
+    passes(run_plain("bystander finds_the_heap_unused"));
+    passes(run_preloaded("bystander finds_the_heap_unused"));
+}
+
+TEST(a_library_with_only_the_older_hash_table_is_forwarded_to, HOST)
+{
+    passes(run_preloaded("LD_PRELOAD=\"$LIBFIMRC $PLUGINS/odd_tables.so\" bystander is_marked_by valloc"));
+}
+
+TEST(an_indirect_function_is_forwarded_to, HOST)
+{
+    passes(run_preloaded("LD_PRELOAD=\"$LIBFIMRC $PLUGINS/odd_tables.so\" bystander is_marked_by pvalloc"));
 }
 
 TEST(only_userfaultfd_allows_caching_under_an_unknown_allocator_with_its_own_delete, HOST)
