@@ -1,0 +1,28 @@
+# Builds with RHEL 8's toolchain, and runs a sample of the suites on its glibc and on RHEL 9's.
+OLD_GLIBCS := 2.28 2.34
+# The patterns leave out mimalloc, of which conda-forge has no build that replaces malloc.
+OLD_GLIBC_TESTS := loading/ allocator/[mno] allocator/a_p*_[ow] allocator/a*forwarded allocator/*_under/[jt] \
+	neighbours/*_under/[jt] neighbours/*delete_unpins stress/no_byte_is_stale_and stress/no_byte_is_stale/without \
+	stress/*_under/[jt]
+OLD_GLIBC_FILES := provider/libpin-fi.so \
+	$(addprefix programs/,bystander bystander-jemalloc heap_checks heap_checks-mcheck \
+		direct indirect loader operators stale stress safety) \
+	$(patsubst %,plugins/%.so,census fabric_user hidden_delete odd_tables own_new)
+
+# The programs find their loader and libc through this link, so one build serves every version.
+GLIBC_LINK := $(abspath $(BUILD))/glibc
+ifdef PORTABLE
+$(TEST_BUILD)/programs/%: private TEST_LINK += \
+	-Wl,--dynamic-linker=$(GLIBC_LINK)/loader,--disable-new-dtags,-rpath,$(GLIBC_LINK)/lib:$(TOOLCHAIN)/lib
+TEST_FLAGS += -include tests/harness/old_headers.h
+URING_LIBS := -luring -ldl -lrt
+endif
+
+.PHONY: check-glibc
+check-glibc: $(RUNNER) toolchain
+	@scripts/install-toolchain '$(TEST_CACHE)' $(OLD_GLIBCS)
+	$(MAKE) $(PORTABLE_OPTIONS) STATIC_JEMALLOC=$(STATIC_JEMALLOC) \
+		all $(addprefix $(PORTABLE_BUILD)/tests/,$(OLD_GLIBC_FILES))
+	cp -f $(RUNNER) $(PORTABLE_BUILD)/tests/
+	set -f; status=0; for version in $(OLD_GLIBCS); do \
+		tests/harness/run-on-glibc $$version $(PORTABLE_BUILD) $(OLD_GLIBC_TESTS) || status=1; done; exit $$status
