@@ -57,6 +57,11 @@ const struct option_row option_table[] = {
     {OPTION("PROVIDERS", providers, PROVIDERS, "auto"),
      .allowed = "auto, a list such as verbs,efa or a list to leave out such as ^tcp,shm",
      .meaning = "The providers on which to cache."},
+    {OPTION("MONITOR", monitor, CHOICE, "auto"), .choices = {"auto", "yes", "no"},
+     .allowed = "auto, yes or no",
+     .meaning = "Whether fimrc becomes the memory monitor of the caches inside providers. auto: only where "
+                "userfaultfd works and FIMRC_PROVIDERS leaves out none of verbs, efa and cxi. yes: without "
+                "those two conditions."},
     {SWITCH("VERBS", verbs, "no"), .meaning = "Cache a program's direct calls to libibverbs."},
     {SWITCH("CUDA", cuda, "no"), .meaning = "Cache CUDA memory. Experimental."},
     {OPTION("STATS", stats, DESTINATION, "off"),

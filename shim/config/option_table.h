@@ -24,7 +24,7 @@ enum option_kind {
     KIND_DESTINATION, /* A string of OPTION_PATH_SIZE. */
 };
 
-enum { OPTION_COUNT = 20, OPTION_CHOICES = 5 };
+enum { OPTION_COUNT = 21, OPTION_CHOICES = 5 };
 
 struct option_row {
     const char *name;

@@ -20,6 +20,7 @@
 enum mode { MODE_CACHE, MODE_SHARE, MODE_OBSERVE, MODE_OFF };
 enum remote { REMOTE_AUTO, REMOTE_COVER, REMOTE_EXACT, REMOTE_READ, REMOTE_OFF };
 enum free_policy { FREE_AUTO, FREE_DROP, FREE_KEEP };
+enum monitor { MONITOR_AUTO, MONITOR_YES, MONITOR_NO };
 enum backstop { BACKSTOP_TRY, BACKSTOP_YES, BACKSTOP_NO }; /* The values of FIMRC_USERFAULTFD. */
 
 enum { OPTION_LIST_SIZE = 256, OPTION_PATH_SIZE = 4096 };
@@ -38,6 +39,7 @@ struct options {
     bool verify;
     bool shared_memory;
     char providers[OPTION_LIST_SIZE];
+    enum monitor monitor;
     bool verbs;
     bool cuda;
     char stats[OPTION_PATH_SIZE]; /* "off", "stderr" or a path. */

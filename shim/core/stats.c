@@ -24,6 +24,7 @@ static PER_PROCESS struct {
     _Atomic uint64_t totals[TOTAL_COUNT], misses[MISS_COUNT], bypasses[BYPASS_COUNT];
     struct outcomes by_tally[SNAPSHOT_DOMAINS], by_size[SIZE_CLASSES];
     _Atomic uint64_t miss_ns_by_size[SIZE_CLASSES];
+    _Atomic uint64_t passed[SNAPSHOT_DOMAINS][SIZE_CLASSES]; /* These bypasses are in no other count. */
 } counts;
 
 static struct outcomes *outcomes_of(const struct tally *tally)
@@ -34,7 +35,8 @@ static struct outcomes *outcomes_of(const struct tally *tally)
 static bool are_alike(const struct domain_row *one, const struct domain_row *other)
 {
     return strcmp(one->provider, other->provider) == 0 && strcmp(one->name, other->name) == 0 &&
-           strcmp(one->note, other->note) == 0 && one->program_keys == other->program_keys;
+           strcmp(one->note, other->note) == 0 && one->program_keys == other->program_keys &&
+           one->guarded == other->guarded && strcmp(one->why_not_guarded, other->why_not_guarded) == 0;
 }
 
 static struct tally *find_or_add(const struct domain_row *row)
@@ -110,6 +112,11 @@ void stats_bypass(struct tally *tally, enum bypass_reason reason, size_t size)
     counts.by_size[size_class(max_u64(size, 1))].bypasses++;
 }
 
+void stats_pass(struct tally *tally, size_t size)
+{
+    counts.passed[tally - tallies][size_class(max_u64(size, 1))]++;
+}
+
 void stats_read_open_hits(const struct tally *tally, const struct partition *partition,
                           struct snapshot *snapshot)
 {
@@ -148,6 +155,19 @@ static void read_sizes(struct snapshot *snapshot)
     }
 }
 
+static void read_passed(struct snapshot *snapshot)
+{
+    for (uint32_t i = 0; i < snapshot->domain_count; i++) {
+        for (uint32_t size = 0; size < SIZE_CLASSES; size++) {
+            const uint64_t passed = counts.passed[i][size];
+
+            snapshot->domains[i].bypasses += passed;
+            snapshot->sizes[size].bypasses += passed;
+            snapshot->bypasses[BYPASS_DOMAIN] += passed;
+        }
+    }
+}
+
 static void read_totals(struct snapshot *snapshot)
 {
     uint64_t *totals = snapshot->totals;
@@ -161,7 +181,7 @@ static void read_totals(struct snapshot *snapshot)
         totals[TOTAL_MISSES] += snapshot->misses[i];
     }
     for (uint32_t i = 0; i < BYPASS_COUNT; i++) {
-        snapshot->bypasses[i] = counts.bypasses[i];
+        snapshot->bypasses[i] += counts.bypasses[i];
         totals[TOTAL_BYPASSES] += snapshot->bypasses[i];
     }
     totals[TOTAL_REQUESTS] = totals[TOTAL_HITS] + totals[TOTAL_MISSES] + totals[TOTAL_BYPASSES];
@@ -171,6 +191,7 @@ void stats_read(struct snapshot *snapshot)
 {
     read_domains(snapshot);
     read_sizes(snapshot);
+    read_passed(snapshot);
     read_totals(snapshot);
     snapshot->libfabric_version = libfabric_version;
 }

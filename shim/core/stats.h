@@ -23,6 +23,8 @@ void stats_set_libfabric(uint32_t version);
 void stats_add(enum total total, uint64_t amount);
 void stats_miss(struct tally *tally, enum miss_reason reason, size_t size, uint64_t provider_ns);
 void stats_bypass(struct tally *tally, enum bypass_reason reason, size_t size);
+/* A quicker stats_bypass() for BYPASS_DOMAIN. */
+void stats_pass(struct tally *tally, size_t size);
 
 _Static_assert((int)SIZE_CLASSES == (int)HIT_CLASSES, "the table counts hits by the report's size classes");
 

@@ -27,6 +27,8 @@ const struct member domain_members[] = {
     MEMBER(domain_row, name, STRING),
     MEMBER(domain_row, cached, FLAG),
     MEMBER(domain_row, note, STRING),
+    MEMBER(domain_row, guarded, FLAG),
+    MEMBER(domain_row, why_not_guarded, STRING),
     MEMBER(domain_row, pins, FLAG),
     MEMBER(domain_row, own_cache, FLAG),
     MEMBER(domain_row, cover, FLAG),

@@ -27,9 +27,11 @@ enum domain_refusal {
 struct domain_row {
     char provider[SNAPSHOT_NAME_SIZE];
     char name[SNAPSHOT_NAME_SIZE];
-    enum domain_refusal refusal;   /* Whoever sets `note` sets this too. */
-    char note[SNAPSHOT_NOTE_SIZE]; /* The refusal in words, or empty. */
+    enum domain_refusal refusal;              /* Whoever sets `note` sets this too. */
+    char note[SNAPSHOT_NOTE_SIZE];            /* The refusal in words, or empty. */
+    char why_not_guarded[SNAPSHOT_NOTE_SIZE]; /* It is empty unless the provider's own cache is left alone. */
     bool cached;
+    bool guarded;      /* The provider's own cache is in use, and fimrc is its memory monitor. */
     bool pins;         /* False for software providers, where there is nothing to gain. */
     bool own_cache;    /* The provider's own cache was on. */
     bool cover;        /* A wider region may serve a request with remote rights. */
