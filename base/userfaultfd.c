@@ -9,6 +9,13 @@
 #include <sys/ioctl.h>
 
 /* Older headers lack these. */
+#ifndef UFFDIO_WRITEPROTECT
+struct uffdio_writeprotect {
+    struct uffdio_range range;
+    uint64_t mode;
+};
+#define UFFDIO_WRITEPROTECT _IOWR(UFFDIO, 6, struct uffdio_writeprotect)
+#endif
 #ifndef SYS_close_range
 #define SYS_close_range 436
 #endif
