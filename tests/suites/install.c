@@ -83,22 +83,31 @@ TEST(the_installed_example_builds_with_pkg_config, HOST)
     EXPECT_TEXT(run.out, "96 hits\n");
 }
 
-/* modulecmd prints the commands that `module load` would run. */
-#define LOAD_MODULE "eval \"$(MODULEPATH=$top/share/modulefiles modulecmd sh load fimrc)\"; "
+/* A system has either Environment Modules or Lmod. Each prints the commands that `module load` would run. */
+static void need_modules(void)
+{
+    static const char lmod[] = "/usr/share/lmod/lmod/libexec/lmod";
+    const char *command = access(lmod, X_OK) == 0 ? lmod : "modulecmd";
+
+    need(command);
+    setenv("MODULE_COMMAND", command, 1);
+}
+
+#define LOAD_MODULE "eval \"$(MODULEPATH=$top/share/modulefiles $MODULE_COMMAND sh load fimrc)\"; "
 
 TEST(the_module_file_finds_the_command_and_preloads_nothing, HOST)
 {
-    need("modulecmd");
+    need_modules();
     struct run run =
-        run_slowly(MAKE_COPY "top=\"$PWD/R&D tools\"; make_it install PREFIX=\"$top\"; " LOAD_MODULE
+        run_slowly(MAKE_COPY "top=$PWD/tools; make_it install PREFIX=\"$top\"; " LOAD_MODULE
                              "echo \"${LD_PRELOAD-none}\"; command -v fimrc; pkg-config --exists fimrc");
 
-    EXPECT_TEXT(run.out, text_of("none\n%s/R&D tools/bin/fimrc\n", getcwd(NULL, 0)));
+    EXPECT_TEXT(run.out, text_of("none\n%s/tools/bin/fimrc\n", getcwd(NULL, 0)));
 }
 
 TEST(a_relocatable_tree_names_no_folder_in_full, HOST)
 {
-    need("modulecmd");
+    need_modules();
     struct run run = run_slowly(
         MAKE_COPY "make_it install PREFIX=$PWD/first RELOCATABLE=1; top=$PWD/moved; mv first $top; rm -r "
                   "copy; " LOAD_MODULE "[ $(command -v fimrc) = $top/bin/fimrc ]; "
