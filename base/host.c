@@ -5,11 +5,14 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+
+enum { LONGEST_CGROUP_PATH = 1024 };
 
 /* Leaves the text empty if the file cannot be read. */
 static void read_start_of(const char *path, char *text, size_t size)
@@ -50,15 +53,58 @@ struct memlock host_memlock(void)
     return (struct memlock){limit.rlim_cur, has_ipc_lock_capability() && in_initial_user_namespace()};
 }
 
-uint64_t host_usable_memory(void)
+/* Returns the lowest number in this file of the cgroup and of those above it. "max" is no number. */
+static uint64_t lowest_limit(const char *mount, const char *cgroup, const char *file)
 {
-    const uint64_t physical = (uint64_t)sysconf(_SC_PHYS_PAGES) * sys_page_size();
+    uint64_t lowest = UINT64_MAX;
+    char path[LONGEST_CGROUP_PATH];
     char text[32];
 
-    read_start_of("/sys/fs/cgroup/memory.max", text, sizeof text);
+    for (int length = (int)strlen(cgroup); length >= 0; length--) {
+        if (cgroup[length] != '/' && cgroup[length] != 0)
+            continue;
+        snprintf(path, sizeof path, "%s%.*s/%s", mount, length, cgroup, file);
+        read_start_of(path, text, sizeof text);
 
-    const uint64_t cgroup_limit = strtoull(text, NULL, 10);
-    return cgroup_limit ? min_u64(cgroup_limit, physical) : physical;
+        const uint64_t limit = strtoull(text, NULL, 10);
+        if (limit)
+            lowest = min_u64(lowest, limit);
+    }
+    return lowest;
+}
+
+/* A line of /proc/self/cgroup is "0::PATH" for version 2, and "ID:CONTROLLERS:PATH" for version 1. */
+static uint64_t cgroup_limit(char *line)
+{
+    strsep(&line, ":");
+
+    const char *controllers = strsep(&line, ":");
+    if (!line)
+        return UINT64_MAX;
+    if (strcmp(controllers, "memory") == 0)
+        return lowest_limit("/sys/fs/cgroup/memory", line, "memory.limit_in_bytes");
+    if (*controllers)
+        return UINT64_MAX;
+    return min_u64(lowest_limit("/sys/fs/cgroup", line, "memory.max"),
+                   lowest_limit("/sys/fs/cgroup", line, "memory.high"));
+}
+
+uint64_t host_usable_memory(void)
+{
+    uint64_t usable = (uint64_t)sysconf(_SC_PHYS_PAGES) * sys_page_size();
+    FILE *cgroups = fopen("/proc/self/cgroup", "re");
+    char *line = NULL;
+    size_t capacity = 0;
+
+    if (!cgroups)
+        return usable;
+    while (getline(&line, &capacity, cgroups) > 0) {
+        line[strcspn(line, "\n")] = 0;
+        usable = min_u64(usable, cgroup_limit(line));
+    }
+    free(line);
+    fclose(cgroups);
+    return usable;
 }
 
 uint64_t host_local_ranks(void)

@@ -13,7 +13,7 @@ struct memlock {
 };
 
 struct memlock host_memlock(void);
-/* The bytes of RAM, or the cgroup's limit if that is lower. */
+/* The bytes of RAM, or the lowest limit of this process's cgroup and those above it if that is less. */
 uint64_t host_usable_memory(void);
 /* The number of ranks that the launcher says share this host, or 1. */
 uint64_t host_local_ranks(void);

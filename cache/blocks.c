@@ -11,13 +11,17 @@
 
 static void survey_valid_entry(struct survey *survey, struct entry *entry, struct range block)
 {
+    const struct partition *partition = entry_partition(entry);
+    const bool lets_peers_in = entry_rights(entry) & load_relaxed(partition->private_rights);
     const struct range range = entry_range(entry);
     const uint64_t shared_bytes = min_u64(range.end, block.end) - max_u64(range.start, block.start);
 
     entry->ref.use &= (uint8_t)~USE_REFERENCED;
     survey->inside |= shared_bytes >= range_size(range) / 2;
+    survey->widest = max_u64(survey->widest, shared_bytes);
     survey->held |= refcount_sum(entry) != 0;
-    survey->exposed |= (entry_rights(entry) & load_relaxed(entry_partition(entry)->private_rights)) != 0;
+    survey->exposed |= lets_peers_in && !partition->hides_keys;
+    survey->layer_key |= lets_peers_in && partition->hides_keys;
     survey->newest_ns = max_u64(survey->newest_ns, entry->policy.registered_ns);
 }
 

@@ -11,7 +11,9 @@ struct survey {
     bool inside;        /* A valid entry lies mostly within the block. */
     bool held;          /* An entry on it is held or pending. */
     bool exposed;       /* One has rights that must not reach the block's next contents. */
+    bool layer_key;     /* One has such rights, but only a layer such as rxm has ever had its key. */
     bool revoking;      /* An invalid one has a remotely writable key that the program believes closed. */
+    size_t widest;      /* The most bytes of the block that one valid entry has. */
     uint64_t newest_ns; /* When the last valid one was registered. */
 };
 

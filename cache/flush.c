@@ -8,6 +8,7 @@
 #include "cache/core/quarantine.h"
 #include "cache/core/refcount.h"
 #include "cache/core/table.h"
+#include "cache/reaper.h"
 
 enum exempt_entries { SPARE_EXEMPT, FLUSH_EXEMPT };
 
@@ -40,6 +41,17 @@ void cache_flush(void)
 void cache_flush_except_exempt(void)
 {
     flush(NULL, SPARE_EXEMPT);
+}
+
+void cache_flush_idle_pins(void)
+{
+    table_lock();
+    FOR_EACH_ENTRY (entry)
+        if (entry_is_valid(entry) && entry_partition(entry)->pins && !entry->policy.exempt &&
+            !refcount_sum(entry))
+            entry_invalidate(entry, CAUSE_FLUSHED);
+    table_unlock();
+    cache_await_reaper();
 }
 
 void cache_partition_drain(const struct partition *partition)

@@ -7,7 +7,7 @@
 #include "cache/core/entry.h"
 #include "cache/core/hints.h"
 #include "cache/core/lock.h"
-#include "cache/core/merge.h"
+#include "cache/core/parts.h"
 #include "cache/core/quarantine.h"
 #include "cache/core/refcount.h"
 #include "cache/core/table.h"
@@ -27,6 +27,7 @@ static enum insert_status make_pending(struct entry *entry, const struct request
     store_relaxed(entry->kind, kind_of(request->partition, request->rights));
     entry->counter = hit_counter(request->partition->id, size_class(range_size(range)));
     entry->bias.moves = 0;
+    store_relaxed(entry->bias.serves_parts, range_size(range) > range_size(request->range));
     entry->policy = (struct entry_policy){
         .registered_ns = now_ns,
         .remote_write = request->rights & RIGHT_REMOTE_WRITE,
@@ -40,8 +41,7 @@ static enum insert_status make_pending(struct entry *entry, const struct request
     return INSERT_PENDING;
 }
 
-enum insert_status cache_insert_begin(const struct request *request, struct range range, size_t merge_limit,
-                                      struct entry **entry)
+enum insert_status cache_insert_begin(const struct request *request, struct range range, struct entry **entry)
 {
     enum insert_status status = INSERT_NO_ROOM;
 
@@ -52,8 +52,8 @@ enum insert_status cache_insert_begin(const struct request *request, struct rang
     table_lock();
     close_queued(CLOSES_PER_MISS);
     quarantine_release_ready();
-    if (merge_limit)
-        range = merge_plan(request, range, merge_limit);
+    if (range_size(range) > range_size(request->range) && !parts_make_way(request->partition, range))
+        range = request->range;
     *entry = table_take_free();
     if (*entry)
         status = make_pending(*entry, request, range, now_ns);

@@ -10,8 +10,10 @@
 
 enum insert_status { INSERT_PENDING, INSERT_NO_ROOM, INSERT_CHANGING };
 
-/* The entry spans `range`, and its valid neighbours too if that pays and stays within `merge_limit` bytes. */
-enum insert_status cache_insert_begin(const struct request *request, struct range range, size_t merge_limit,
+/*
+ * The entry spans `range`, unless that is wider than the request and a held entry already serves parts of it.
+ */
+enum insert_status cache_insert_begin(const struct request *request, struct range range,
                                       struct entry **entry);
 /*
  * Closes the entries that this one, with these rights, will make redundant. False if its memory has changed.

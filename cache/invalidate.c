@@ -6,6 +6,9 @@
 #include "cache/core/mutex.h"
 #include "cache/core/tree.h"
 
+/* The smallest entry may pin a whole page of this size. */
+enum { HUGE_PAGE = 2 << 20 };
+
 bool cache_may_overlap(struct range range)
 {
     struct walk walk;
@@ -15,6 +18,20 @@ bool cache_may_overlap(struct range range)
     if (range_size(range) <= SHORT_RANGE && cache_surely_clear(range))
         return false;
     return tree_overlapping(&walk, range) || !tree_walk_valid(&walk);
+}
+
+size_t cache_bytes_under(struct range range)
+{
+    struct walk walk;
+    size_t bytes = 0;
+
+    if (!cache_may_overlap(range))
+        return 0;
+    FOR_OVERLAPPING (entry, &walk, range)
+        bytes += max_u64(range_size(entry_range(entry)), HUGE_PAGE);
+    if (!tree_walk_valid(&walk))
+        return range_size(range);
+    return min_u64(bytes, range_size(range));
 }
 
 void cache_invalidate(struct range range, enum cause cause)

@@ -25,6 +25,8 @@ ALWAYS_INLINE bool cache_surely_clear(struct range range)
 
 /* Whether an entry, even a pending or an invalid one, may overlap the range. */
 bool cache_may_overlap(struct range range);
+/* About how many bytes of the range such entries pin. It errs towards the whole range. */
+size_t cache_bytes_under(struct range range);
 
 /* Once this returns, no entry that overlaps the range now is served again. */
 void cache_invalidate(struct range range, enum cause cause);

@@ -6,6 +6,7 @@
 #include "cache/core/entry.h"
 #include "cache/core/hints.h"
 #include "cache/core/lock.h"
+#include "cache/core/parts.h"
 #include "cache/core/rebuild.h"
 #include "cache/core/refcount.h"
 #include "cache/core/table.h"
@@ -48,10 +49,16 @@ static bool key_fits(const struct entry *entry, const struct request *request)
     return load_relaxed(entry->key) == request->key;
 }
 
-static bool fits(const struct entry *entry, const struct request *request)
+static bool could_fit(const struct entry *entry, const struct request *request)
 {
     return same_partition(entry, request) && range_fits(entry, request) && rights_fit(entry, request) &&
            key_fits(entry, request);
+}
+
+static bool fits(const struct entry *entry, const struct request *request)
+{
+    return could_fit(entry, request) && (range_size(entry_range(entry)) == range_size(request->range) ||
+                                         load_relaxed(entry->bias.serves_parts));
 }
 
 /* Whether the request may use the entry while somebody else holds it. */
@@ -184,6 +191,26 @@ static struct entry *get_from_any_thread(struct thread_context *self, const stru
     return NULL;
 }
 
+/* Lets a wider entry start to serve parts. Only one is tried, because each attempt walks its whole range. */
+static struct entry *get_as_part(struct thread_context *self, const struct request *request)
+{
+    struct walk walk;
+
+    FOR_CANDIDATES (entry, &walk, request) {
+        if (!entry_is_valid(entry) || !could_fit(entry, request) || fits(entry, request))
+            continue;
+        if (!may_share(entry, request) && refcount_sum(entry))
+            continue;
+        if (!parts_make_way(request->partition, entry_range(entry)))
+            return NULL;
+        store_relaxed(entry->bias.serves_parts, true);
+        if (entry->bias.owner != self->id)
+            rebias(self, entry, request);
+        return try_get(self, entry, request) ? entry : NULL;
+    }
+    return NULL;
+}
+
 static enum near nearness(const struct entry *entry, const struct request *request)
 {
     if (!entry_is_valid(entry) || !same_partition(entry, request))
@@ -192,6 +219,8 @@ static enum near nearness(const struct entry *entry, const struct request *reque
         return NEAR_NARROWER;
     if (!range_fits(entry, request))
         return NEAR_WIDER;
+    if (request->no_extra_pins && range_size(entry_range(entry)) > range_size(request->range))
+        return NEAR_NOTHING;
     if (!rights_fit(entry, request))
         return NEAR_OTHER_RIGHTS;
     if (!key_fits(entry, request))
@@ -236,6 +265,8 @@ static struct entry *get_under_lock(struct thread_context *self, const struct re
     const bool worth_searching = up_to_date && self && cache_may_overlap(request->range);
     if (worth_searching)
         entry = get_from_any_thread(self, request);
+    if (worth_searching && !entry && request->fit != FIT_EXACT && !request->no_extra_pins)
+        entry = get_as_part(self, request);
     if (!entry) {
         miss->near = worth_searching ? find_nearest(request) : NEAR_NOTHING;
         if (miss->near == NEAR_OTHER_KEY && admission_note_other_key(request))

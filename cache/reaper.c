@@ -15,11 +15,22 @@
 enum { ENTRIES_PER_LOCKING = 1024 };
 
 #define PAUSE_PATIENCE_NS SECOND
+#define ROUND_PATIENCE_NS SECOND
+/*
+ * A close may need a provider's lock that the waiting thread holds, so a wait that failed is not soon
+ * repeated.
+ */
+#define WAITS_SUSPENDED_NS (60 * SECOND)
 #define RECOUNT_INTERVAL_NS (100 * MILLISECOND)
 
 static PER_PROCESS _Atomic uint32_t pauses;
 static PER_PROCESS _Atomic uint32_t in_provider;
 static PER_PROCESS uint64_t next_recount_ns;
+
+/* A thread that waits for a round draws a ticket. A round answers those that were drawn before it began. */
+static PER_PROCESS _Atomic uint32_t tickets_drawn, tickets_answered;
+static PER_PROCESS _Atomic uint64_t no_waits_until_ns;
+static __thread bool is_reaper;
 
 /* These two go around a call into a provider or a driver. The first returns false if the reaper is paused. */
 static bool enter_provider(void)
@@ -107,9 +118,27 @@ static uint64_t recount_due_ns(void)
     return alarm_recount_requested() ? next_recount_ns : NEVER;
 }
 
+/* A miss on another thread may have taken an entry off the queue, and may still be closing it. */
+static void answer(uint32_t tickets)
+{
+    if (tickets == load_relaxed(tickets_answered))
+        return;
+    FOR_EACH_ENTRY (entry) {
+        if (!lists.closing)
+            break;
+        while (entry_state(entry) == ENTRY_CLOSING)
+            close_await_any();
+    }
+    quarantine_release_ready();
+    tickets_answered = tickets;
+    futex_wake(&tickets_answered, INT32_MAX);
+}
+
 static void reap(void)
 {
+    is_reaper = true;
     while (!reaper_service.stopping) {
+        const uint32_t tickets = tickets_drawn;
         const uint64_t now_ns = clock_ns();
         const uint64_t chores_due_ns = run_chores(now_ns);
 
@@ -121,11 +150,14 @@ static void reap(void)
         if (now_ns >= recount_due_ns())
             recount(now_ns);
         work_through_close_queue();
+        answer(tickets);
         const uint64_t table_due_ns =
             min_u64(min_u64(alarm_due_ns(ALARM_IDLE), alarm_due_ns(ALARM_HOLDS)), recount_due_ns());
         table_unlock();
         service_sleep(&reaper_service, min_u64(table_due_ns, chores_due_ns));
     }
+    tickets_answered = tickets_drawn;
+    futex_wake(&tickets_answered, INT32_MAX);
 }
 
 bool cache_start_reaper(void)
@@ -138,6 +170,34 @@ bool cache_start_reaper(void)
 void cache_wake_reaper(void)
 {
     alarm_wake();
+}
+
+static bool reaper_can_answer(void)
+{
+    return reaper_service.running && !reaper_service.stopping && !is_reaper && !cache_reentered();
+}
+
+bool cache_await_reaper(void)
+{
+    if (!reaper_can_answer())
+        return false;
+
+    const uint64_t deadline_ns = clock_ns() + ROUND_PATIENCE_NS;
+    const uint32_t ticket = ++tickets_drawn;
+
+    alarm_wake();
+    for (;;) {
+        const uint32_t answered = tickets_answered;
+        const uint64_t now_ns = clock_ns();
+
+        if ((int32_t)(answered - ticket) >= 0)
+            return true;
+        if (now_ns >= deadline_ns)
+            no_waits_until_ns = now_ns + WAITS_SUSPENDED_NS;
+        if (now_ns < no_waits_until_ns || !reaper_can_answer())
+            return false;
+        futex_wait(&tickets_answered, answered, deadline_ns);
+    }
 }
 
 void cache_pause_reaper(void)

@@ -11,6 +11,11 @@
 bool cache_start_reaper(void);
 /* This one may be called anywhere. */
 void cache_wake_reaper(void);
+/*
+ * Waits a bounded time for the reaper to run its chores, close the invalid entries and empty the quarantine.
+ * Returns whether it has. This too may be called anywhere.
+ */
+bool cache_await_reaper(void);
 
 /* Between these two the reaper stays out of providers. The first waits a bounded time for it to leave one. */
 void cache_pause_reaper(void);

@@ -92,6 +92,8 @@ struct entry_links {
 struct entry_bias {
     uint16_t owner; /* The bias owner while hits are allowed, and the last one while they are blocked. */
     uint8_t moves;  /* How often it has passed to another thread. */
+    /* It may serve a request for a part of its range. Hits read this. See cache/core/parts.h. */
+    _Atomic bool serves_parts;
 };
 
 struct entry_policy {
@@ -159,6 +161,7 @@ struct partition {
     bool pins;                        /* Its registrations pin pages. */
     bool keyed;                       /* The program chooses the keys. */
     bool lazy;                        /* An entry outlives its last put. */
+    bool hides_keys;                  /* Only a layer such as rxm has its keys, and never the program. */
     _Atomic uint8_t private_rights;   /* A request with any of these gets exactly what it asks for. */
     _Atomic uint8_t exclusive_rights; /* A request with any of these shares its entry with no other holder. */
     uint8_t remote_rights;            /* An entry with any of these lets a peer in, and may be revoked. */
@@ -238,7 +241,8 @@ struct request {
     uint8_t rights;
     uint8_t spare_rights; /* The entry may have these beyond `rights`. */
     enum fit fit;
-    uint64_t cost_ns; /* The time that the provider took to register it, once it has. */
+    bool no_extra_pins; /* No entry may start to serve parts for its sake. */
+    uint64_t cost_ns;   /* The time that the provider took to register it, once it has. */
 };
 
 struct cache_limits {

@@ -6,7 +6,6 @@
 #include "cache/core/filter.h"
 #include "cache/core/hints.h"
 #include "cache/core/keys.h"
-#include "cache/core/merge.h"
 #include "cache/core/mutex.h"
 #include "cache/core/refcount.h"
 #include "cache/core/remote.h"
@@ -193,8 +192,6 @@ void entry_invalidate(struct entry *entry, enum cause cause)
     remote_remove(entry);
     queue_close(entry);
     table_stats.ended[cause]++;
-    if (entry_was_reused(entry))
-        merge_note_reuse();
     admission_note_invalidated(entry, cause);
 }
 

@@ -4,6 +4,7 @@
 #include "cache/blocks.h"
 #include "cache/changes.h"
 #include "cache/invalidate.h"
+#include "cache/reaper.h"
 #include "cache/start.h"
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
@@ -11,18 +12,11 @@
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/release.h"
 #include "hooks/malloc/tracking.h"
+#include "hooks/mmap/reclaim.h"
 #include "hooks/watch/known_mappings.h"
 
 #include <errno.h>
 #include <string.h>
-
-/* Returns a parked block that fits, or NULL. */
-static void *allocate_parked(size_t size, size_t alignment)
-{
-    if (size < slow_path_size)
-        return NULL;
-    return block_policy->unpark(size, alignment);
-}
 
 /* Records a block that the program is about to get, and returns it. The block may be NULL. */
 static void *track_allocation(void *block, size_t size)
@@ -44,6 +38,16 @@ static void *track_allocation(void *block, size_t size)
     return block;
 }
 
+/* For a large block a wait for the reaper costs less than a second block would. */
+static bool must_be_replaced(struct range extent)
+{
+    if (!block_policy->needs_quarantine(extent))
+        return false;
+    if (range_size(extent) <= SPARE_BYTES || !cache_await_reaper())
+        return true;
+    return block_policy->needs_quarantine(extent);
+}
+
 /*
  * A software provider writes by address. So a key that the program closed, over memory that it then unmapped,
  * can reach a block that glibc has just mapped there. Such a block waits for the reaper as a freed one would.
@@ -54,7 +58,7 @@ static bool is_exposed(void *block)
 
     if (range_size(extent) < LARGE_BLOCK || cache_reentered())
         return false;
-    return cache_may_overlap(extent) && block_policy->needs_quarantine(extent);
+    return cache_may_overlap(extent) && must_be_replaced(extent);
 }
 
 /* Puts a new block in quarantine if a peer could still write to it. If so, the caller allocates another. */
@@ -91,30 +95,43 @@ static void *forward_call(enum allocator_call call, size_t size, size_t alignmen
     return NULL;
 }
 
+static void *allocate_unexposed(enum allocator_call call, size_t size, size_t alignment)
+{
+    void *block;
+
+    do
+        block = forward_call(call, size, alignment);
+    while (quarantine_if_exposed(block));
+    return block;
+}
+
+/* Call it when the allocator has failed. Returns whether to try again, and then errno is as it was before. */
+static bool give_back_all(int errno_before)
+{
+    const bool had_parked = park_release_all();
+
+    if (!reclaim_all() && !had_parked)
+        return false;
+    errno = errno_before;
+    return true;
+}
+
 /* This is kept out of line so that a program which has no table yet does not pay for its frame. */
 static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, size_t alignment)
 {
     const int saved_errno = errno;
-    void *block = block_policy->unpark(size, alignment);
+    const struct allocation allocation = {size, alignment, .zeroed = call == CALL_CALLOC};
+    void *block = block_policy->unpark(&allocation);
 
     if (block) {
-        if (call == CALL_CALLOC)
+        if (allocation.zeroed)
             memset(block, 0, size);
         return block;
     }
-
-    /* aligned_alloc may insist on a multiple of the alignment. */
-    const size_t padded_size = max_u64(size, block_policy->padded_size(size) & -alignment);
-    do
-        block = forward_call(call, padded_size, alignment);
-    while (quarantine_if_exposed(block));
-
-    /* Neither the padding nor the parked blocks may be the reason that an allocation fails. */
-    if (!block) {
-        park_release_all();
-        errno = saved_errno;
-        block = forward_call(call, size, alignment);
-    }
+    reclaim_note_demand(size);
+    block = allocate_unexposed(call, size, alignment);
+    if (!block && give_back_all(saved_errno))
+        block = allocate_unexposed(call, size, alignment);
     return track_allocation(block, size);
 }
 
@@ -158,38 +175,41 @@ static void *resize(struct range old, size_t size)
     const struct range footprint = block_footprint(old);
     const bool registered = cache_may_overlap(footprint);
     const bool was_mapped_chunk = is_mapped_chunk((void *)old.start);
+    size_t pinned_bytes = 0;
     uint32_t change = 0;
     void *resized;
 
     if (registered) {
         change = cache_change_begin(footprint);
+        pinned_bytes = cache_bytes_under(footprint);
         cache_invalidate(footprint, CAUSE_FREED);
     }
-    if (registered && block_policy->needs_quarantine(old)) {
+    if (registered && must_be_replaced(old)) {
         resized = resize_by_copying(old, size);
     } else {
         blocks_drop(old);
+        park_forget(old);
         resized = next_allocator.realloc((void *)old.start, size);
     }
     if (was_mapped_chunk)
         known_mappings_forget(footprint);
     if (registered)
         cache_change_end(change);
+    reclaim_note_release(pinned_bytes);
     return resized;
 }
 
 void *reallocate_tracked(void *block, size_t size)
 {
     const struct range old = block_extent(block);
+    const int saved_errno = errno;
 
-    if (size > range_size(old)) {
-        void *parked = allocate_parked(size, MALLOC_ALIGNMENT);
-
-        if (parked)
-            return move_block(old, parked, size);
-    }
+    if (size > range_size(old))
+        reclaim_note_demand(size - range_size(old));
 
     void *resized = resize(old, size);
+    if (!resized && size && give_back_all(saved_errno))
+        resized = resize(old, size);
     if (resized && is_exposed(resized)) {
         void *safe = allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT);
 

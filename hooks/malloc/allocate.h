@@ -1,7 +1,7 @@
 /*
- * The slow path of allocation, behind malloc's relatives. It hands parked blocks out again,
- * keeps a new block from the program while a peer could still write to it, and records the extents of large
- * blocks for widening.
+ * The slow path of allocation, behind malloc's relatives. It hands parked blocks out again, keeps a new block
+ * from the program while a peer could still write to it, and records the extents of large blocks for
+ * widening. A call that fails is repeated once all freed memory has been given back.
  *
  * This module owns no state. It takes the table's lock and `park_lock`, one at a time. It is for the
  * allocator's hooks, which never run in a signal handler.

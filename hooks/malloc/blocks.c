@@ -2,9 +2,9 @@
 
 #include "base/assert.h"
 #include "base/fork.h"
-#include "base/syscall.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/watch/next.h"
+#include "hooks/watch/pagemap.h"
 #include "hooks/watch/selftest.h"
 
 /*
@@ -14,20 +14,21 @@
 enum { SLOT_BITS = 12, FIRST_ORDER = 16, LAST_ORDER = 47 };
 _Static_assert(LARGE_BLOCK == 1 << FIRST_ORDER, "the smallest order is that of a large block");
 
-enum { MISSES_BEFORE_WINDOW = 3 };
-/* From its second miss, a block of up to this many times the request is registered whole. */
-enum { WHOLE_BLOCK_FACTOR = 4 };
-/* Widening may pin this many untouched bytes divided by the misses, or the request's size if larger. */
-enum { UNTOUCHED_ALLOWANCE = 2 << 20 };
-enum { PAGES_PER_MINCORE = 256 };
+/*
+ * A block is widened once its misses have cost as much as one registration of all of it would, so widening at
+ * most doubles their cost. A miss costs its own bytes, and the call itself about as much as these.
+ */
+enum { BYTES_PER_CALL = 128 << 10 };
+/* If a block keeps losing its wide entry, only bytes count after this many widenings. */
+enum { EAGER_WIDENINGS = 3 };
 
 /* Slots are written with no lock, and blocks may collide on one. */
 struct slot {
     _Atomic uintptr_t start;
     /* This is the size xor the hash of `start`, so that one block's start never fits another's size. */
     _Atomic uint64_t sealed_size;
-    _Atomic uintptr_t window_start, window_end; /* The window is what the last misses have covered. */
-    _Atomic uint32_t misses;
+    _Atomic uint64_t cost; /* That of the misses since the block was last widened, in bytes. */
+    _Atomic uint32_t widenings;
 };
 
 static INHERITED struct slot slots[1 << SLOT_BITS];
@@ -70,8 +71,8 @@ void blocks_add(struct range block)
         orders_used |= order_bit;
     store_relaxed(slot->start, block.start);
     store_relaxed(slot->sealed_size, range_size(block) ^ hash_u64(block.start));
-    store_relaxed(slot->window_end, 0);
-    store_relaxed(slot->misses, 0);
+    store_relaxed(slot->cost, 0);
+    store_relaxed(slot->widenings, 0);
 }
 
 void blocks_drop(struct range block)
@@ -82,12 +83,6 @@ void blocks_drop(struct range block)
     struct slot *slot = slot_of(block);
     if (load_relaxed(slot->start) == block.start)
         store_relaxed(slot->start, 0);
-}
-
-void blocks_expect_growth(struct range block)
-{
-    if (range_size(block) >= LARGE_BLOCK)
-        store_relaxed(slot_of(block)->misses, 1);
 }
 
 /* Finds the block that covers the range. Returns its slot, or NULL. */
@@ -108,76 +103,6 @@ static struct slot *find_block(struct range range, struct range *block)
     return NULL;
 }
 
-/* Whether more than `allowance` bytes of the range are not resident. It is true if that cannot be told. */
-static bool untouched_exceeds(struct range range, size_t allowance)
-{
-    const size_t page_size = sys_page_size();
-    struct range pages = range_round(range.start, range_size(range), page_size);
-    unsigned char resident[PAGES_PER_MINCORE] = {0};
-    size_t untouched = 0;
-
-    while (pages.start < pages.end && untouched <= allowance) {
-        const size_t count = min_u64(range_size(pages) / page_size, PAGES_PER_MINCORE);
-
-        if (SYS(mincore, pages.start, count * page_size, resident) != 0)
-            return true;
-        for (size_t i = 0; i < count; i++)
-            if (!(resident[i] & 1))
-                untouched += page_size;
-        pages.start += count * page_size;
-    }
-    return untouched > allowance;
-}
-
-/*
- * Returns a range that doubles what the window covers. If the misses are moving through the block, it lies
- * ahead of them. Otherwise it is the aligned part of the block that holds this miss.
- */
-static struct range double_window(struct range block, struct range window, struct range miss)
-{
-    const size_t step = max_u64(range_size(window), range_size(miss));
-    const bool moving_up = miss.start <= window.end && miss.end > window.end;
-    const bool moving_down = miss.end >= window.start && miss.start < window.start;
-
-    if (moving_up)
-        return (struct range){miss.start, min_u64(miss.start + step, block.end)};
-    if (moving_down)
-        return (struct range){miss.end - min_u64(step, miss.end - block.start), miss.end};
-
-    const size_t size = min_u64(2 * step, range_size(block));
-    const uintptr_t start = block.start + (miss.start - block.start) / size * size;
-    return range_hull(miss, (struct range){start, min_u64(start + size, block.end)});
-}
-
-/* `misses` counts those in the block, this one included. */
-static struct range propose_range(struct range block, struct range window, struct range miss, uint32_t misses)
-{
-    if (misses > 1 && range_size(block) / WHOLE_BLOCK_FACTOR <= range_size(miss))
-        return block;
-    if (misses >= MISSES_BEFORE_WINDOW)
-        return double_window(block, window, miss);
-    return miss;
-}
-
-static bool is_affordable(struct range wider, struct range miss, uint32_t misses, size_t limit)
-{
-    /* The request's own pages are about to become resident anyway, so they come on top of the allowance. */
-    const size_t allowance = range_size(miss) + max_u64(range_size(miss), UNTOUCHED_ALLOWANCE / misses);
-
-    return range_size(wider) <= limit && !untouched_exceeds(wider, allowance);
-}
-
-/* The window grows while each registration touches it, and otherwise starts again. */
-static void update_window(struct slot *slot, struct range window, struct range registered)
-{
-    if (registered.start <= window.end && window.start <= registered.end)
-        window = range_hull(window, registered);
-    else
-        window = registered;
-    store_relaxed(slot->window_start, window.start);
-    store_relaxed(slot->window_end, window.end);
-}
-
 struct range blocks_widen(struct range range, size_t limit, bool for_peers)
 {
     struct range block;
@@ -189,18 +114,19 @@ struct range blocks_widen(struct range range, size_t limit, bool for_peers)
         return range;
 
     struct slot *slot = find_block(range, &block);
-    if (!slot)
+    if (!slot || range_size(block) > limit)
         return range;
 
-    const uint32_t misses = load_relaxed(slot->misses) + 1;
-    struct range window = {load_relaxed(slot->window_start), load_relaxed(slot->window_end)};
-    if (window.start >= window.end || !range_covers(block, window))
-        window = range;
-
-    struct range wider = propose_range(block, window, range, misses);
-    if (range_size(wider) > range_size(range) && !is_affordable(wider, range, misses, limit))
-        wider = range;
-    update_window(slot, window, wider);
-    store_relaxed(slot->misses, misses);
-    return wider;
+    const uint64_t earlier_cost = load_relaxed(slot->cost);
+    const uint32_t widenings = load_relaxed(slot->widenings);
+    const uint64_t cost =
+        earlier_cost + range_size(range) + (widenings < EAGER_WIDENINGS ? BYTES_PER_CALL : 0);
+    if (!earlier_cost || cost < range_size(block)) {
+        store_relaxed(slot->cost, cost);
+        return range;
+    }
+    store_relaxed(slot->cost, 0);
+    store_relaxed(slot->widenings, widenings + 1);
+    /* Pinning a page that the program has not written to would make it resident. */
+    return pagemap_grow_over_resident(range, block);
 }

@@ -12,14 +12,13 @@
 
 /* The block is at least a LARGE_BLOCK. */
 void blocks_add(struct range block);
-/* These two ignore a smaller block. */
+/* This ignores a smaller block. */
 void blocks_drop(struct range block);
-/* The block was padded for larger requests to come, so its first miss counts as its second. */
-void blocks_expect_growth(struct range block);
 
 /*
- * Returns what to register for a miss on `range`: that range, or more of its block, up to `limit` bytes.
- * `for_peers` says that the registration has remote rights.
+ * Returns what to register for a miss on `range`: that range, or as much of its block around it as is
+ * resident. A block of more than `limit` bytes is never widened. `for_peers` says that the registration has
+ * remote rights.
  */
 struct range blocks_widen(struct range range, size_t limit, bool for_peers);
 

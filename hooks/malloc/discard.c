@@ -6,6 +6,7 @@
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/policy.h"
+#include "hooks/mmap/reclaim.h"
 #include "hooks/watch/known_mappings.h"
 
 void block_free(void *block)
@@ -24,12 +25,16 @@ void block_discard(struct range block)
 {
     const struct range footprint = block_footprint(block);
     const uint32_t change = cache_change_begin(footprint);
+    size_t kept_bytes = cache_bytes_under(footprint);
 
     blocks_drop(block);
     cache_invalidate(footprint, CAUSE_FREED);
-    if (block_policy->needs_quarantine(block))
+    if (block_policy->needs_quarantine(block)) {
         cache_quarantine(block);
-    else
+        kept_bytes = range_size(block);
+    } else {
         block_free((void *)block.start);
+    }
     cache_change_end(change);
+    reclaim_note_release(kept_bytes);
 }

@@ -9,7 +9,10 @@
 
 #include "base/range.h"
 
-/* Invalidates the block's entries, and then frees or quarantines it. Takes the table's lock. */
+/*
+ * Invalidates the block's entries, and then frees or quarantines it. Takes the table's lock, and may wait for
+ * the reaper.
+ */
 void block_discard(struct range block);
 /* For a block that has no entry left, such as one whose quarantine has ended. Takes no lock of fimrc's. */
 void block_free(void *block);

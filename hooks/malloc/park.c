@@ -5,13 +5,15 @@
 #include "cache/reaper.h"
 #include "cache/start.h"
 #include "hooks/malloc/chunk.h"
-#include "hooks/malloc/policy.h"
 #include "hooks/malloc/size_history.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/mmap/fork_pins.h"
+#include "hooks/mmap/reclaim.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/selftest.h"
 #include "hooks/watch/verdict.h"
+
+#include <sys/resource.h>
 
 /* A parked block is unpinned within 250 ms. The reaper has the rest of that time to close its entries. */
 #define PARK_NS (240 * MILLISECOND)
@@ -21,21 +23,26 @@
 struct slot {
     struct range block; /* It starts at 0 in an empty slot. */
     uint64_t deadline_ns;
+    bool cheap_to_zero; /* Zeroing this parked block makes no more resident than calloc would. */
+    size_t slack;       /* What this unparked block is charged for being larger than was asked for. */
 };
 
 DEFINE_LOCK(park_lock);
 
 /* A child inherits the parked blocks with the rest of the heap, and goes on to reuse or free them. */
 static INHERITED struct slot parked[MAX_PARKED];
-static INHERITED _Atomic uint32_t parked_now;
+static INHERITED _Atomic uint64_t parked_bytes;
+static INHERITED _Atomic size_t smallest_request = SIZE_MAX; /* No parked block fits a smaller one. */
 
 /*
  * The blocks that were handed out again. If one comes back, it may be parked however old its entries are. But
  * it may have gone to a use that needs no registration, so it is reviewed at its deadline. A slot whose
- * deadline is NEVER awaits no review, and may be overwritten.
+ * deadline is NEVER awaits no review, and may be overwritten unless it has slack.
  */
 static INHERITED struct slot unparked[MAX_PARKED];
 static INHERITED uint32_t next_unparked;
+/* The program may keep an unparked block for good, so their slack together stays within SPARE_BYTES. */
+static INHERITED _Atomic size_t total_slack;
 
 static INHERITED struct size_history size_history;
 static INHERITED _Atomic uint64_t next_deadline_ns = NEVER;
@@ -67,7 +74,8 @@ static void drop_half_changed_list(void)
         return;
     for (uint32_t i = 0; i < MAX_PARKED; i++)
         parked[i].block.start = 0;
-    parked_now = 0;
+    parked_bytes = 0;
+    reclaim_set_parked(0);
     lists_changing = false;
 }
 AFTER_FORK(drop_half_changed_list);
@@ -85,37 +93,78 @@ static size_t smallest_request_for(struct range block)
     return size / 2 - min_u64(size / 8, sys_page_size());
 }
 
+/* Works out everything that is read without the lock anew from the lists. */
+static void update_summary(void)
+{
+    uint64_t bytes = 0;
+    size_t smallest = SIZE_MAX;
+
+    ASSERT_LOCKED(&park_lock);
+    for (const struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
+        if (!is_empty(slot)) {
+            bytes += range_size(slot->block);
+            smallest = min_u64(smallest, smallest_request_for(slot->block));
+        }
+    }
+    store_relaxed(parked_bytes, bytes);
+    store_relaxed(smallest_request, smallest);
+
+    /* While much is parked, every allocation takes the slow path, so that the demand for memory is seen. */
+    const bool counts_demand = hooks_config.parking == PARK_RECURRING && !hooks_config.observe;
+    if (counts_demand)
+        reclaim_set_parked(bytes);
+    if (counts_demand && bytes > SPARE_BYTES)
+        smallest = 1;
+    smallest = min_u64(smallest, LARGE_BLOCK);
+    if (load_relaxed(slow_path_size) != smallest)
+        store_relaxed(slow_path_size, smallest);
+}
+
 static struct range remove_parked(struct slot *slot)
 {
     const struct range block = slot->block;
 
-    ASSERT_LOCKED(&park_lock);
-    ASSERT(!is_empty(slot) && parked_now > 0);
+    ASSERT(!is_empty(slot));
     slot->block.start = 0;
-    parked_now--;
+    update_summary();
     return block;
 }
 
-/* Returns false if there is no slot for the block, or if it would exceed the limit on bytes. */
-static bool add_parked(struct range block, uint64_t deadline_ns)
+static bool is_limited(int resource)
 {
-    struct slot *empty = NULL;
-    uint64_t bytes = range_size(block);
+    struct rlimit limit = {0};
 
-    ASSERT_LOCKED(&park_lock);
-    for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
-        if (!is_empty(slot))
-            bytes += range_size(slot->block);
-        else if (!empty)
-            empty = slot;
-    }
-    if (!empty || bytes > hooks_config.largest_parked)
+    SYS(prlimit64, 0, resource, NULL, &limit);
+    return limit.rlim_cur != RLIM_INFINITY;
+}
+
+/*
+ * libc maps stacks and libraries where no hook could retry, so little is parked if address space is limited.
+ */
+static bool has_room_for(struct range block)
+{
+    const uint64_t bytes = parked_bytes + range_size(block);
+
+    if (bytes > hooks_config.largest_parked)
         return false;
-    *empty = (struct slot){block, deadline_ns};
-    parked_now++;
-    parked_total++;
-    store_relaxed(slow_path_size, min_u64(load_relaxed(slow_path_size), smallest_request_for(block)));
-    return true;
+    return bytes <= SPARE_BYTES || (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA));
+}
+
+/* Returns false if there is no slot for the block, or no room for its bytes. */
+static bool add_parked(const struct slot *added)
+{
+    ASSERT_LOCKED(&park_lock);
+    if (!has_room_for(added->block))
+        return false;
+    for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
+        if (is_empty(slot)) {
+            *slot = *added;
+            parked_total++;
+            update_summary();
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Returns whether the block was on the list. */
@@ -124,18 +173,36 @@ static bool remove_unparked(struct range block)
     ASSERT_LOCKED(&park_lock);
     for (struct slot *slot = unparked; slot < unparked + MAX_PARKED; slot++) {
         if (slot->block.start == block.start) {
-            slot->block.start = 0;
+            total_slack -= slot->slack;
+            *slot = (struct slot){0};
             return true;
         }
     }
     return false;
 }
 
+void park_forget(struct range block)
+{
+    if (likely(!load_relaxed(total_slack)) || range_size(block) < LARGE_BLOCK)
+        return;
+    lock_park();
+    remove_unparked(block);
+    unlock_park();
+}
+
 static bool entries_allow_parking(const struct survey *survey)
 {
     if (!survey->inside || survey->held)
         return false;
-    return hooks_config.parking == PARK_ALWAYS || (!survey->exposed && !survey->revoking);
+    if (hooks_config.parking == PARK_ALWAYS)
+        return true;
+    /*
+     * rxm closes a key of its own once the peer has acknowledged the message, unless something has gone
+     * wrong.
+     */
+    if (survey->layer_key && hooks_config.trouble_seen())
+        return false;
+    return !survey->exposed && !survey->revoking;
 }
 
 /* Adds this free to the size history, and returns whether the block is likely to be wanted again. */
@@ -170,6 +237,14 @@ static uint64_t parking_deadline(uint64_t now_ns)
     return now_ns + hooks_config.park_always_ns;
 }
 
+/* Pinned pages are resident already, and glibc's calloc itself zeroes a block from its heap. */
+static bool is_cheap_to_zero(struct range block, const struct survey *survey)
+{
+    if (next_allocator.is_glibc && !is_mapped_chunk((void *)block.start))
+        return true;
+    return range_size(block) - survey->widest <= 2 * sys_page_size();
+}
+
 bool park_offer(struct range block)
 {
     if (hooks_config.parking == PARK_NEVER || !selftest_sees_free())
@@ -180,13 +255,14 @@ bool park_offer(struct range block)
         return false;
 
     const uint64_t now_ns = clock_ns();
-    const bool wanted = hooks_config.parking == PARK_ALWAYS || note_free(block, survey.newest_ns, now_ns);
+    const bool wanted = note_free(block, survey.newest_ns, now_ns) || hooks_config.parking == PARK_ALWAYS;
     if (!wanted || !pages_allow_parking(block))
         return false;
 
     const uint64_t deadline_ns = parking_deadline(now_ns);
+    const struct slot slot = {block, deadline_ns, .cheap_to_zero = is_cheap_to_zero(block, &survey)};
     lock_park();
-    const bool added = add_parked(block, deadline_ns);
+    const bool added = add_parked(&slot);
     const bool expires_first = added && deadline_ns < next_deadline_ns;
     if (expires_first)
         next_deadline_ns = deadline_ns;
@@ -211,21 +287,42 @@ static size_t required_block_size(size_t size, size_t alignment)
     return next_allocator.class_size(size, flags);
 }
 
-static struct slot *find_best_fit(size_t size, size_t alignment, size_t required_size)
+/* The least charge keeps blocks with slack from taking more than half of the slots. */
+static size_t slack_of(struct range block, size_t size)
+{
+    const size_t least_charge = SPARE_BYTES / (MAX_PARKED / 2);
+
+    if (range_size(block) < LARGE_BLOCK || range_size(block) - size <= sys_page_size())
+        return 0;
+    return max_u64(range_size(block) - size, least_charge);
+}
+
+static bool fits(const struct slot *slot, const struct allocation *allocation, size_t required_size)
+{
+    const size_t block_size = range_size(slot->block);
+
+    if (is_empty(slot) || allocation->size > block_size ||
+        allocation->size < smallest_request_for(slot->block))
+        return false;
+    if (slot->block.start % allocation->alignment != 0 || (allocation->zeroed && !slot->cheap_to_zero))
+        return false;
+    if (required_size)
+        return block_size == required_size;
+    /* The free of a small block may go unseen, so its slack cannot be counted and must be small. */
+    if (block_size < LARGE_BLOCK)
+        return block_size - allocation->size <= block_size / 4;
+    return total_slack + slack_of(slot->block, allocation->size) <= SPARE_BYTES;
+}
+
+static struct slot *find_best_fit(const struct allocation *allocation, size_t required_size)
 {
     struct slot *best = NULL;
 
     ASSERT_LOCKED(&park_lock);
-    for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
-        const size_t block_size = range_size(slot->block);
-
-        if (is_empty(slot) || size > block_size || size < smallest_request_for(slot->block))
-            continue;
-        if (slot->block.start % alignment != 0 || (required_size && block_size != required_size))
-            continue;
-        if (!best || block_size < range_size(best->block))
+    for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++)
+        if (fits(slot, allocation, required_size) &&
+            (!best || range_size(slot->block) < range_size(best->block)))
             best = slot;
-    }
     return best;
 }
 
@@ -235,37 +332,39 @@ static struct slot *find_spare_unparked_slot(void)
     for (uint32_t tries = 0; tries < MAX_PARKED; tries++) {
         struct slot *slot = &unparked[next_unparked++ % MAX_PARKED];
 
-        if (is_empty(slot) || slot->deadline_ns == NEVER)
+        if (is_empty(slot) || (slot->deadline_ns == NEVER && !slot->slack))
             return slot;
     }
     return NULL;
 }
 
 /* Moves a block from one list to the other, if there is room. */
-static struct range unpark(struct slot *from, bool review)
+static struct range unpark(struct slot *from, size_t size, bool review)
 {
     struct slot *to = find_spare_unparked_slot();
 
     if (!to)
         return NO_BLOCK;
     to->deadline_ns = review ? from->deadline_ns + CYCLE_NS : NEVER;
+    to->slack = hooks_config.observe ? 0 : slack_of(from->block, size);
     to->block = remove_parked(from);
+    total_slack += to->slack;
     unparked_total++;
     return to->block;
 }
 
-struct range park_take(size_t size, size_t alignment, bool review)
+struct range park_take(const struct allocation *allocation, bool review)
 {
     struct range block = NO_BLOCK;
 
-    if (!load_relaxed(parked_now))
+    if (allocation->size < load_relaxed(smallest_request) || allocation->size > load_relaxed(parked_bytes))
         return NO_BLOCK;
 
-    const size_t required_size = required_block_size(size, alignment);
+    const size_t required_size = required_block_size(allocation->size, allocation->alignment);
     lock_park();
-    struct slot *best = find_best_fit(size, alignment, required_size);
+    struct slot *best = find_best_fit(allocation, required_size);
     if (best)
-        block = unpark(best, review);
+        block = unpark(best, max_u64(allocation->size, required_size), review);
     unlock_park();
     return block;
 }
@@ -287,26 +386,21 @@ static bool take_due_review(uint64_t now_ns, struct range *block)
     return found;
 }
 
-/* Works out `next_deadline_ns` and `slow_path_size` anew from the lists. */
-static void update_thresholds(void)
+static void update_next_deadline(void)
 {
     uint64_t earliest_ns = NEVER;
-    size_t smallest = LARGE_BLOCK;
 
     ASSERT_LOCKED(&park_lock);
     for (uint32_t i = 0; i < MAX_PARKED; i++) {
-        if (!is_empty(&parked[i])) {
+        if (!is_empty(&parked[i]))
             earliest_ns = min_u64(earliest_ns, parked[i].deadline_ns);
-            smallest = min_u64(smallest, smallest_request_for(parked[i].block));
-        }
         if (!is_empty(&unparked[i]))
             earliest_ns = min_u64(earliest_ns, unparked[i].deadline_ns);
     }
     next_deadline_ns = earliest_ns;
-    store_relaxed(slow_path_size, smallest);
 }
 
-/* Takes out one parked block whose time is up. */
+/* Takes out one parked block whose time is up. With NEVER it takes any, and the size history stays. */
 static bool take_expired(uint64_t now_ns, struct range *block)
 {
     bool found = false;
@@ -314,12 +408,12 @@ static bool take_expired(uint64_t now_ns, struct range *block)
     lock_park();
     for (struct slot *slot = parked; slot < parked + MAX_PARKED && !found; slot++) {
         found = !is_empty(slot) && slot->deadline_ns <= now_ns;
-        if (found) {
+        if (found)
             *block = remove_parked(slot);
-            size_history_note_expiry(&size_history, range_size(*block), PARK_NS, now_ns);
-        }
     }
-    update_thresholds();
+    if (found && now_ns != NEVER)
+        size_history_note_expiry(&size_history, range_size(*block), PARK_NS, now_ns);
+    update_next_deadline();
     unlock_park();
     return found;
 }
@@ -337,6 +431,8 @@ uint64_t park_expire(uint64_t now_ns)
 {
     struct range block;
 
+    if (reclaim_begin_round())
+        park_release_all();
     if (next_deadline_ns > now_ns)
         return next_deadline_ns;
     while (take_due_review(now_ns, &block))
@@ -345,18 +441,15 @@ uint64_t park_expire(uint64_t now_ns)
     return next_deadline_ns;
 }
 
-void park_release_all(void)
+bool park_release_all(void)
 {
-    if (load_relaxed(parked_now))
-        end_parking_until(NEVER);
+    if (!load_relaxed(parked_bytes))
+        return false;
+    end_parking_until(NEVER);
+    return true;
 }
 
 struct park_counts park_counts(void)
 {
     return (struct park_counts){parked_total, unparked_total};
-}
-
-bool park_sizes_vary_near(size_t size)
-{
-    return size_history_varies_near(&size_history, size);
 }

@@ -11,7 +11,7 @@
 #ifndef HOOKS_MALLOC_PARK_H
 #define HOOKS_MALLOC_PARK_H
 
-#include "base/range.h"
+#include "hooks/malloc/policy.h"
 
 enum { MAX_PARKED = 64 };
 
@@ -21,19 +21,23 @@ bool park_offer(struct range block);
  * Takes out the smallest parked block that fits, or returns a range that starts at 0. With `review`, the
  * block's entries are invalidated after a while unless its new owner has used them.
  */
-struct range park_take(size_t size, size_t alignment, bool review);
+struct range park_take(const struct allocation *allocation, bool review);
+/* Call it before a block goes back to the allocator or is resized, since it may once have been unparked. */
+void park_forget(struct range block);
 
-/* Ends the parking of each block whose time is up. Returns when to call it next, or NEVER. */
+/*
+ * For the reaper. Ends the parking of each block whose time is up, and of all if the program needs the
+ * memory. Returns when to call it next, or NEVER.
+ */
 uint64_t park_expire(uint64_t now_ns);
-/* Gives every parked block back to the allocator. */
-void park_release_all(void);
+/* Gives every parked block back to the allocator. Returns whether there was one. */
+bool park_release_all(void);
 
 struct park_counts {
     uint64_t parked, unparked;
 };
 
-/* These two take no lock. */
+/* Takes no lock. */
 struct park_counts park_counts(void);
-bool park_sizes_vary_near(size_t size);
 
 #endif

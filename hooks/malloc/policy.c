@@ -7,16 +7,10 @@ void policy_ignore_block(struct range block)
     (void)block;
 }
 
-void *policy_never_unpark(size_t size, size_t alignment)
+void *policy_never_unpark(const struct allocation *allocation)
 {
-    (void)size;
-    (void)alignment;
+    (void)allocation;
     return NULL;
-}
-
-size_t policy_never_pad(size_t size)
-{
-    return size;
 }
 
 bool policy_never_hold(struct range block)
@@ -25,7 +19,7 @@ bool policy_never_hold(struct range block)
     return false;
 }
 
-static void ignore_allocation(struct range block, size_t size)
+void policy_ignore_allocation(struct range block, size_t size)
 {
     (void)block;
     (void)size;
@@ -35,8 +29,7 @@ static const struct block_policy unarmed_policy = {
     .park = policy_never_hold,
     .end_parking = policy_ignore_block,
     .unpark = policy_never_unpark,
-    .padded_size = policy_never_pad,
-    .note_allocation = ignore_allocation,
+    .note_allocation = policy_ignore_allocation,
     .needs_quarantine = policy_never_hold,
 };
 

@@ -12,15 +12,19 @@
 #include "base/atomics.h"
 #include "base/range.h"
 
+/* What the program has asked the allocator for. */
+struct allocation {
+    size_t size, alignment;
+    bool zeroed;
+};
+
 struct block_policy {
     /* The program has freed a block that may have entries. Returns true if it is held back. */
     bool (*park)(struct range block);
     /* A parked block's time is up. */
     void (*end_parking)(struct range block);
     /* Returns a parked block for this allocation, or NULL. */
-    void *(*unpark)(size_t size, size_t alignment);
-    /* Returns how much to ask the allocator for, which is at least `size`. */
-    size_t (*padded_size)(size_t size);
+    void *(*unpark)(const struct allocation *allocation);
     /* The program is about to get this block, for which it asked `size` bytes. */
     void (*note_allocation)(struct range block, size_t size);
     /*
@@ -34,8 +38,8 @@ extern HIDDEN _Atomic(const struct block_policy *) block_policy;
 
 /* These are the operations that leave the allocator's behaviour as it is. */
 void policy_ignore_block(struct range block);
-void *policy_never_unpark(size_t size, size_t alignment);
-size_t policy_never_pad(size_t size);
+void *policy_never_unpark(const struct allocation *allocation);
+void policy_ignore_allocation(struct range block, size_t size);
 bool policy_never_hold(struct range block);
 
 #endif

@@ -16,9 +16,9 @@ static bool pretend_to_park(struct range block)
 
 static void pretend_to_unpark(struct range block, size_t size)
 {
-    const size_t any_alignment = 1;
+    const struct allocation allocation = {.size = size, .alignment = 1};
 
-    if (!park_take(size, any_alignment, false).start)
+    if (!park_take(&allocation, false).start)
         return;
     lock_acquire(&reused_lock);
     reused_count++;
@@ -30,7 +30,6 @@ const struct block_policy observe_policy = {
     .park = pretend_to_park,
     .end_parking = policy_ignore_block,
     .unpark = policy_never_unpark,
-    .padded_size = policy_never_pad,
     .note_allocation = pretend_to_unpark,
     .needs_quarantine = policy_never_hold,
 };

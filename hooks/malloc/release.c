@@ -4,6 +4,7 @@
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/discard.h"
+#include "hooks/malloc/park.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/watch/selftest.h"
@@ -18,11 +19,16 @@ static void release_extent(struct range block)
 {
     if (unlikely((void *)block.start == selftest_target))
         selftest_arrived = true;
-    if (!cache_may_overlap(block_footprint(block))) {
+
+    const bool registered = cache_may_overlap(block_footprint(block));
+    if (registered && block_policy->park(block))
+        return;
+    park_forget(block);
+    if (registered) {
+        block_discard(block);
+    } else {
         blocks_drop(block);
         block_free((void *)block.start);
-    } else if (!block_policy->park(block)) {
-        block_discard(block);
     }
 }
 

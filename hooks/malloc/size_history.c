@@ -1,8 +1,5 @@
 #include "hooks/malloc/size_history.h"
 
-#include "base/integer.h"
-#include "base/syscall.h"
-
 enum { CYCLES_BEFORE_PARKING = 2, SIMILAR_FACTOR = 4 };
 
 static bool is_similar(size_t a, size_t b)
@@ -30,16 +27,11 @@ static struct size_record *record_for(struct size_history *history, size_t size)
 static void count_cycle(struct size_record *record, const struct freed_block *block)
 {
     const bool registered_soon = record->freed_ns && block->registered_ns - record->freed_ns < CYCLE_NS;
-    const size_t difference = max_u64(block->size, record->size) - min_u64(block->size, record->size);
 
-    if (!registered_soon) {
+    if (registered_soon)
+        record->cycles++;
+    else
         record->cycles = 0;
-        record->varies = false;
-        return;
-    }
-    record->cycles++;
-    if (difference > sys_page_size())
-        record->varies = true;
 }
 
 bool size_history_note_free(struct size_history *history, const struct freed_block *block)
@@ -52,8 +44,6 @@ bool size_history_note_free(struct size_history *history, const struct freed_blo
         count_cycle(record, block);
     record->size = block->size;
     record->freed_ns = block->freed_ns;
-    if (record->varies)
-        store_relaxed(history->varying_size, block->size);
     return short_lived && record->cycles >= CYCLES_BEFORE_PARKING;
 }
 
@@ -61,15 +51,6 @@ void size_history_note_expiry(struct size_history *history, size_t size, uint64_
 {
     struct size_record *record = record_for(history, size);
 
-    if (record->freed_ns + parked_ns <= now_ns) {
+    if (record->freed_ns + parked_ns <= now_ns)
         *record = (struct size_record){0};
-        store_relaxed(history->varying_size, 0);
-    }
-}
-
-bool size_history_varies_near(const struct size_history *history, size_t size)
-{
-    const size_t varying_size = load_relaxed(history->varying_size);
-
-    return varying_size && is_similar(varying_size, size);
 }

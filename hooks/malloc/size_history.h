@@ -3,14 +3,13 @@
  * size recurs. A cycle is the registration of a block soon after the free of one of similar size, and then
  * its own free.
  *
- * This module owns no state and takes no lock. The owner of a history guards it, except where a function says
- * otherwise.
+ * This module owns no state and takes no lock. The owner of a history guards it.
  */
 #ifndef HOOKS_MALLOC_SIZE_HISTORY_H
 #define HOOKS_MALLOC_SIZE_HISTORY_H
 
-#include "base/atomics.h"
 #include "base/clock.h"
+#include "base/compiler.h"
 
 /* The longest time from a free to the next registration in a cycle. It allows time to fill the block. */
 #define CYCLE_NS (2 * SECOND)
@@ -22,13 +21,11 @@ struct size_record {
     size_t size; /* That of the last one to be freed, or 0 in an unused record. */
     uint64_t freed_ns;
     uint32_t cycles; /* How many have come in a row. */
-    bool varies;     /* Their sizes have differed by more than a page. */
 };
 
 /* All zeroes is an empty history. */
 struct size_history {
     struct size_record records[MAX_SIZE_RECORDS];
-    _Atomic size_t varying_size; /* The last size that was freed in a record that varies, or 0. */
 };
 
 struct freed_block {
@@ -41,7 +38,5 @@ struct freed_block {
 bool size_history_note_free(struct size_history *history, const struct freed_block *block);
 /* A parked block has expired. Forgets its size, unless a similar block was freed in the last `parked_ns`. */
 void size_history_note_expiry(struct size_history *history, size_t size, uint64_t parked_ns, uint64_t now_ns);
-/* Whether blocks of about this size recur and vary. It needs no lock. */
-bool size_history_varies_near(const struct size_history *history, size_t size);
 
 #endif

@@ -24,7 +24,7 @@ enum tracking {
 };
 
 extern HIDDEN _Atomic enum tracking tracking;
-/* Allocations of this size or more leave the fast path. Parking lowers it while a small block is parked. */
+/* Allocations of this size or more leave the fast path. Parking lowers it while blocks are parked. */
 extern HIDDEN _Atomic size_t slow_path_size;
 
 /* Raises the tracking as far as the allocator and `hooks_armed` allow. */

@@ -2,8 +2,10 @@
 
 #include "base/assert.h"
 #include "cache/changes.h"
+#include "cache/reaper.h"
 #include "hooks/mmap/fork_pins.h"
 #include "hooks/mmap/pages.h"
+#include "hooks/mmap/reclaim.h"
 #include "hooks/mmap/segments.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/new_mappings.h"
@@ -86,6 +88,7 @@ static void announce_change(struct effect *effect, struct range range)
 static void announce_and_invalidate(struct effect *effect, struct range range)
 {
     announce_change(effect, range);
+    effect->released_pins += cache_bytes_under(range);
     cache_invalidate(range, CAUSE_UNMAPPED);
 }
 
@@ -94,6 +97,7 @@ static void announce_unmap(struct effect *effect, struct range range)
 {
     announce_change(effect, range);
     unwatch_before_unmap(range);
+    effect->released_pins += cache_bytes_under(range);
     cache_invalidate(range, CAUSE_UNMAPPED);
 }
 
@@ -102,6 +106,11 @@ static void begin_mmap(struct effect *effect)
     const uintptr_t address = effect->arguments[0];
     const uintptr_t flags = effect->arguments[3];
 
+    if (effect->arguments[2] & PROT_WRITE)
+        reclaim_note_demand(effect->arguments[1]);
+    /* A shortage of these pages would show only at the first touch, when no call can be repeated. */
+    if ((flags & MAP_HUGETLB) && (flags & MAP_NORESERVE))
+        cache_await_reaper();
     if (flags & MAP_FIXED)
         announce_unmap(effect, mmap_pages(effect, address));
 }
@@ -113,7 +122,8 @@ static void begin_mremap(struct effect *effect)
     const uintptr_t flags = effect->arguments[3];
     const uintptr_t target = effect->arguments[4];
 
-    effect->errno_before = errno;
+    if (new_size > range_size(old))
+        reclaim_note_demand(new_size - range_size(old));
     announce_and_invalidate(effect, old);
     if (flags & MREMAP_FIXED)
         announce_and_invalidate(effect, round_to_any_pages(target, new_size));
@@ -163,6 +173,8 @@ static void begin_brk(struct effect *effect)
     const uintptr_t new_break = effect->arguments[0];
 
     effect->break_before = (uintptr_t)SYS(brk, 0);
+    if (new_break > effect->break_before)
+        reclaim_note_demand(new_break - effect->break_before);
     if (new_break && new_break < effect->break_before)
         announce_unmap(effect, (struct range){new_break, round_up_to_page(effect->break_before)});
 }
@@ -201,6 +213,7 @@ bool effect_possible(long number)
 void effect_begin(struct effect *effect)
 {
     ASSERT(effect_possible(effect->number) && effect->change_count == 0);
+    effect->errno_before = errno;
     if (!hooks_armed)
         return;
     switch (effect->number) {
@@ -299,6 +312,19 @@ static void note_success(const struct effect *effect, uintptr_t result)
     }
 }
 
+bool effect_calls_for_repeat(struct effect *effect, long result)
+{
+    const long number = effect->number;
+    const bool takes_memory =
+        number == SYS_mmap || number == SYS_mremap || number == SYS_brk || number == SYS_shmat;
+
+    if (likely(result != -1) || errno != ENOMEM || !takes_memory || effect->repeated || !reclaim_all())
+        return false;
+    effect->repeated = true;
+    errno = effect->errno_before;
+    return true;
+}
+
 void effect_end(const struct effect *effect, long result)
 {
     const bool succeeded = result != -1;
@@ -320,4 +346,5 @@ void effect_end(const struct effect *effect, long result)
     }
     if (hooks_armed && succeeded && effect->number == SYS_mmap && maps_plain_memory(effect))
         new_mappings_add(round_to_pages((uintptr_t)result, effect->arguments[1]));
+    reclaim_note_release(effect->released_pins);
 }

@@ -5,7 +5,7 @@
  *
  * This module owns no state and waits for no lock, so it may run in any hook and in a signal handler. The one
  * exception is the program's own userfaultfd call, which takes `watcher_lock` and waits for the watcher to
- * stop.
+ * stop. A call that releases or needs much memory may also wait a bounded time for the reaper.
  */
 #ifndef HOOKS_MMAP_EFFECTS_H
 #define HOOKS_MMAP_EFFECTS_H
@@ -31,14 +31,20 @@ struct effect {
     uint32_t changes[MAX_EFFECT_CHANGES];
     uint32_t change_count;
 
-    int errno_before;       /* It is set only for mremap. */
+    size_t released_pins; /* The bytes of those ranges that entries pinned. */
+    bool repeated;
+    int errno_before;
     uintptr_t break_before; /* It is set only for brk. */
 };
 
 /* Whether the system call with this number needs effect_begin() and effect_end(). */
 bool effect_possible(long number);
 void effect_begin(struct effect *effect);
-/* `result` is -1 for a failure, with errno set. */
+/*
+ * For these two `result` is -1 for a failure, with errno set. The first says whether to make the call again,
+ * because it lacked memory and freed memory has since been given back.
+ */
+bool effect_calls_for_repeat(struct effect *effect, long result);
 void effect_end(const struct effect *effect, long result);
 
 #endif

@@ -69,10 +69,15 @@ static long end_call(const struct effect *effect, long result)
     return result;
 }
 
-static void *end_address_call(const struct effect *effect, void *result)
-{
-    return (void *)end_call(effect, (long)result);
-}
+/* Makes a call that takes memory, a second time if that may help, and ends it. */
+#define CALL_FOR_MEMORY(effect, call)                                                                        \
+    ({                                                                                                       \
+        long result_;                                                                                        \
+        do                                                                                                   \
+            result_ = (long)(call);                                                                          \
+        while (effect_calls_for_repeat(effect, result_));                                                    \
+        end_call(effect, result_);                                                                           \
+    })
 
 HOOK(BASE_VERSION, void *, mmap, void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
@@ -80,7 +85,7 @@ HOOK(BASE_VERSION, void *, mmap, void *address, size_t size, int protection, int
 
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return end_address_call(&effect, next_calls.mmap(address, size, protection, flags, fd, offset));
+    return (void *)CALL_FOR_MEMORY(&effect, next_calls.mmap(address, size, protection, flags, fd, offset));
 }
 
 HOOK(BASE_VERSION, void *, mmap64, void *address, size_t size, int protection, int flags, int fd,
@@ -90,7 +95,7 @@ HOOK(BASE_VERSION, void *, mmap64, void *address, size_t size, int protection, i
 
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return end_address_call(&effect, next_calls.mmap64(address, size, protection, flags, fd, offset));
+    return (void *)CALL_FOR_MEMORY(&effect, next_calls.mmap64(address, size, protection, flags, fd, offset));
 }
 
 HOOK(BASE_VERSION, int, munmap, void *address, size_t size)
@@ -109,7 +114,7 @@ HOOK(BASE_VERSION, void *, mremap, void *address, size_t size, size_t new_size, 
 
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return end_address_call(&effect, next_calls.mremap(address, size, new_size, flags, target));
+    return (void *)CALL_FOR_MEMORY(&effect, next_calls.mremap(address, size, new_size, flags, target));
 }
 
 HOOK(BASE_VERSION, int, madvise, void *address, size_t size, int advice)
@@ -180,7 +185,7 @@ HOOK(BASE_VERSION, int, brk, void *address)
 
     if (!begin_call(&effect))
         return -1;
-    return (int)end_call(&effect, next_calls.brk(address));
+    return (int)CALL_FOR_MEMORY(&effect, next_calls.brk(address));
 }
 
 /* `next_sbrk` points into `next_calls`, because that may be empty until begin_call() has run. */
@@ -194,7 +199,7 @@ static void *move_break(void *(*const *next_sbrk)(intptr_t), intptr_t increment)
     struct effect effect = EFFECT(SYS_brk, new_break);
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return end_address_call(&effect, (*next_sbrk)(increment));
+    return (void *)CALL_FOR_MEMORY(&effect, (*next_sbrk)(increment));
 }
 
 HOOK(BASE_VERSION, void *, sbrk, intptr_t increment)
@@ -214,7 +219,7 @@ HOOK(BASE_VERSION, void *, shmat, int id, const void *address, int flags)
 
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return end_address_call(&effect, next_calls.shmat(id, address, flags));
+    return (void *)CALL_FOR_MEMORY(&effect, next_calls.shmat(id, address, flags));
 }
 
 HOOK(BASE_VERSION, int, shmdt, const void *address)
@@ -233,7 +238,7 @@ static NOINLINE long syscall_with_effect(long number, long a, long b, long c, lo
 
     if (!begin_call(&effect))
         return -1;
-    return end_call(&effect, next_calls.syscall(number, a, b, c, d, e, f));
+    return CALL_FOR_MEMORY(&effect, next_calls.syscall(number, a, b, c, d, e, f));
 }
 
 HOOK(BASE_VERSION, long, syscall, long number, long a, long b, long c, long d, long e, long f)

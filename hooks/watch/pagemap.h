@@ -1,4 +1,4 @@
-/* Reads which pages lie under a range, for FIMRC_VERIFY. It has no state or lock. Program context. */
+/* Reads which pages lie under a range. It has no state or lock. Program context. */
 #ifndef HOOKS_WATCH_PAGEMAP_H
 #define HOOKS_WATCH_PAGEMAP_H
 
@@ -9,5 +9,8 @@
  * kernel hides the frames, and the digest shows only which pages are present.
  */
 uint64_t pagemap_fingerprint(struct range range);
+
+/* Extends the range both ways, within `bounds`, over the pages that can be pinned without allocating one. */
+struct range pagemap_grow_over_resident(struct range range, struct range bounds);
 
 #endif

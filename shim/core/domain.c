@@ -55,6 +55,7 @@ static bool open_partition(struct domain_partition *partition, struct domain *do
         .pins = domain->rules.pins,
         .keyed = domain->rules.program_keys,
         .lazy = options.mode != MODE_SHARE,
+        .hides_keys = !partition_shows_keys(partition),
         .remote_rights = domain->rules.remote_rights,
         .closer = domain->rules.closer,
     };

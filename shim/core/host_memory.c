@@ -1,6 +1,9 @@
 #include "shim/core/host_memory.h"
 
+#include "cache/flush.h"
+#include "cache/start.h"
 #include "hooks/malloc/blocks.h"
+#include "hooks/mmap/fork_pins.h"
 #include "hooks/watch/pagemap.h"
 #include "hooks/watch/verdict.h"
 #include "shim/config/options.h"
@@ -32,11 +35,21 @@ static uint64_t stamp(struct range range, bool pins)
     return 1;
 }
 
+/*
+ * libibverbs counts its regions by address, and hides a page from children only if it has none there yet. So
+ * a region over an address's old pages must be gone before the new ones are registered.
+ */
+static void close_stale(void)
+{
+    if (pins_hidden_from_children() && cache_is_started())
+        cache_close_invalid();
+}
+
 const struct memory_kind host_memory = {
     .recall = recall,
     .watch = watch,
     .widen = blocks_widen,
-    .merges = true,
     .stamp = stamp,
     .cause_if_stamp_differs = CAUSE_UNMAPPED,
+    .close_stale = close_stale,
 };

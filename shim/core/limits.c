@@ -3,12 +3,14 @@
 #include "base/fork.h"
 #include "base/host.h"
 #include "cache/limits.h"
+#include "hooks/mmap/fork_pins.h"
 #include "shim/config/options.h"
 
-enum { DEFAULT_IDLE_REGIONS = 16384, HELD_REGIONS = 1 << 16 };
+enum { DEFAULT_IDLE_REGIONS = 16384, HELD_REGIONS = 1 << 16, PARKED_SHARE = 16 };
 
 static INHERITED _Atomic uint64_t max_bytes, max_regions;
 static INHERITED uint64_t memlock = UINT64_MAX;
+static INHERITED uint64_t usable_memory;
 static INHERITED uint64_t ranks = 1;
 
 static void apply(void)
@@ -36,11 +38,12 @@ void limits_start(void)
 
     if (!host.lifted)
         memlock = host.limit;
+    usable_memory = host_usable_memory();
     ranks = host_local_ranks();
     max_regions = configured_regions();
     max_bytes = options.max_bytes;
     if (options.max_bytes == OPTION_AUTO)
-        max_bytes = min_u64(host_usable_memory() / 2 / ranks, memlock / 2);
+        max_bytes = min_u64(usable_memory / 2 / ranks, memlock / 2);
     apply();
 }
 
@@ -70,10 +73,21 @@ uint64_t limits_memlock(void)
     return memlock;
 }
 
-/* A held region cannot be evicted, so under a memlock limit its extra bytes could starve other requests. */
-uint64_t limits_widest(bool pins)
+/* A program can touch memory that it already has, and no hook sees that, so most must stay free for it. */
+uint64_t limits_parked_bytes(void)
 {
-    if (pins)
-        return min_u64(limits_max_bytes(), memlock / 8);
-    return limits_max_bytes();
+    if (options.max_bytes != OPTION_AUTO)
+        return limits_max_bytes();
+    return min_u64(limits_max_bytes(), usable_memory / ranks / PARKED_SHARE);
+}
+
+/*
+ * A held region cannot be evicted. So its extra pages could be missing in a forked child, or make another
+ * request fail under a memlock limit. A user who sets FIMRC_MAX_BYTES has said that there is room.
+ */
+bool limits_forbid_extra_pins(bool pins)
+{
+    const bool memlock_binds = memlock < usable_memory && options.max_bytes == OPTION_AUTO;
+
+    return pins && (memlock_binds || pins_hidden_from_children());
 }

@@ -17,7 +17,11 @@ uint64_t limits_max_bytes(void);
 uint64_t limits_max_regions(void);
 /* Returns UINT64_MAX where no limit applies. */
 uint64_t limits_memlock(void);
-/* The most that a registration may grow to by widening or merging. */
-uint64_t limits_widest(bool pins);
+/* The limit on the bytes of all parked blocks together. */
+uint64_t limits_parked_bytes(void);
+/*
+ * Whether a region that is held must be no wider than was asked for. `pins` says whether its provider pins.
+ */
+bool limits_forbid_extra_pins(bool pins);
 
 #endif

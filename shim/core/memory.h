@@ -19,7 +19,6 @@ struct memory_kind {
     enum bypass_reason (*watch)(struct range range, bool pins);
     /* Returns what to register for a miss: the range, or more of its allocation, up to `limit` bytes. */
     struct range (*widen)(struct range range, size_t limit, bool for_peers);
-    bool merges; /* One registration may span neighbouring allocations. */
 
     /* Returns a number that must be the same at a hit as it was at the miss, or 0 if none can be had. */
     uint64_t (*stamp)(struct range range, bool pins);

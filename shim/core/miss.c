@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "cache/hit.h"
-#include "hooks/mmap/fork_pins.h"
 #include "shim/config/options.h"
 #include "shim/core/limits.h"
 #include "shim/core/marks.h"
@@ -30,10 +29,10 @@ static enum bypass_reason screen(const struct call *call, const struct miss *mis
 }
 
 /* Makes `call->entry` pending and starts to watch its memory, or else leaves it NULL and says why. */
-static enum bypass_reason begin_entry(struct call *call, struct range range, size_t merge_limit)
+static enum bypass_reason begin_entry(struct call *call, struct range range)
 {
     struct entry *entry;
-    const enum insert_status status = cache_insert_begin(&call->request, range, merge_limit, &entry);
+    const enum insert_status status = cache_insert_begin(&call->request, range, &entry);
 
     if (status == INSERT_CHANGING)
         return BYPASS_CHANGING;
@@ -80,15 +79,13 @@ static bool end_entry(struct call *call, int result)
     return false;
 }
 
-/* Returns how large the registration may become, or 0 if it must be what was asked for. */
-static size_t growth_limit(const struct call *call)
+static bool may_widen(const struct call *call)
 {
     const struct request *request = &call->request;
 
-    if (request->fit != FIT_COVER || !request->rights || !request->partition->lazy ||
-        pins_hidden_from_children())
-        return 0;
-    return limits_widest(call->domain->rules.pins);
+    if (!options.widen || request->fit != FIT_COVER || !request->rights || !request->partition->lazy)
+        return false;
+    return !limits_forbid_extra_pins(call->domain->rules.pins);
 }
 
 /* Registers the range of `call->entry`, which is more than was asked for. A failure leaves nothing behind. */
@@ -118,26 +115,22 @@ static bool register_entry(struct call *call, const struct miss *miss, int *resu
 {
     const struct memory_kind *memory = call_memory(call);
     const struct range asked = call->request.range;
-    const size_t limit = growth_limit(call);
+    const bool for_peers = rights_granted(call) & call->domain->rules.remote_rights;
     struct range widened = asked;
 
     memory_close_stale();
-    if (limit && options.widen)
-        widened = memory->widen(asked, limit, rights_granted(call) & call->domain->rules.remote_rights);
+    if (may_widen(call))
+        widened = memory->widen(asked, limits_max_bytes(), for_peers);
     call->for_cache = true;
 
-    enum bypass_reason reason = begin_entry(call, widened, memory->merges ? limit : 0);
-    if (call->entry && range_size(entry_range(call->entry)) > range_size(asked)) {
-        const bool merged = range_size(entry_range(call->entry)) > range_size(widened);
-
-        if (register_wide(call)) {
-            stats_add(merged ? TOTAL_MERGED : TOTAL_WIDENED, 1);
-            return true;
-        }
+    enum bypass_reason reason = begin_entry(call, widened);
+    if (call->entry && range_size(entry_range(call->entry)) > range_size(asked) && register_wide(call)) {
+        stats_add(TOTAL_WIDENED, 1);
+        return true;
     }
     /* What kept a wider range out of the table may not apply to the caller's own. */
-    if (!call->entry && limit)
-        reason = begin_entry(call, asked, 0);
+    if (!call->entry && range_size(widened) > range_size(asked))
+        reason = begin_entry(call, asked);
     if (!call->entry) {
         *result = call_bypass(call, reason, miss->repeated);
         return false;

@@ -11,6 +11,7 @@
 #include "shim/config/options.h"
 #include "shim/core/limits.h"
 #include "shim/core/memory.h"
+#include "shim/core/revoke.h"
 #include "shim/core/sites.h"
 
 #include <errno.h>
@@ -42,6 +43,16 @@ bool runtime_enabled(void)
 /* It is set in the forking thread, between the two handlers. */
 static __thread bool paused_for_fork;
 
+/* From Linux 5.12 a child gets its own copy of every pinned page, where it would otherwise share them. */
+static void unpin_for_fork(void)
+{
+    park_release_all();
+    if (fork_endangers_pins())
+        cache_flush();
+    else
+        cache_flush_idle_pins();
+}
+
 /* The reaper must not be inside a provider, or the child would find that provider's locks taken. */
 static void before_fork(void)
 {
@@ -49,8 +60,8 @@ static void before_fork(void)
     if (!paused_for_fork)
         return;
     cache_reinit_after_fork();
-    if (fork_endangers_pins() && !cache_reentered())
-        cache_flush();
+    if (!cache_reentered())
+        unpin_for_fork();
     cache_pause_reaper();
 }
 
@@ -76,7 +87,8 @@ static struct hooks_config hooks_config_from_options(void)
         .watcher = watcher[options.userfaultfd],
         .parking = parking[options.free_policy],
         .park_always_ns = options.idle_timeout_ns,
-        .largest_parked = limits_max_bytes(),
+        .largest_parked = limits_parked_bytes(),
+        .trouble_seen = trouble_ever_seen,
         .shared_memory = options.shared_memory,
     };
 

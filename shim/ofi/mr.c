@@ -6,6 +6,8 @@
 #include "shim/ofi/region.h"
 #include "shim/ofi/trouble.h"
 
+#include <errno.h>
+
 _Static_assert(FI_READ >> ACCESS_SHIFT == RIGHT_READ && FI_WRITE >> ACCESS_SHIFT == RIGHT_WRITE &&
                    FI_RECV >> ACCESS_SHIFT == RIGHT_RECV && FI_SEND >> ACCESS_SHIFT == RIGHT_SEND &&
                    FI_REMOTE_READ >> ACCESS_SHIFT == RIGHT_REMOTE_READ &&
@@ -196,6 +198,7 @@ static int dispatch(struct mr_call *mr_call)
     call->request.mr_context = kept_context(wrapper, attr->context);
     call->request.rights = (uint8_t)(attr->access >> ACCESS_SHIFT & RIGHTS_ALL);
 
+    const int saved_errno = errno;
     const enum bypass_reason reason = screen(mr_call, &call->request.range);
     const bool has_attrs =
         (attr->access & ~PLAIN_ACCESS) || mr_call->flags || attr->auth_key_size || attr->iface;
@@ -203,6 +206,9 @@ static int dispatch(struct mr_call *mr_call)
         result = serve_with_attrs(mr_call);
     else
         result = call_serve(call, NULL, reason);
+    /* The provider's own cache is empty, so it fails to watch an empty range that it would have answered. */
+    if (result == 0 && call->domain->own_cache && !range_size(call->request.range))
+        errno = saved_errno;
     if (call->hit)
         hand_over(call->handle, call->request.mr_context, mr_call->result);
     else if (result == 0 && !call->entry && wrapper->wraps_uncached)

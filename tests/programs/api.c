@@ -271,7 +271,7 @@ CASE(a_forked_childs_calls_leave_the_parents_regions_alone)
     int status;
 
     start();
-    use(first);
+    must_register(fabric.domain, first, SIZE, LOCAL_RIGHTS);
     pid_t child = fork();
     if (!child)
         _exit(fimrc_invalidate(first, SIZE) || fimrc_flush() || fimrc_exclude(first, SIZE) ||

@@ -1,4 +1,4 @@
-/* Widening, merging, admission and eviction, judged by the pin provider's books. */
+/* Widening, admission and eviction, judged by the pin provider's books. */
 #include "tests/programs/support/support.h"
 
 #include <malloc.h>
@@ -37,7 +37,7 @@ static char *filled_block(size_t size)
     return memset(malloc(size), 'A', size);
 }
 
-/* Slices that do not touch, in a scrambled order: no merging can serve them. */
+/* Slices that do not touch, in a scrambled order. */
 static void use_slices(char *block, uint64_t access, bool exact)
 {
     for (size_t i = 0; i < SLICES; i++) {
@@ -53,7 +53,7 @@ CASE(widens)
 {
     start();
     use_slices(filled_block(SLICES * SPACING), rights_argument(0), false);
-    EXPECT_THAT(pin->counters->registrations, <=, SLICES / 10);
+    EXPECT_THAT(pin->counters->registrations, <=, SLICES / 5);
 }
 
 CASE(widens_an_early_block)
@@ -62,7 +62,7 @@ CASE(widens_an_early_block)
 
     start();
     use_slices(block, LOCAL_RIGHTS, false);
-    EXPECT_THAT(pin->counters->registrations, <=, SLICES / 10);
+    EXPECT_THAT(pin->counters->registrations, <=, SLICES / 5);
 }
 
 CASE(stays_exact)
@@ -78,17 +78,6 @@ CASE(falls_back_to_what_was_asked)
     pin->settings->max_length = SLICE;
     use_slices(filled_block(SLICES * SPACING), LOCAL_RIGHTS, true);
     EXPECT_THAT(pin->counters->calls, >, SLICES); /* a wider one was tried */
-}
-
-CASE(widens_within_the_limit)
-{
-    start();
-    char *block = filled_block(SLICES * SPACING);
-
-    for (size_t i = 0; i < SLICES; i++)
-        EXPECT_THAT(use(block + i * SPACING, SLICE, LOCAL_RIGHTS).length, <=, number_argument(0, 0));
-    EXPECT_THAT(pin->counters->registrations, <, SLICES);
-    EXPECT_SOON(pin->counters->pinned_bytes <= number_argument(0, 0));
 }
 
 /* glibc refuses a block beyond what the kernel will promise, so this takes the largest that it can get. */
@@ -109,44 +98,32 @@ CASE(leaves_a_sparse_block_sparse)
     EXPECT_THAT(pin->counters->total_bytes, <=, 32 * (4 * MIB));
 }
 
-/* usage: merges block|mapping RIGHTS */
-CASE(merges)
+/* usage: straddles RIGHTS. The second pass crosses every border between the chunks of the first. */
+CASE(straddles)
 {
     size_t asked = (size_t)CHUNK * CHUNKS;
 
     start();
-    char *chunks = !strcmp(argument(0, ""), "block") ? filled_block(asked) : map_filled(asked, 'A');
+    char *chunks = filled_block(asked);
     for (size_t i = 0; i < CHUNKS; i++)
-        use(chunks + i * CHUNK, CHUNK, rights_argument(1));
-    uint64_t first_pass = pin->counters->registrations;
+        use(chunks + i * CHUNK, CHUNK, rights_argument(0));
     for (size_t i = 0; i < CHUNKS - 1; i++)
-        use(chunks + i * CHUNK + CHUNK / 2, CHUNK, rights_argument(1));
-    EXPECT_THAT(pin->counters->registrations - first_pass, <=, CHUNKS / 20);
-    EXPECT_THAT(pin->counters->peak_pinned_bytes, <=, 2 * asked);
-    EXPECT_THAT(pin->counters->total_bytes, <, 4 * asked);
+        use(chunks + i * CHUNK + CHUNK / 2, CHUNK, rights_argument(0));
+    EXPECT_THAT(pin->counters->registrations, <=, CHUNKS / 20);
+    EXPECT_THAT(pin->counters->peak_pinned_bytes, <=, asked + getpagesize());
+    EXPECT_THAT(pin->counters->total_bytes, <, 2 * asked);
 }
 
-CASE(never_merges_remote_ranges)
+CASE(drops_a_widened_region_with_any_part)
 {
     start();
-    char *chunks = filled_block(100 * CHUNK);
+    char *block = filled_block(SLICES * SPACING);
+    char *page = (char *)((uintptr_t)(block + 20 * SPACING) & -(uintptr_t)getpagesize());
 
-    for (size_t i = 0; i < 199; i++)
-        EXPECT_THAT(use(chunks + i % 100 * CHUNK + i / 100 * (CHUNK / 2), CHUNK, REMOTE_RIGHTS).length, ==,
-                    CHUNK);
-}
-
-CASE(drops_a_merged_region_with_any_part)
-{
-    char *pages = map_filled(64 * 64 * KIB, 'A');
-
-    start();
-    for (size_t i = 0; i < 126; i++)
-        use(pages + i % 63 * 64 * KIB + i / 63 * 32 * KIB, 64 * KIB, LOCAL_RIGHTS);
-    EXPECT_OK(madvise(pages + 20 * 64 * KIB, 64 * KIB, MADV_DONTNEED));
-    EXPECT(wait_for_unpin(pages + 20 * 64 * KIB, 64 * KIB));
-    for (size_t i = 0; i < 64; i++)
-        EXPECT(transfer_carries(domain, pages + i * 64 * KIB, 64 * KIB, LOCAL_RIGHTS, 'B'));
+    use_slices(block, LOCAL_RIGHTS, false);
+    EXPECT_OK(madvise(page, 1, MADV_DONTNEED));
+    EXPECT(wait_for_unpin(page, 1));
+    EXPECT(transfer_carries(domain, page, 1, LOCAL_RIGHTS, 'B'));
 }
 
 /* Returns how many of `count` buffers, none touching another, needed a real registration. */

@@ -98,7 +98,7 @@ CASE(written_by_another_process)
     char *mapping = start();
     int status;
 
-    register_and_close(domain, mapping, USED, FI_SEND);
+    must_register(domain, mapping, USED, FI_SEND); /* An idle one would be closed at the fork. */
     pid_t child = fork();
     if (!child) {
         memset(mapping, 'A', USED);

@@ -42,11 +42,6 @@ TEST(a_region_that_the_provider_shares_stays_open_for_each_holder, HOST)
     EXPECT_CONTAINS(run.err, "a cache of its own");
 }
 
-TEST(merged_regions_are_closed_under_cover_on_verbs, RDMA)
-{
-    EXPECT_COUNTER(passes(run_preloaded(PATIENT "safety merges_on_verbs")), "totals.merged", ==, 1);
-}
-
 TEST(a_parked_block_goes_only_to_its_own_size_class_under_jemalloc, HOST)
 {
     passes(run_preloaded(

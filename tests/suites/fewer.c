@@ -1,4 +1,4 @@
-/* Fewer real registrations: widening, merging, parking, admission and eviction. */
+/* Fewer real registrations: widening, parking, admission and eviction. */
 #include "tests/harness/harness.h"
 
 /* FI_PIN_PAGES=no where more would be pinned than an ordinary user's memlock limit allows. */
@@ -27,12 +27,12 @@ TEST(widening_can_be_turned_off, HOST)
 
 TEST(a_refused_wider_attempt_registers_exactly_what_was_asked, HOST)
 {
-    EXPECT_COUNTER(passes(run_preloaded("fewer falls_back_to_what_was_asked")), "totals.retries", >, 0);
+    EXPECT_COUNTER(passes(run_preloaded(ROOMY "fewer falls_back_to_what_was_asked")), "totals.retries", >, 0);
 }
 
 TEST(widening_stays_within_max_bytes, HOST)
 {
-    passes(run_preloaded("FIMRC_MAX_BYTES=256K fewer widens_within_the_limit 256K"));
+    passes(run_preloaded("FIMRC_MAX_BYTES=256K fewer stays_exact local"));
 }
 
 TEST(widening_leaves_a_sparse_block_sparse, HOST)
@@ -40,28 +40,16 @@ TEST(widening_leaves_a_sparse_block_sparse, HOST)
     passes(run_preloaded("FIMRC_MAX_BYTES=unlimited fewer leaves_a_sparse_block_sparse"));
 }
 
-static const struct {
-    const char *name, *settings, *arguments;
-} chunked[] = {
-    {"a block", "", "block local"},
-    {"a block without widening", "FIMRC_WIDEN=no", "block local"},
-    {"a mapping", "", "mapping local"},
-    {"a block under cover", "FIMRC_REMOTE=cover", "block remote"},
-};
-
-TEST_EACH(consecutive_chunks_merge_at_a_bounded_cost_in, HOST, chunked)
+TEST(consecutive_chunks_come_to_share_one_region, HOST)
 {
-    passes(run_preloaded(ROOMY "%s fewer merges %s", chunked[row].settings, chunked[row].arguments));
+    passes(run_preloaded(ROOMY "fewer straddles local"));
+    passes(run_preloaded(ROOMY "FIMRC_REMOTE=cover fewer straddles remote"));
 }
 
-TEST(remote_ranges_are_never_merged_by_default, HOST)
+TEST(a_widened_region_dies_with_any_of_its_pages, HOST)
 {
-    passes(run_preloaded("fewer never_merges_remote_ranges"));
-}
-
-TEST(a_merged_region_dies_with_any_of_its_pages, HOST)
-{
-    EXPECT_COUNTER(passes(run_preloaded("fewer drops_a_merged_region_with_any_part")), "totals.merged", >, 0);
+    EXPECT_COUNTER(passes(run_preloaded("FIMRC_MAX_BYTES=8M fewer drops_a_widened_region_with_any_part")),
+                   "totals.widened", >, 0);
 }
 
 static const char *const entry_points[] = {
@@ -72,6 +60,9 @@ static const char *const entry_points[] = {
 TEST_EACH(an_allocating_loop_hits_from_its_fourth_turn_through, HOST, entry_points)
 {
     EXPECT_COUNTER(passes(run_preloaded("parking loops %s 64K", entry_points[row])), "totals.unparked", >, 0);
+    /* Zeroing a block of which little is registered would make the rest resident. */
+    if (strcmp(entry_points[row], "calloc") == 0)
+        return;
     /* No block above FIMRC_MAX_BYTES is parked, and by default that is at most half of the memlock limit. */
     passes(run_preloaded("%s parking loops %s 40M", memlock_is_tight() ? "FIMRC_MAX_BYTES=64M" : "",
                          entry_points[row]));

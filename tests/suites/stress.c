@@ -17,7 +17,7 @@ static const char *setting(const char *variable, const char *fallback)
 TEST(no_byte_is_stale_and_nothing_stays_pinned, HOST)
 {
     static const char *const at_work[] = {"hits",    "invalidations", "evictions", "exhaustions",
-                                          "widened", "merged",        "parked",    "unparked"};
+                                          "widened", "parked",        "unparked"};
     struct run run = passes(run_preloaded(TIGHT "TIMEOUT=880 stress runs %s %" PRIu64 " watched",
                                           setting("STRESS_OPERATIONS", "150000"), test_seed()));
     const char *figures = strsep(&run.out, "\n");

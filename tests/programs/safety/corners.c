@@ -98,17 +98,6 @@ CASE(has_a_provider_that_shares_regions)
     EXPECT_THAT(pin->counters->live_regions, ==, 0);
 }
 
-CASE(merges_on_verbs)
-{
-    enum { CHUNKS = 16 };
-    struct fid_domain *verbs = open_link("verbs").domain;
-    char *buffer = map_filled(CHUNKS * SIZE, 1);
-
-    for (int i = 0; i < CHUNKS; i++)
-        register_and_close(verbs, buffer + i * SIZE, SIZE, FI_SEND);
-    EXPECT_THAT(process_status("VmPin") * KIB, ==, CHUNKS * SIZE);
-}
-
 /* The program may go on to give sdallocx() the size that it asked for. */
 CASE(gets_blocks_of_the_class_it_asks_for)
 {

@@ -71,11 +71,18 @@ static void *register_and_release(void *buffer)
     return NULL;
 }
 
+/* Only an open region stays pinned across a fork. */
+static void hold_inherited(void)
+{
+    inherited = cached_mapping();
+    must_register(domain, inherited, SIZE, LOCAL_RIGHTS);
+}
+
 /* At the last moment it is the reaper that stands inside the provider. */
 CASE(forks_while_a_thread_is_inside_the_provider)
 {
     open_pin();
-    inherited = cached_mapping();
+    hold_inherited();
     EXPECT(!sem_init(&arrived, 0, 0) && !sem_init(&resume, 0, 0));
     for (moment = PIN_BEFORE_REGISTER; moment <= PIN_BEFORE_CLOSE; moment++) {
         pin->settings->callback = stall_once;
@@ -100,7 +107,7 @@ static void fork_once(enum pin_event event, void *start, size_t length)
 CASE(forks_from_inside_a_registration)
 {
     open_pin();
-    inherited = cached_mapping();
+    hold_inherited();
     pin->settings->callback = fork_once;
     register_and_release(map_filled(SIZE + PAGE, 0) + PAGE);
     if (!forked)

@@ -8,7 +8,6 @@
 atomic_long made, closed, blocks_freed;
 uint64_t (*version_of)(struct range range);
 void (*during_registration)(void), (*during_close)(void);
-size_t merge_limit;
 
 static _Atomic(struct registration *)
     everything; /* nothing is freed, so that a use after close is seen as one */
@@ -90,11 +89,8 @@ static struct entry *register_for_real(const struct request *request)
 
     if (request->partition->keyed)
         cache_free_key(request->partition->domain, request->key);
-    if (cache_insert_begin(request, request->range, request->fit == FIT_COVER ? merge_limit : 0, &entry) !=
-        INSERT_PENDING)
+    if (cache_insert_begin(request, request->range, &entry) != INSERT_PENDING)
         return NULL;
-    if (range_size(entry_range(entry)) > range_size(request->range))
-        cache_insert_absorb(entry, request->rights);
 
     struct registration *registration = calloc(1, sizeof *registration);
     *registration =

@@ -35,7 +35,6 @@ struct reference {
 extern atomic_long made, closed, blocks_freed;
 extern uint64_t (*version_of)(struct range range);
 extern void (*during_registration)(void), (*during_close)(void);
-extern size_t merge_limit;
 
 void start_table(struct cache_config config);
 struct partition *open_partition(struct partition partition);

@@ -72,13 +72,16 @@ static bool idle_with_key(const struct registration *r, const struct request *re
 
 static struct reference checked_take(struct request request)
 {
-    bool fitted[STEPS], any = false;
+    bool fitted[STEPS], any_exact = false;
 
-    for (int i = 0; i < listed; i++)
-        any |= fitted[i] = serves(i, &request);
+    /* A wider entry may be refused, because entries that serve parts must not overlap. */
+    for (int i = 0; i < listed; i++) {
+        fitted[i] = serves(i, &request);
+        any_exact |= fitted[i] && range_size(list[i].registration->range) == range_size(request.range);
+    }
 
     const struct reference reference = take(request);
-    EXPECT(reference.entry && reference.hit == any);
+    EXPECT(reference.entry && (reference.hit || !any_exact));
     int i = 0;
     while (i < listed && list[i].registration != reference.registration)
         i++;
@@ -109,6 +112,16 @@ static void check_books(const struct reference *held, int holding)
     EXPECT(made - closed == open);
 }
 
+static void expect_parts_come_from_one_entry(const struct reference *held, const bool *is_part, int newest)
+{
+    const struct registration *added = held[newest].registration;
+
+    for (int i = 0; i < newest && is_part[newest]; i++)
+        if (is_part[i] && held[i].registration != added &&
+            held[i].registration->partition == added->partition)
+            EXPECT(!range_overlaps(held[i].registration->range, added->range));
+}
+
 START_TEST(the_table_agrees_with_a_plain_list)
 {
     start_table((struct cache_config){.no_membarrier = _i % 2});
@@ -117,8 +130,9 @@ START_TEST(the_table_agrees_with_a_plain_list)
         open_partition((struct partition){.lazy = true, .exclusive_rights = ANY_REQUEST}),
         open_partition((struct partition){.lazy = true, .keyed = true})};
     struct reference held[MOST_HELD];
+    bool is_part[MOST_HELD];
     uint64_t seed = _i;
-    int holding = 0, hits = 0;
+    int holding = 0, hits = 0, parts = 0;
 
     for (int step = 0; step < STEPS; step++) {
         const unsigned choice = random_next(&seed) % 100;
@@ -131,12 +145,19 @@ START_TEST(the_table_agrees_with_a_plain_list)
             const unsigned which = random_next(&seed) % holding;
             give(held[which]);
             held[which] = held[--holding];
+            is_part[which] = is_part[holding];
         } else {
-            held[holding] = checked_take(random_request(&seed, partitions));
+            const struct request request = random_request(&seed, partitions);
+
+            held[holding] = checked_take(request);
+            is_part[holding] = range_size(held[holding].registration->range) > range_size(request.range);
+            expect_parts_come_from_one_entry(held, is_part, holding);
+            parts += is_part[holding];
             hits += held[holding++].hit;
         }
     }
     EXPECT_THAT(hits, >, STEPS / 20);
+    EXPECT_THAT(parts, >, STEPS / 100);
     while (holding)
         give(held[--holding]);
     cache_flush();

@@ -95,7 +95,6 @@ START_TEST(no_hit_is_stale_and_nothing_is_left_open)
     partitions[2] = open_partition((struct partition){.lazy = true, .keyed = true});
     partitions[3] = open_partition((struct partition){.lazy = false});
     version_of = current_generation;
-    merge_limit = SIZE_MAX;
     for (uintptr_t i = 0; i < THREADS; i++)
         EXPECT_THAT(pthread_create(&threads[i], NULL, churn, (void *)(i + 1)), ==, 0);
     for (int i = 0; i < THREADS; i++)

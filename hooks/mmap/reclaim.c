@@ -1,0 +1,54 @@
+#include "hooks/mmap/reclaim.h"
+
+#include "base/atomics.h"
+#include "base/fork.h"
+#include "cache/reaper.h"
+
+/* A thread that has taken this much new memory is not just doing its bookkeeping between two messages. */
+enum { DEMAND_TO_RELEASE = 1 << 20 };
+
+static PER_PROCESS _Atomic uint64_t released_bytes; /* Since the reaper's last round began. */
+static INHERITED _Atomic uint64_t parked_bytes;
+static PER_PROCESS atomic_bool parked_wanted;
+
+/* What this thread has taken since it last parked or unparked a block. */
+static __thread size_t demand;
+
+void reclaim_note_release(size_t bytes)
+{
+    if (bytes && atomic_fetch_add(&released_bytes, bytes) + bytes > SPARE_BYTES)
+        cache_await_reaper();
+}
+
+void reclaim_note_demand(size_t bytes)
+{
+    if (likely(load_relaxed(parked_bytes) <= SPARE_BYTES))
+        return;
+    demand += bytes;
+    if (demand < DEMAND_TO_RELEASE)
+        return;
+
+    /* A small allocation may come from under a provider's lock, so at first the reaper is only woken. */
+    if (demand > SPARE_BYTES)
+        reclaim_all();
+    else if (!atomic_exchange(&parked_wanted, true))
+        cache_wake_reaper();
+}
+
+bool reclaim_all(void)
+{
+    parked_wanted = true;
+    return cache_await_reaper();
+}
+
+void reclaim_set_parked(uint64_t bytes)
+{
+    store_relaxed(parked_bytes, bytes);
+    demand = 0;
+}
+
+bool reclaim_begin_round(void)
+{
+    store_relaxed(released_bytes, 0);
+    return atomic_exchange(&parked_wanted, false);
+}

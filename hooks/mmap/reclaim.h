@@ -1,0 +1,32 @@
+/*
+ * Keeps memory that the program has freed available to it. Such memory is out of its reach while an invalid
+ * entry still pins it, while it is in quarantine and while it is parked. Only the reaper can end all three,
+ * so once more than a little is at stake, a hook waits for the reaper.
+ *
+ * This module owns two counts of bytes and takes no lock. It may run in any hook and in a signal handler,
+ * and it leaves errno alone.
+ */
+#ifndef HOOKS_MMAP_RECLAIM_H
+#define HOOKS_MMAP_RECLAIM_H
+
+#include "base/compiler.h"
+
+/* So many freed bytes may be out of the program's reach for each of those reasons, with no wait. */
+enum { SPARE_BYTES = 4 << 20 };
+
+/* The program has released so many bytes, which are pinned or in quarantine until the reaper has run. */
+void reclaim_note_release(size_t bytes);
+/* The program is about to take so many new bytes, which no parked block can provide. */
+void reclaim_note_demand(size_t bytes);
+/*
+ * For an allocation or a mapping that has failed. Has the reaper give back everything, and returns whether
+ * it did, in which case the call is worth repeating.
+ */
+bool reclaim_all(void);
+
+/* For parking, whenever its total changes. */
+void reclaim_set_parked(uint64_t bytes);
+/* For the reaper, at the start of each round. Returns whether it must release every parked block. */
+bool reclaim_begin_round(void);
+
+#endif

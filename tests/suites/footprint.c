@@ -1,0 +1,91 @@
+/* The limits on pinned, freed and resident memory, each with a program that depends on it. */
+#include "tests/suites/checks.h"
+
+#include <unistd.h>
+
+/* These programs pin more than an ordinary user may. */
+#define ROOMY (memlock_is_tight() ? "FIMRC_MAX_BYTES=1G FI_PIN_PAGES=no" : "")
+
+static const char *const cases[] = {
+    "slices_in_flight",
+    "slices_of_overlapping_idle_regions",
+    "slices_where_mincore_is_fatal",
+    "slices_of_a_partly_used_block",
+    "callocs_far_more_than_it_uses",
+    "allocates_after_blocks_of_two_sizes",
+    "keeps_a_smaller_block_after_each_message",
+    "trims_between_messages",
+    "registers_while_a_dead_region_closes",
+    "forks idle",
+    "forks parked",
+};
+
+TEST_EACH(the_limits_hold_for, HOST, cases)
+{
+    passes(run_preloaded(PATIENT "%s footprint %s", ROOMY, cases[row]));
+}
+
+static const char *const under_memlock[] = {"slices", "a_slice_and_a_large_region"};
+
+TEST_EACH(under_a_memlock_limit_there_is_room_for, HOST, under_memlock)
+{
+    passes(run_preloaded("footprint %s_under_a_memlock_limit", under_memlock[row]));
+}
+
+static const char *const releases[] = {"free", "realloc", "munmap", "madvise"};
+
+TEST_EACH(a_large_buffer_is_unpinned_on_return_from, HOST, releases)
+{
+    passes(run_preloaded("%s footprint unpins_before_returning %s", ROOMY, releases[row]));
+}
+
+static const char *const calls[] = {"malloc", "realloc", "mmap", "mremap"};
+
+TEST_EACH(under_an_address_limit_a_freed_block_leaves_room_for, HOST, calls)
+{
+    /* The small block is parked or in quarantine until the call fails. The large one must not be at all. */
+    for (int large = 0; large < 2; large++) {
+        passes(run_preloaded("footprint address_limit %s local %s", calls[row], large ? "400M" : "3M"));
+        passes(run_preloaded("footprint address_limit %s remote %s", calls[row], large ? "400M" : "3M"));
+    }
+}
+
+static const char *const pieces[] = {"12M", "256"};
+
+TEST_EACH(a_large_parked_block_gives_way_to_allocations_of, HOST, pieces)
+{
+    if (memlock_is_tight())
+        skip("it pins 40 MiB, which is more than the memlock limit");
+    EXPECT_COUNTER(passes(run_preloaded("footprint next_phase %s", pieces[row])), "totals.parked", >, 0);
+}
+
+#define ON_VERBS OWN_CACHE_OFF "PROVIDER=verbs "
+
+/* The tests in the emulated machine share its pool of huge pages, and run one at a time. */
+TEST(unmapped_huge_pages_can_be_mapped_again, RDMA)
+{
+    passes(run_preloaded(ON_VERBS "footprint maps_most_huge_pages reserved"));
+    passes(run_preloaded(ON_VERBS "footprint maps_most_huge_pages unreserved"));
+}
+
+TEST(libibverbs_hides_an_open_region_from_children_and_no_more, RDMA)
+{
+    passes(run_preloaded(ON_VERBS "RDMAV_FORK_SAFE=1 footprint registers_where_a_dead_region_lay"));
+    passes(run_preloaded(ON_VERBS "RDMAV_FORK_SAFE=1 footprint forks_with_a_slice_open"));
+}
+
+/* As under a batch system, the limit is on the job's cgroup, and the process is in one below that. */
+TEST(a_job_fits_in_the_cgroup_that_it_fitted_in_without_fimrc, RDMA)
+{
+    passes(run_shell("set -e; grep -q cgroup2 /proc/mounts || mount -t cgroup2 none /sys/fs/cgroup\n"
+                     "cd /sys/fs/cgroup; echo +memory >cgroup.subtree_control\n"
+                     "mkdir -p job/step; echo 80M >job/memory.max"));
+    for (int remote = 0; remote < 2; remote++) {
+        struct run run = passes(run_preloaded(
+            ON_VERBS
+            "sh -c 'echo $$ >/sys/fs/cgroup/job/step/cgroup.procs && exec footprint fills_its_cgroup %s'",
+            remote ? "remote" : "local"));
+
+        EXPECT_COUNTER(run, "limits.max_bytes", ==, 40 << 20);
+    }
+}
