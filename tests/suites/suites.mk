@@ -1,7 +1,9 @@
 # Other runs of the suites: the long ones, and a sample on a library built with UBSan.
 .PHONY: soak stale-matrix check-ubsan
 STRESS_OPERATIONS ?= 10000000
+COST_PROGRAMS ?= 5000
 soak: test-programs
+	COST_PROGRAMS=$(COST_PROGRAMS) $(RUNNER) cost/
 	STRESS_OPERATIONS=$(STRESS_OPERATIONS) $(RUNNER) stress/no_byte_is_stale_and
 
 # Every way in every row on soft-RoCE. The emulated machine has an environment of its own, hence the nesting.
@@ -35,7 +37,7 @@ check-ubsan: test-programs
 DEBUG_BUILD := $(BUILD)/debug
 DEBUG_OBJECTS := $(patsubst $(BUILD)/%,$(DEBUG_BUILD)/%,$(LIB_OBJECTS)) \
 	$(patsubst %.c,$(DEBUG_BUILD)/lib/%.o,$(wildcard tools/*.c tools/check/*.c))
-DEBUG_TESTS := stress/ life/ fewer/ limits/
+DEBUG_TESTS := cost/ stress/ life/ fewer/ limits/
 
 .PHONY: check-structure check-debug
 check-structure:
