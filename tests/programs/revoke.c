@@ -85,13 +85,15 @@ static struct fid_cntr *open_counter(void)
     return counter;
 }
 
-static struct fid_ep *open_endpoint(struct side *side, bool with_counter)
+/* Up to libfabric 2.1, EFA takes one endpoint for each address vector. */
+static struct fid_ep *open_endpoint(struct side *side, struct fid_av **addresses, bool with_counter)
 {
     struct fid_ep *endpoint;
 
+    EXPECT_OK(fi_av_open(side->link.domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, addresses, NULL));
     EXPECT_OK(fi_endpoint(side->link.domain, side->link.info, &endpoint, NULL));
     EXPECT_OK(fi_ep_bind(endpoint, &side->queue->fid, FI_TRANSMIT | FI_RECV));
-    EXPECT_OK(fi_ep_bind(endpoint, &side->addresses->fid, 0));
+    EXPECT_OK(fi_ep_bind(endpoint, &(*addresses)->fid, 0));
     if (with_counter)
         EXPECT_OK(fi_ep_bind(endpoint, &open_counter()->fid, FI_READ));
     EXPECT_OK(fi_enable(endpoint));
@@ -109,9 +111,7 @@ static void open_side(struct side *side, bool with_counter)
     side->link = open_link_with(hints);
     EXPECT_OK(
         fi_cq_open(side->link.domain, &(struct fi_cq_attr){.format = FI_CQ_FORMAT_DATA}, &side->queue, NULL));
-    EXPECT_OK(
-        fi_av_open(side->link.domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, &side->addresses, NULL));
-    side->endpoint = open_endpoint(side, with_counter);
+    side->endpoint = open_endpoint(side, &side->addresses, with_counter);
     side->buffer = map_filled(SIZE, 0);
 }
 
@@ -211,7 +211,9 @@ static void fail_a_read(void)
 
 static void close_an_endpoint(void)
 {
-    EXPECT_OK(fi_close(&open_endpoint(&owner, false)->fid));
+    struct fid_av *addresses;
+
+    EXPECT_OK(fi_close(&open_endpoint(&owner, &addresses, false)->fid));
 }
 
 /* This is what MPI_Iprobe does. Finding nothing is an error completion. */

@@ -92,7 +92,7 @@ TEST_EACH(run_works_on_either_side_of_mpirun, HOST, sides)
     EXPECT_CONTAINS(run.out, "hits       18");
 }
 
-TEST(doctor_passes_with_no_rdma_device, ANY_HOST)
+TEST(doctor_passes_with_no_rdma_device, EVERY_HOST)
 {
     struct run run = passes(run_shell("FI_PROVIDER=pin,tcp TMPDIR=$PWD fimrc doctor && ls -A >&2"));
     EXPECT_CONTAINS(run.out, place == HOST_2 ? "ok    libfabric    2." : "libfabric    ");

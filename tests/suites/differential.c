@@ -32,6 +32,7 @@ struct comparison {
 };
 
 static const struct comparison own_cache_off = {OWN_CACHE_OFF, OWN_CACHE_OFF, ""};
+static const struct comparison defaults = {"", "", ""};
 
 /* TEST_SEED tries another sequence. */
 static struct run compare_transcripts(const struct variant *variant, struct comparison comparison, int steps)
@@ -97,19 +98,24 @@ static const char *const efa_hints[] = {"plain", "no-keys", "domain", "completio
 
 TEST_EACH(a_program_sees_no_difference_on_efa, EVERY_EFA | EVERY_DIRECT, efa_hints)
 {
-    compare(&(struct variant){"", "", "efa", efa_hints[row]}, (struct comparison){"", "", ""}, 2000);
+    compare(&(struct variant){"", "", "efa", efa_hints[row]}, defaults, 2000);
 }
 
 static const char *const atomic_hints[] = {"atomic", "atomic,domain"};
 
 TEST_EACH(a_program_sees_no_difference_on_efa_with, EVERY_EFA, atomic_hints)
 {
-    compare(&(struct variant){"", "", "efa", atomic_hints[row]}, (struct comparison){"", "", ""}, 2000);
+    compare(&(struct variant){"", "", "efa", atomic_hints[row]}, defaults, 2000);
+}
+
+TEST(a_program_sees_no_difference_on_efa_with_its_inner_shm_domain, EVERY_EFA)
+{
+    compare(&(struct variant){"", "FI_EFA_ENABLE_SHM_TRANSFER=1", "efa", "plain"}, defaults, 2000);
 }
 
 TEST(a_program_sees_no_difference_on_efa_without_fi_mr_local, EVERY_EFA)
 {
-    compare_transcripts(&(struct variant){"", "", "efa", "no-local"}, (struct comparison){"", "", ""}, 2000);
+    compare_transcripts(&(struct variant){"", "", "efa", "no-local"}, defaults, 2000);
 }
 
 static const struct variant verbs[] = {

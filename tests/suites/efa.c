@@ -56,6 +56,16 @@ TEST(the_private_no_cache_flag_never_reaches_efa, EVERY_EFA)
     EXPECT_CONTAINS(run.err, " registrations, 0 with the no-cache flag");
 }
 
+/* Peers on one host use shm by default, whose inner domain knows a region by the device's key. */
+static const char *const surroundings[] = {"FI_EFA_ENABLE_SHM_TRANSFER=1", "EFA_STANDIN_RDMA=read",
+                                           "EFA_STANDIN_RDMA=none"};
+
+TEST_EACH(buffers_are_reused_and_replaced_under, EVERY_EFA, surroundings)
+{
+    EXPECT_THAT(passes(run_preloaded("%s exchange send two local", surroundings[row])).pins, <=, FEW);
+    passes(run_preloaded("%s exchange read map-fixed local small", surroundings[row]));
+}
+
 static const char *const local_domains[] = {"local", "local no-keys", "local atomic"};
 
 /* The stale suite has many more ways, but sends single packets. Here the peer reads the buffer. */

@@ -5,7 +5,7 @@
 #define HOOKED WITH_PATH "FI_HOOK=fimrc "
 #define DEEP "deep_loader \"$PLUGINS/heap_user.so\" "
 
-TEST(a_program_that_calls_through_a_handle_gets_hits_and_new_pages, ANY_HOST)
+TEST(a_program_that_calls_through_a_handle_gets_hits_and_new_pages, EVERY_HOST)
 {
     EXPECT_TEXT(passes(run_preloaded("through_handle pin")).out, "real registrations: 10\n");
 
@@ -21,7 +21,7 @@ TEST(a_program_that_calls_through_a_handle_needs_no_userfaultfd, HOST)
                    8);
 }
 
-TEST(a_deep_bound_library_gets_hits_and_new_pages, ANY_HOST)
+TEST(a_deep_bound_library_gets_hits_and_new_pages, EVERY_HOST)
 {
     EXPECT_TEXT(passes(run_preloaded(DEEP "now")).out, "real registrations: 10\n");
 
@@ -48,7 +48,7 @@ static void expect_wrapped_once(struct run run, int hits)
     EXPECT_THAT(json_array_size(json_object_get(run.report, "domains")), ==, 1);
 }
 
-TEST(a_domain_reached_both_ways_is_wrapped_once, ANY_HOST)
+TEST(a_domain_reached_both_ways_is_wrapped_once, EVERY_HOST)
 {
     expect_wrapped_once(passes(run_preloaded(HOOKED "direct")), 9);
     expect_wrapped_once(passes(run_preloaded(WITH_PATH "FI_HOOK='fimrc;fimrc' through_handle pin")), 8);
@@ -57,7 +57,7 @@ TEST(a_domain_reached_both_ways_is_wrapped_once, ANY_HOST)
 /* Under rxm the outer fabric comes through the hook and the inner one through the preload. */
 static const char *const providers[] = {"tcp", "tcp;ofi_rxm", "shm"};
 
-TEST_EACH(a_call_through_a_handle_counts_once_on, ANY_HOST, providers)
+TEST_EACH(a_call_through_a_handle_counts_once_on, EVERY_HOST, providers)
 {
     expect_wrapped_once(passes(run_preloaded(HOOKED "through_handle '%s'", providers[row])), 8);
 }
@@ -71,7 +71,7 @@ TEST(verbs_under_rxm_is_cached_through_a_handle, ANY_RDMA)
     EXPECT_TEXT(read_file("verbs-registrations"), "2\n");
 }
 
-TEST(it_works_beside_another_hook_and_a_provider_filter, ANY_HOST)
+TEST(it_works_beside_another_hook_and_a_provider_filter, EVERY_HOST)
 {
     expect_wrapped_once(
         passes(run_preloaded(WITH_PATH "FI_HOOK='noop;fimrc' FI_PROVIDER=shm through_handle shm")), 8);
@@ -104,7 +104,7 @@ static struct run launch(int row, const char *settings, const char *command)
         run_plain("env -u FI_PROVIDER_PATH %s sh -c '%s' - %s", settings, launchers[row].script, command));
 }
 
-TEST_EACH(it_is_switched_on_by, ANY_HOST, launchers)
+TEST_EACH(it_is_switched_on_by, EVERY_HOST, launchers)
 {
     EXPECT_CONTAINS(launch(row, "", "through_handle shm").err, "hits        8");
     EXPECT_CONTAINS(launch(row, "FI_PROVIDER_PATH=\"$FI_PROVIDER_PATH\"", "through_handle pin").err,
@@ -114,7 +114,7 @@ TEST_EACH(it_is_switched_on_by, ANY_HOST, launchers)
 /*
  * The pin provider poses as one that libfabric looks for by itself, but only while FI_PROVIDER_PATH is unset.
  */
-TEST_EACH(a_provider_on_the_default_search_is_not_hidden_by, ANY_HOST, launchers)
+TEST_EACH(a_provider_on_the_default_search_is_not_hidden_by, EVERY_HOST, launchers)
 {
     passes(run_shell("mkdir found && cp \"$FI_PROVIDER_PATH/libpin-fi.so\" found/libusnic-fi.so"));
     struct run run = launch(row, "LD_LIBRARY_PATH=\"$SCRATCH/found:$LD_LIBRARY_PATH\"", "through_handle pin");

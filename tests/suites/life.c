@@ -68,7 +68,7 @@ static const struct {
     {"with idle entries that pin", "unload unloads pin open"},
 };
 
-TEST_EACH(memory_can_be_released_once_libfabric_is_unloaded, ANY_HOST, unloadings)
+TEST_EACH(memory_can_be_released_once_libfabric_is_unloaded, EVERY_HOST, unloadings)
 {
     EXPECT_COUNTER(passes(run_preloaded("%s", unloadings[row].command)), "totals.hits", ==, 4);
 }

@@ -70,7 +70,7 @@ static const struct {
     {"under an RTLD_LOCAL plugin", "loader local \"$PLUGINS/fabric_user.so\""},
 };
 
-TEST_EACH(a_program_gets_hits_when_it_links_libfabric, ANY_HOST, linkages)
+TEST_EACH(a_program_gets_hits_when_it_links_libfabric, EVERY_HOST, linkages)
 {
     EXPECT_TEXT(passes(run_plain("%s", linkages[row].command)).out, "real registrations: 10\n");
     struct run run = passes(run_preloaded("%s", linkages[row].command));

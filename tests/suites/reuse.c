@@ -266,7 +266,7 @@ static const struct script repeated = {
 static const char *const software[] = {"tcp", "shm", "sockets", "tcp;ofi_rxm"};
 static const char *const verbs[] = {"verbs", "verbs;ofi_rxm"};
 
-TEST_EACH(a_repeated_request_hits_and_counts_once_on, ANY_HOST, software)
+TEST_EACH(a_repeated_request_hits_and_counts_once_on, EVERY_HOST, software)
 {
     EXPECT_COUNTER(play_on(software[row], &repeated), "totals.requests", ==, 3);
 }

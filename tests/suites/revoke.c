@@ -52,7 +52,7 @@ static const struct way ways[] = {
     {"a long hold", "sleep=2000 close retry", "totals.revoked_by_long_hold", ""},
 };
 
-TEST_EACH(a_late_access_is_refused_after, PLACES, ways)
+TEST_EACH(a_late_access_is_refused_after, PLACES | HOST_BETWEEN | EFA_BETWEEN, ways)
 {
     expect_both_refused(&ways[row], "");
 }
