@@ -213,8 +213,9 @@ void run_in_machine(const struct job *jobs, size_t count)
     char *output;
     bool explained = false;
 
-    fprintf(script, "echo; TEST_NO_SKIPS=%d LIBFABRIC2='%s' ROOT='%s' '%s/tests/run' --guest",
-            skips_are_forbidden(), prefix ? prefix : "", getenv("ROOT"), getenv("BUILD"));
+    fprintf(script, "echo; TEST_NO_SKIPS=%d TEST_CACHE='%s' LIBFABRIC2='%s' ROOT='%s' '%s' --guest",
+            skips_are_forbidden(), getenv("TEST_CACHE"), prefix ? prefix : "", getenv("ROOT"),
+            realpath("/proc/self/exe", NULL));
     for (size_t i = 0; i < count; i++)
         fprintf(script, " '%s'", jobs[i].name);
     fclose(script);
