@@ -1,5 +1,6 @@
 #include "shim/core/observe.h"
 
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/reserve.h"
 #include "hooks/malloc/policy_observe.h"
@@ -14,6 +15,7 @@ struct hold {
     const void *handle;
     struct entry *entry;
     uint32_t next;
+    bool hit;
 };
 
 /*
@@ -46,12 +48,12 @@ static uint32_t take_free_hold(void)
     return ++last_used;
 }
 
-static void remember_hold(const void *handle, struct entry *entry)
+static void remember_hold(const void *handle, struct entry *entry, bool hit)
 {
     lock_acquire(&holds_lock);
     const uint32_t index = take_free_hold();
     if (index) {
-        holds[index] = (struct hold){handle, entry, *bucket_of(handle)};
+        holds[index] = (struct hold){handle, entry, *bucket_of(handle), hit};
         *bucket_of(handle) = index;
     }
     lock_release(&holds_lock);
@@ -59,7 +61,8 @@ static void remember_hold(const void *handle, struct entry *entry)
         cache_put(entry);
 }
 
-static struct entry *forget_hold(const void *handle)
+/* Returns a hold with no entry if there is none. */
+static struct hold forget_hold(const void *handle)
 {
     ASSERT_LOCKED(&holds_lock);
     for (uint32_t *link = bucket_of(handle); *link; link = &holds[*link].next) {
@@ -69,22 +72,28 @@ static struct entry *forget_hold(const void *handle)
             *link = holds[index].next;
             holds[index].next = free_list;
             free_list = index;
-            return holds[index].entry;
+            return holds[index];
         }
     }
-    return NULL;
+    return (struct hold){0};
 }
 
-void observe_release(const void *handle)
+bool observe_release(const void *handle)
 {
     if (!holds)
-        return;
+        return false;
     cache_reinit_after_fork();
     lock_acquire(&holds_lock);
-    struct entry *entry = forget_hold(handle);
+    const struct hold hold = forget_hold(handle);
     lock_release(&holds_lock);
-    if (entry)
-        cache_put(entry);
+    if (hold.entry)
+        cache_put(hold.entry);
+    return hold.hit;
+}
+
+void observe_count_close(uint64_t began_ns)
+{
+    stats_add(TOTAL_OBSERVED_CLOSE_NS, clock_ns() - began_ns);
 }
 
 static int register_nothing(struct call *call, struct range range)
@@ -123,7 +132,7 @@ static void play_through_table(const struct call *real, const struct mr_attrs *m
     if (imaginary.hit)
         stats_add(TOTAL_OBSERVED_HIT_NS, real->provider_ns);
     if (imaginary.entry)
-        remember_hold(real->handle, imaginary.entry);
+        remember_hold(real->handle, imaginary.entry, imaginary.hit);
 }
 
 static int observe(struct call *call, const struct mr_attrs *mr_attrs, enum bypass_reason reason)

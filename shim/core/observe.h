@@ -12,7 +12,12 @@
 
 extern HIDDEN const struct path observing_path;
 
-/* For the close of a real handle. It puts one of the references that go with it, if there are any. */
-void observe_release(const void *handle);
+/*
+ * For the close of a real handle. It puts one of the references that go with it, if there are any, and
+ * returns whether that reference came from a hit. If so, time the real close and give that to
+ * observe_count_close().
+ */
+bool observe_release(const void *handle);
+void observe_count_close(uint64_t began_ns);
 
 #endif

@@ -79,6 +79,18 @@ static struct reuse_rules reuse_rules(const struct domain_facts *facts, const st
     return rules;
 }
 
+/*
+ * Nobody caches for the sake of a provider that pins nothing, so a trial on one is meant to predict a network
+ * card. Such a card chooses its own keys and takes addresses. No real region is reused, so this changes no
+ * call.
+ */
+static void assume_network_card(struct reuse_rules *rules)
+{
+    rules->widest_fit = FIT_COVER;
+    rules->program_keys = false;
+    rules->closer = CLOSER_ANY_THREAD;
+}
+
 static const char *refusal(const struct domain_facts *facts, const struct fi_info *info)
 {
     /*
@@ -157,6 +169,8 @@ struct domain *domain_wrap(struct fid_domain *domain, const struct fi_info *info
     runtime_start();
     wrapper->domain.path = path_from_options();
     wrapper->domain.rules = reuse_rules(facts, info);
+    if (wrapper->domain.path == &observing_path && !facts->rule->pins)
+        assume_network_card(&wrapper->domain.rules);
     wrapper->domain.object = domain;
     domain_open(&wrapper->domain, facts->provider, attr && attr->name ? attr->name : "",
                 refusal(facts, info));

@@ -1,5 +1,6 @@
 #include "shim/ofi/region.h"
 
+#include "base/clock.h"
 #include "base/fork.h"
 #include "cache/hit.h"
 #include "shim/core/observe.h"
@@ -135,10 +136,14 @@ int region_close_for_real(const struct partition *partition, struct entry *entry
 
 static int close_observed(struct fid *fid)
 {
-    observe_release(fid);
+    const bool was_hit = observe_release(fid);
+    const uint64_t began_ns = clock_ns();
+
     provider_depth++;
     const int result = region_of(fid)->provider_ops->close(fid);
     provider_depth--;
+    if (was_hit)
+        observe_count_close(began_ns);
     return result;
 }
 

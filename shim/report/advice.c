@@ -25,9 +25,9 @@ static uint64_t limit_needed(uint64_t limit, uint64_t refetched)
     return round_figure(scaled(capped_sum(limit, refetched), 5, 4));
 }
 
-static bool has_own_cache(const struct domain_row *domain)
+static bool has_program_keys(const struct domain_row *domain)
 {
-    return domain->own_cache;
+    return domain->program_keys;
 }
 
 static bool could_cover(const struct domain_row *domain)
@@ -275,8 +275,7 @@ static bool start_caching(struct draft *draft)
     const struct report *report = draft->report;
     const uint64_t hits = draft->totals[TOTAL_HITS];
 
-    if (draft->options->mode != MODE_OBSERVE || !report_pins(report) ||
-        report_any_domain(report, has_own_cache))
+    if (draft->options->mode != MODE_OBSERVE || !report_pins(report) || report_has_own_cache(report))
         return false;
     if (report->saved_ns <= report->cost_ns || !draft_requests_matter(draft, hits))
         return false;
@@ -286,28 +285,30 @@ static bool start_caching(struct draft *draft)
     return true;
 }
 
+/* The risk comes first, since whoever reads only the start must not trade their data for speed. */
 static bool slower_than_provider(struct draft *draft)
 {
     const struct report *report = draft->report;
     const uint64_t lost_hits = draft->totals[TOTAL_FORGONE];
+    const bool observing = draft->options->mode == MODE_OBSERVE;
 
-    if (!report_any_domain(report, has_own_cache) || !draft_requests_matter(draft, lost_hits))
+    if (!report_has_own_cache(report) || !draft_requests_matter(draft, lost_hits))
         return false;
-    if (draft->options->mode == MODE_OBSERVE) {
-        text_add(&draft->text,
-                 "Caching would cost more than the provider's own cache, which may be serving %" PRIu64
-                 " requests that fimrc would register for real.",
-                 lost_hits);
-        return true;
-    }
-    if (report->cost_ns <= report->saved_ns)
+    if (!observing && report->cost_ns <= report->saved_ns)
         return false;
     text_add(&draft->text,
-             "fimrc cost about %s more than the provider's own cache, which might have served %" PRIu64
-             " more requests",
-             time_words(report->cost_ns - report->saved_ns).s, lost_hits);
-    draft_recommend(draft, "FIMRC_MODE", "off",
-                    "That cache can send stale data and keeps freed memory pinned.");
+             "The provider's own cache can silently send wrong data once a buffer's pages are replaced, and "
+             "it keeps "
+             "freed memory pinned. To prevent that, fimrc %s %" PRIu64
+             " registrations that it might have served",
+             observing ? "would make" : "made", lost_hits);
+    if (observing) {
+        text_add(&draft->text, ".");
+        return true;
+    }
+    text_add(&draft->text, ", in %s. Only if you accept that risk",
+             time_words(draft->totals[TOTAL_FORGONE_NS]).s);
+    draft_recommend(draft, "FIMRC_MODE", "off", "'fimrc check' shows what then goes wrong.");
     return true;
 }
 
@@ -322,18 +323,28 @@ static bool changing_keys(struct draft *draft)
     return true;
 }
 
+/* The first release observed by the provider's own rules, and its saved reports show that by their keys. */
+static bool predicts_network_card(const struct draft *draft)
+{
+    return draft->options->mode == MODE_OBSERVE && !report_any_domain(draft->report, has_program_keys);
+}
+
 static bool nothing_to_gain(struct draft *draft)
 {
     const uint64_t requests = draft->totals[TOTAL_REQUESTS];
     const uint64_t unrepeated = capped_sum(draft->misses[MISS_FIRST_USE], draft->bypasses[BYPASS_BACKOFF]);
+    const bool software = draft->figures->domain_count > 0 && !report_pins(draft->report);
     const char *why;
 
     if (requests == 0)
         why = "the program registered no memory where fimrc could see it.";
     else if (draft->totals[TOTAL_HITS] == 0 && unrepeated >= requests)
         why = "fimrc saw no buffer registered twice.";
-    else if (draft->figures->domain_count > 0 && !report_pins(draft->report))
-        why = "this provider pins no memory. The counts show what a NIC would be spared.";
+    else if (software && predicts_network_card(draft))
+        why =
+            "this provider pins no memory. The hit rate is that of a network card with no cache of its own.";
+    else if (software)
+        why = "this provider pins no memory. FIMRC_MODE=observe predicts the hit rate on a network card.";
     else
         return false;
     text_add(&draft->text, "Nothing to gain: %s", why);

@@ -7,8 +7,6 @@
 #include <string.h>
 
 enum { WIDTH = 100 };
-/* An estimate from fewer misses than this in each process is called rough. */
-enum { ENOUGH_SAMPLES = 8 };
 
 static size_t column(const struct text *text)
 {
@@ -63,31 +61,40 @@ void report_title(const struct report *report, struct text *text)
         text_add(text, " (observed: what caching would have done)");
 }
 
+static void add_measured_saving(const struct report *report, struct text *text)
+{
+    if (report->saved_ns >= report->cost_ns)
+        text_add(text, ", and saved about %s", time_words(report->saved_ns - report->cost_ns).s);
+    else
+        text_add(text, ", and cost about %s", time_words(report->cost_ns - report->saved_ns).s);
+    if (report->processes > 1)
+        text_add(text, " over all processes");
+}
+
+/*
+ * A time appears only where the calls that it stands for were timed, which is in observe mode. Otherwise all
+ * that is known is the cost of a miss, and a first registration can take many times as long as a repeated
+ * one.
+ */
 void report_saving(const struct report *report, struct text *text)
 {
     const bool observing = report->options.mode == MODE_OBSERVE;
-    const uint64_t samples = report->figures.totals[TOTAL_MISSES];
+    const uint64_t hits = report->figures.totals[TOTAL_HITS];
+    const char *plural = hits == 1 ? "" : "s";
 
-    if (!observing && !report_pins(report)) {
-        text_add(text, "no estimate of time saved, since nothing was pinned");
-        return;
+    if (hits == 0) {
+        text_add(text, "no registration %s spared", observing ? "would have been" : "was");
+    } else if (!report_pins(report)) {
+        text_add(text, "no time to save, since this provider pins nothing");
+    } else if (report_has_own_cache(report)) {
+        text_add(text, "%" PRIu64 " hit%s, which the provider's own cache might have had too", hits, plural);
+    } else if (observing) {
+        text_add(text, "caching would have spared %" PRIu64 " real registration%s", hits, plural);
+        add_measured_saving(report, text);
+    } else {
+        text_add(text, "spared %" PRIu64 " real registration%s; observe mode measures their time", hits,
+                 plural);
     }
-    if (observing)
-        text_add(text, "caching would have ");
-    if (report->saved_ns >= report->cost_ns)
-        text_add(text, "saved about %s ", time_words(report->saved_ns - report->cost_ns).s);
-    else
-        text_add(text, "cost about %s ", time_words(report->cost_ns - report->saved_ns).s);
-
-    if (observing)
-        text_add(text, "(an estimate from measured calls)");
-    else if (report->saved_ns > report->cost_ns && samples / report->processes < ENOUGH_SAMPLES)
-        text_add(text, "(a rough estimate from %" PRIu64 " cold %s; observe mode measures it)", samples,
-                 samples == 1 ? "miss" : "misses");
-    else
-        text_add(text, "(an estimate from measured misses)");
-    if (report->processes > 1)
-        text_add(text, ", summed over the processes");
 }
 
 void total_text(enum total total, uint64_t value, struct text *text)

@@ -57,6 +57,8 @@ enum list_rule { LIST_NEVER, LIST_IF_NONZERO, LIST_ALWAYS };
     X(OVERHEAD_NS, "overhead_ns", UNIT_NS, MERGE_SUM, LIST_IF_NONZERO, "fimrc's own time in misses")         \
     X(OBSERVED_HIT_NS, "observed_hit_ns", UNIT_NS, MERGE_SUM, LIST_IF_NONZERO,                               \
       "provider time in calls that would have been hits")                                                    \
+    X(OBSERVED_CLOSE_NS, "observed_close_ns", UNIT_NS, MERGE_SUM, LIST_IF_NONZERO,                           \
+      "provider time in the closes of those")                                                                \
     X(FORGONE, "forgone", UNIT_COUNT, MERGE_SUM, LIST_IF_NONZERO,                                            \
       "repeated requests that the provider's own cache might have served")                                   \
     X(FORGONE_NS, "forgone_ns", UNIT_NS, MERGE_SUM, LIST_IF_NONZERO,                                         \

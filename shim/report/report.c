@@ -60,6 +60,16 @@ bool report_pins(const struct report *report)
     return report_any_domain(report, pins);
 }
 
+static bool has_own_cache(const struct domain_row *domain)
+{
+    return domain->own_cache;
+}
+
+bool report_has_own_cache(const struct report *report)
+{
+    return report_any_domain(report, has_own_cache);
+}
+
 bool report_option_is_default(const struct report *report, size_t option)
 {
     return option_is_default(&option_table[option], &report->options) && !report->option_varies[option];
@@ -70,7 +80,7 @@ void report_estimate(struct report *report)
     const uint64_t *totals = report->figures.totals;
 
     if (report->options.mode == MODE_OBSERVE)
-        report->saved_ns = totals[TOTAL_OBSERVED_HIT_NS];
+        report->saved_ns = capped_sum(totals[TOTAL_OBSERVED_HIT_NS], totals[TOTAL_OBSERVED_CLOSE_NS]);
     else
         report->saved_ns = time_saved_by_hits(&report->figures);
     report->cost_ns = capped_sum(totals[TOTAL_OVERHEAD_NS], totals[TOTAL_FORGONE_NS]);

@@ -56,6 +56,8 @@ struct report {
 bool report_any_domain(const struct report *report, bool (*test)(const struct domain_row *));
 /* Whether any domain that had requests pins memory. */
 bool report_pins(const struct report *report);
+/* Whether any domain that had requests has a cache of its own. */
+bool report_has_own_cache(const struct report *report);
 /* Whether every process had the default for this row of the option table. */
 bool report_option_is_default(const struct report *report, size_t option);
 

@@ -2,6 +2,7 @@
  * FIMRC_VERBS: programs that call libibverbs themselves. They read `addr` and `length` from the ibv_mr and
  * may re-register it, so a region serves only its exact request, and one holder at a time.
  */
+#include "base/clock.h"
 #include "base/fork.h"
 #include "cache/hit.h"
 #include "shim/core/libraries.h"
@@ -281,6 +282,17 @@ static struct entry *entry_of(const struct ibv_mr *mr)
     return cache_find_held((uintptr_t)mr->addr, mr);
 }
 
+static int deregister_observed(struct ibv_mr *mr)
+{
+    const bool was_hit = observe_release(mr);
+    const uint64_t began_ns = clock_ns();
+    const int result = NEXT(DEREG, ibv_dereg_mr)(mr);
+
+    if (was_hit)
+        observe_count_close(began_ns);
+    return result;
+}
+
 EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 {
     struct entry *entry = entry_of(mr);
@@ -288,7 +300,7 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
     if (!NEXT(DEREG, ibv_dereg_mr))
         return ENOSYS;
     if (is_observing())
-        observe_release(mr);
+        return deregister_observed(mr);
     return entry ? cache_put_inline(entry) : NEXT(DEREG, ibv_dereg_mr)(mr);
 }
 

@@ -79,7 +79,9 @@ static const struct {
 } fruitless[] = {
     {"no_requests", "workload cycle 1 4K 0", "registered no memory"},
     {"no_reuse", "workload once", "no buffer registered twice"},
-    {"software_provider", "PROVIDER=tcp workload cycle", "pins no memory"},
+    {"software_provider", "PROVIDER=tcp workload cycle", "FIMRC_MODE=observe predicts"},
+    {"observed_software_provider", "FIMRC_MODE=observe PROVIDER=tcp workload cycle",
+     "that of a network card"},
 };
 
 TEST_EACH(it_says_when_there_is_nothing_to_gain, HOST, fruitless)
@@ -95,13 +97,22 @@ static long take_verbs_count(void)
     return atol(passes(run_shell("cat verbs-registrations && rm verbs-registrations")).out);
 }
 
+static json_t *must_lead_with_the_risk(struct run run)
+{
+    static const char risk[] = "The provider's own cache can silently send wrong data";
+    json_t *advice = must_advise(run, "slower_than_provider");
+    const char *text = json_string_value(json_object_get(advice, "text"));
+
+    EXPECT_MSG(strncmp(text, risk, strlen(risk)) == 0 && text[strlen(text) - 1] == '.', "%s", text);
+    return advice;
+}
+
 TEST(it_says_when_the_providers_own_cache_would_do_better, RDMA)
 {
     struct run before = passes(run_preloaded(ON_VERBS, ""));
     long real = take_verbs_count();
-    struct run after =
-        passes(run_preloaded(ON_VERBS, setting_of(must_advise(before, "slower_than_provider"))));
+    struct run after = passes(run_preloaded(ON_VERBS, setting_of(must_lead_with_the_risk(before))));
     EXPECT_THAT(10 * take_verbs_count(), <=, real);
     EXPECT(advice_in(after, "slower_than_provider") == NULL);
-    must_advise(passes(run_preloaded(ON_VERBS, "FIMRC_MODE=observe")), "slower_than_provider");
+    must_lead_with_the_risk(passes(run_preloaded(ON_VERBS, "FIMRC_MODE=observe")));
 }

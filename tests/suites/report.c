@@ -53,7 +53,7 @@ TEST(the_text_says_what_happened_at_a_glance, HOST)
         "hits       36    90%\n",
         "misses      4    10%  first use 4\n",
         "bypasses    0\n",
-        "estimate from",
+        "spared 36 real registrations",
         "evictions 0",
         "invalidations 0",
         "bytes 4 MiB (limit 1 GiB)",
@@ -74,6 +74,22 @@ TEST(no_saving_is_claimed_where_nothing_pins, HOST)
     struct run run = passes(run_preloaded("PROVIDER=tcp workload cycle 1 4K 1000"));
     EXPECT_COUNTER(run, "totals.hits", ==, 999);
     EXPECT_COUNTER(run, "estimate.saved_ns", ==, 0);
+}
+
+/* A few cold misses say little about what the hits would have cost. */
+TEST(the_text_gives_a_saving_only_where_the_calls_were_timed, HOST)
+{
+    EXPECT(!strstr(passes(run_preloaded("FIMRC_STATS=stderr workload cycle 1 2M 1000")).err, " about "));
+    EXPECT_COUNTER(passes(run_preloaded("workload cycle 1 2M 1000")), "estimate.saved_ns", >, 0);
+    EXPECT_CONTAINS(
+        passes(run_preloaded("FIMRC_STATS=stderr FIMRC_MODE=observe workload cycle 1 2M 1000")).err,
+        "would have spared 999 real registrations, and ");
+
+    struct run run = passes(run_preloaded("FIMRC_MODE=observe workload cycle 1 2M 1000"));
+    EXPECT_COUNTER(run, "totals.observed_close_ns", >, 0);
+    EXPECT_COUNTER(run, "estimate.saved_ns", ==,
+                   counter(run.report, "totals.observed_hit_ns") +
+                       counter(run.report, "totals.observed_close_ns"));
 }
 
 TEST(a_bad_value_gets_one_line_and_the_default, HOST)
@@ -200,5 +216,17 @@ TEST_EACH(observing_changes_no_call_and_predicts_the_hit_rate, HOST, predictable
     EXPECT_COUNTER(observed, "totals.requests", ==, atoll(observed.out));
     EXPECT_COUNTER(cached, "totals.hits", >, 0);
     const double difference = hit_rate(observed) - hit_rate(cached);
+    EXPECT_MSG(-5 < difference && difference < 5, "the hit rates differ by %.1f points", difference);
+}
+
+static const char *const portable[] = {"workload keys 1", "workload slices", "RIGHTS=remote workload slices",
+                                       "workload churn 3", "FIMRC_MAX_BYTES=3M workload skewed"};
+
+TEST_EACH(observing_on_tcp_predicts_the_hit_rate_of_a_provider_that_pins, HOST_2, portable)
+{
+    const double difference =
+        hit_rate(passes(run_preloaded("FIMRC_MODE=observe PROVIDER=tcp %s", portable[row]))) -
+        hit_rate(passes(run_preloaded("%s", portable[row])));
+
     EXPECT_MSG(-5 < difference && difference < 5, "the hit rates differ by %.1f points", difference);
 }
