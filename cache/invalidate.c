@@ -28,7 +28,8 @@ size_t cache_bytes_under(struct range range)
     if (!cache_may_overlap(range))
         return 0;
     FOR_OVERLAPPING (entry, &walk, range)
-        bytes += max_u64(range_size(entry_range(entry)), HUGE_PAGE);
+        if (!entry->policy.subscription)
+            bytes += max_u64(range_size(entry_range(entry)), HUGE_PAGE);
     if (!tree_walk_valid(&walk))
         return range_size(range);
     return min_u64(bytes, range_size(range));

@@ -105,6 +105,7 @@ struct entry_policy {
     bool returning;        /* Its range was evicted not long ago. */
     bool remote;           /* Its key lets a peer in, so it is on the remote list while it is valid. */
     bool known_unheld;     /* It has been found idle since its last request. */
+    bool subscription;     /* It holds no registration. See cache/subscriptions.h. */
 };
 
 struct entry_remote {
@@ -156,6 +157,11 @@ enum { ANY_REQUEST = 1 << RIGHTS_BITS };
 struct partition {
     /* The back end's close. It returns 0 or an error, and is called with no lock held. */
     int (*close)(const struct partition *partition, struct entry *entry);
+    /*
+     * It may be NULL. It is asked in the allocator's hooks, under the table's lock, whether to spare an
+     * entry.
+     */
+    bool (*outlives_free)(struct entry *entry, struct range block);
     const void *domain;               /* Keys are unique within it. */
     uintptr_t salt;                   /* Any number that a hit has at hand and that tells partitions apart. */
     bool pins;                        /* Its registrations pin pages. */

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PROBE_SECONDS = 60, OUTCOME_SIZE = 256 };
+enum { PROBE_SECONDS = 60, OUTCOME_SIZE = 512 };
 
 struct live {
     const char *library;
@@ -28,12 +28,16 @@ struct live {
     char first_outcome[OUTCOME_SIZE];     /* Of its provider's first offer. */
 };
 
-/* The probe keeps only the user's FIMRC_PROVIDERS and FIMRC_USERFAULTFD, which decide what is safe. */
+/*
+ * The probe keeps only the user's FIMRC_PROVIDERS, FIMRC_USERFAULTFD and FIMRC_MONITOR, which decide what is
+ * safe.
+ */
 static void set_up_probe(const struct live *live)
 {
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         size_t offset = option_table[i].offset;
-        if (offset != offsetof(struct options, providers) && offset != offsetof(struct options, userfaultfd))
+        if (offset != offsetof(struct options, providers) &&
+            offset != offsetof(struct options, userfaultfd) && offset != offsetof(struct options, monitor))
             unsetenv(option_table[i].name);
     }
     setenv("FIMRC_FREE", "drop", 1);
@@ -81,19 +85,38 @@ static void tell(struct live *live, enum verdict verdict, const char *remedy, co
     finding(verdict, "provider", remedy, "%s%s: %s", offer->provider, offer->kind, outcome);
 }
 
+static void tell_left_alone(struct live *live, const char *outcome, const struct domain_row *domain)
+{
+    char *whole = joined("%s, and its own cache is left alone (%s)", outcome, domain->why_not_guarded);
+
+    tell(live, VERDICT_NOTE, "That cache works as it does without fimrc.", whole);
+    free(whole);
+}
+
 static void explain_uncached(struct live *live, const struct snapshot *figures)
 {
+    static const struct domain_row no_domain;
+    const struct domain_row *domain = &no_domain;
     uint64_t shown = 0;
     size_t reason = 0;
     const char *why = "no reuse";
 
     if (next_reason(figures->bypasses, BYPASS_COUNT, &shown, &reason))
         why = bypass_names[reason].words;
-    for (size_t i = 0; i < figures->domain_count; i++)
-        if (figures->domains[i].refusal != REFUSAL_NONE && figures->domains[i].bypasses)
-            why = figures->domains[i].note;
-    char *outcome = joined("passed through (%s)", why);
-    tell(live, VERDICT_NOTE, "Programs on it run as they do without fimrc.", outcome);
+    for (size_t i = 0; i < figures->domain_count; i++) {
+        if (figures->domains[i].refusal != REFUSAL_NONE && figures->domains[i].bypasses) {
+            domain = &figures->domains[i];
+            why = domain->note;
+        }
+    }
+
+    char *outcome = joined("%s (%s)", domain->guarded ? "guarded" : "passed through", why);
+    if (domain->guarded)
+        tell(live, VERDICT_OK, NULL, outcome);
+    else if (domain->why_not_guarded[0])
+        tell_left_alone(live, outcome, domain);
+    else
+        tell(live, VERDICT_NOTE, "Programs on it run as they do without fimrc.", outcome);
     free(outcome);
 }
 
@@ -101,6 +124,10 @@ static void explain_cached(struct live *live, const struct domain_row *domain)
 {
     if (!domain->pins)
         tell(live, VERDICT_OK, NULL, "cached, but it pins nothing, so expect no gain");
+    else if (domain->guarded)
+        tell(live, VERDICT_OK, NULL, "cached, and its internal cache is guarded");
+    else if (domain->why_not_guarded[0])
+        tell_left_alone(live, "cached", domain);
     else if (domain->own_cache)
         tell(live, VERDICT_OK, "Try 'fimrc run --observe' to see whether that gains anything.",
              "cached in place of its own cache");

@@ -199,8 +199,12 @@ void entry_invalidate_overlapping(struct range range, enum cause cause)
 {
     struct walk walk;
 
-    FOR_OVERLAPPING (entry, &walk, range)
-        entry_invalidate(entry, cause);
+    FOR_OVERLAPPING (entry, &walk, range) {
+        const struct partition *partition = entry_partition(entry);
+
+        if (cause != CAUSE_FREED || !partition->outlives_free || !partition->outlives_free(entry, range))
+            entry_invalidate(entry, cause);
+    }
 }
 
 bool entry_try_evict(struct entry *entry, enum cause cause)

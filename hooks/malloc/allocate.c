@@ -8,6 +8,7 @@
 #include "cache/start.h"
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
+#include "hooks/malloc/discard.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/release.h"
@@ -182,7 +183,7 @@ static void *resize(struct range old, size_t size)
     if (registered) {
         change = cache_change_begin(footprint);
         pinned_bytes = cache_bytes_under(footprint);
-        cache_invalidate(footprint, CAUSE_FREED);
+        block_invalidate(old);
     }
     if (registered && must_be_replaced(old)) {
         resized = resize_by_copying(old, size);

@@ -21,6 +21,16 @@ void block_free(void *block)
     known_mappings_forget(footprint);
 }
 
+void block_invalidate(struct range block)
+{
+    const struct range footprint = block_footprint(block);
+
+    cache_invalidate(footprint, CAUSE_FREED);
+    /* An entry may outlive a free, but not one that is sure to unmap its pages. */
+    if (is_mapped_chunk((void *)block.start))
+        cache_invalidate(footprint, CAUSE_UNMAPPED);
+}
+
 void block_discard(struct range block)
 {
     const struct range footprint = block_footprint(block);
@@ -28,7 +38,7 @@ void block_discard(struct range block)
     size_t kept_bytes = cache_bytes_under(footprint);
 
     blocks_drop(block);
-    cache_invalidate(footprint, CAUSE_FREED);
+    block_invalidate(block);
     if (block_policy->needs_quarantine(block)) {
         cache_quarantine(block);
         kept_bytes = range_size(block);

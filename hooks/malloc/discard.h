@@ -9,6 +9,8 @@
 
 #include "base/range.h"
 
+/* Invalidates the entries on a block that is about to be freed or resized. */
+void block_invalidate(struct range block);
 /*
  * Invalidates the block's entries, and then frees or quarantines it. Takes the table's lock, and may wait for
  * the reaper.

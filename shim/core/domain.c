@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/syscall.h"
+#include "cache/subscriptions.h"
 #include "shim/config/options.h"
 #include "shim/core/stats.h"
 
@@ -114,6 +115,13 @@ void domain_open(struct domain *domain, const char *provider, const char *name, 
         row.refusal = REFUSAL_NONE;
         row.cached = true;
     }
+    /* A cache that we go around needs no guard. */
+    if (!row.cached || !domain->rules.goes_around_cache) {
+        row.guarded = domain->guarded;
+        text_copy(row.why_not_guarded, sizeof row.why_not_guarded,
+                  domain->why_not_guarded ? domain->why_not_guarded : "");
+    }
+    domain->guarded = row.guarded;
     text_copy(row.provider, sizeof row.provider, provider);
     text_copy(row.name, sizeof row.name, name);
     domain->tally = stats_open(&row);
@@ -143,6 +151,7 @@ void domain_drain(struct domain *domain)
 void domain_stop_caching(struct domain *domain, const char *why)
 {
     if (atomic_exchange(&domain->caching, false)) {
+        subscriptions_forbid_parking(); /* Its keys may now come from a cache that we are the monitor of. */
         stats_refuse(domain->tally, why);
         domain_drain(domain);
     }

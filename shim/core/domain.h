@@ -39,10 +39,11 @@ struct reuse_rules {
     enum fit widest_fit;
     bool pins;
     bool program_keys;
-    bool exclusive;        /* A region that is held is never shared. */
-    bool exact_rights;     /* An entry may not have even a local right to spare. */
-    uint8_t remote_rights; /* The rights that let a peer in. */
-    bool layer_above;      /* Ordinary requests are a layer's own, whose keys the program never sees. */
+    bool exclusive;         /* A region that is held is never shared. */
+    bool exact_rights;      /* An entry may not have even a local right to spare. */
+    uint8_t remote_rights;  /* The rights that let a peer in. */
+    bool layer_above;       /* Ordinary requests are a layer's own, whose keys the program never sees. */
+    bool goes_around_cache; /* While it is cached, the provider's own cache is not used. */
     bool host_memory_only;
     enum closer closer;
     int (*close)(const struct partition *partition, struct entry *entry);
@@ -59,11 +60,13 @@ struct path {
     bool imaginary; /* Its entries stand for no registration, so they pin nothing and need no close. */
 };
 
-/* The front end fills in the first three fields, and then calls domain_open(). */
+/* The front end fills in the first five fields, and then calls domain_open(). */
 struct domain {
     const struct path *path;
     struct reuse_rules rules;
-    const void *object; /* The pointer by which the program knows it, or NULL. */
+    const void *object;          /* The pointer by which the program knows it, or NULL. */
+    bool guarded;                /* The provider's own cache is in use, and we are its memory monitor. */
+    const char *why_not_guarded; /* It is NULL unless that cache is in use without us. */
 
     struct domain_partition ordinary; /* For requests with no special attributes. It heads the list. */
     struct tally *tally;

@@ -21,6 +21,7 @@
 static INHERITED pthread_once_t options_once = PTHREAD_ONCE_INIT;
 static INHERITED pthread_once_t start_once = PTHREAD_ONCE_INIT;
 static INHERITED void (*_Atomic use_listener)(void);
+static INHERITED uint64_t (*_Atomic added_chore)(uint64_t now_ns);
 static PER_PROCESS atomic_bool in_use;
 
 static void load_options(void)
@@ -99,9 +100,16 @@ static struct hooks_config hooks_config_from_options(void)
     return config;
 }
 
+void runtime_set_chore(uint64_t (*chore)(uint64_t now_ns))
+{
+    added_chore = chore;
+}
+
 static uint64_t chores(uint64_t now_ns)
 {
-    return min_u64(park_expire(now_ns), memory_chores(now_ns));
+    const uint64_t due_ns = min_u64(park_expire(now_ns), memory_chores(now_ns));
+
+    return added_chore ? min_u64(due_ns, added_chore(now_ns)) : due_ns;
 }
 
 static void start(void)

@@ -6,6 +6,7 @@
 #define SHIM_CORE_RUNTIME_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Reads the options, the first time. Returns false if fimrc is to stay out of this process. */
 bool runtime_enabled(void);
@@ -17,6 +18,9 @@ void runtime_start(void);
  * Call it before a real registration. A forked child that goes on registering gets its own table and report.
  */
 void runtime_resume_after_fork(void);
+
+/* Gives the reaper one more job, which it runs on waking, and which returns when to run it next. */
+void runtime_set_chore(uint64_t (*chore)(uint64_t now_ns));
 
 /* Names a function for each of the two above to call. It is called at once if fimrc is in use already. */
 void runtime_notify_on_use(void (*listener)(void));
