@@ -36,6 +36,8 @@ override CC = $(TOOLCHAIN)/bin/$(shell uname -m)-conda-linux-gnu-gcc
 override CXX = $(CC:gcc=g++)
 override CPPFLAGS += -isystem $(TOOLCHAIN)/include -idirafter $(TOOLCHAIN)/borrowed
 override LDFLAGS += -L$(TOOLCHAIN)/lib -Wl,-rpath-link,$(TOOLCHAIN)/lib
+# gcc 8 gives this warning for some designated initializers, which leave fields out on purpose.
+STRICT += -Wno-missing-field-initializers
 
 $(BUILD)/fimrc: private override LDLIBS += -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/$(LIBRARY_FROM_COMMAND)/fimrc'
 INSTALLED += 755|$(TOOLCHAIN)/lib/libjansson.so.4|LIBDIR|fimrc/libjansson.so.4 \
