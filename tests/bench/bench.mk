@@ -7,7 +7,8 @@ UCX_PREFIX ?= $(patsubst %/lib/libucs.so,%,$(firstword $(wildcard \
 	$(addsuffix /lib/libucs.so,$(LIBFABRIC2) $(TEST_CACHE)/conda))))
 UCX_LINK = -L$(UCX_PREFIX)/lib -Wl,-rpath,$(UCX_PREFIX)/lib
 BENCH_UCX := $(BENCH_BUILD)/ucx-$(if $(UCX_PREFIX),prefix,system)
-BENCH_OBJECTS := $(patsubst tests/%.c,$(BUILD)/tests/objects/%.o,$(wildcard tests/bench/*.c))
+BENCH_OBJECTS := $(patsubst tests/%.c,$(BUILD)/tests/objects/%.o,$(wildcard tests/bench/*.c) \
+	tests/programs/cost/plan.c tests/programs/cost/execute.c)
 
 $(BENCH_BUILD)/worker: $(BENCH_OBJECTS) $(SUPPORT)
 	@mkdir -p $(@D)

@@ -41,6 +41,7 @@ class Row:
     against: str = "base"
     unit: str = "ratio"
     cpu: bool = False  # also compare the processes' CPU time, which includes fimrc's threads
+    worst: bool = False  # judge the worst round, not the median
 
 
 @dataclass
@@ -152,6 +153,10 @@ def summarise(row, samples, facts):
         theirs = samples[row.against]
         result["theirs"] = statistics.median(theirs)
         low, value, high = quartiles([a - b if row.unit == "bytes" else a / b for a, b in zip(ours, theirs)])
+    if row.worst:
+        worst = max(range(len(ours)), key=lambda index: ours[index] / theirs[index])
+        value = ours[worst] / theirs[worst]
+        result.update(ours=ours[worst], theirs=theirs[worst])
     if row.cpu:
         result["cpu"] = statistics.median(a["cpu_ns"] / b["cpu_ns"] for a, b in zip(facts[row.of], facts[row.against]))
     return dict(result, low=low, value=value, high=high)
