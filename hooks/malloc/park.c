@@ -314,6 +314,10 @@ static bool fits(const struct slot *slot, const struct allocation *allocation, s
     return total_slack + slack_of(slot->block, allocation->size) <= SPARE_BYTES;
 }
 
+/*
+ * The largest block that fits is the best. Where sizes vary it then serves them all, whereas it would expire
+ * if it were kept for the rare request that needs it.
+ */
 static struct slot *find_best_fit(const struct allocation *allocation, size_t required_size)
 {
     struct slot *best = NULL;
@@ -321,7 +325,7 @@ static struct slot *find_best_fit(const struct allocation *allocation, size_t re
     ASSERT_LOCKED(&park_lock);
     for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++)
         if (fits(slot, allocation, required_size) &&
-            (!best || range_size(slot->block) < range_size(best->block)))
+            (!best || range_size(slot->block) > range_size(best->block)))
             best = slot;
     return best;
 }

@@ -18,7 +18,7 @@ enum { MAX_PARKED = 64 };
 /* Parks a freed block if that is safe and likely to pay. Returns whether it did. */
 bool park_offer(struct range block);
 /*
- * Takes out the smallest parked block that fits, or returns a range that starts at 0. With `review`, the
+ * Takes out the largest parked block that fits, or returns a range that starts at 0. With `review`, the
  * block's entries are invalidated after a while unless its new owner has used them.
  */
 struct range park_take(const struct allocation *allocation, bool review);

@@ -6,12 +6,15 @@
 #include "hooks/mmap/fork_pins.h"
 #include "shim/config/options.h"
 
+#include <pthread.h>
+
 enum { DEFAULT_IDLE_REGIONS = 16384, HELD_REGIONS = 1 << 16, PARKED_SHARE = 16 };
 
 static INHERITED _Atomic uint64_t max_bytes, max_regions;
 static INHERITED uint64_t memlock = UINT64_MAX;
 static INHERITED uint64_t usable_memory;
 static INHERITED uint64_t ranks = 1;
+static INHERITED atomic_bool has_forked;
 
 static void apply(void)
 {
@@ -32,10 +35,16 @@ uint32_t limits_capacity(void)
     return (uint32_t)min_u64(min_u64(configured_regions(), MAX_ENTRIES) + HELD_REGIONS, MAX_ENTRIES);
 }
 
+static void note_fork(void)
+{
+    has_forked = true;
+}
+
 void limits_start(void)
 {
     const struct memlock host = host_memlock();
 
+    pthread_atfork(note_fork, NULL, NULL);
     if (!host.lifted)
         memlock = host.limit;
     usable_memory = host_usable_memory();
@@ -82,12 +91,13 @@ uint64_t limits_parked_bytes(void)
 }
 
 /*
- * A held region cannot be evicted. So its extra pages could be missing in a forked child, or make another
- * request fail under a memlock limit. A user who sets FIMRC_MAX_BYTES has said that there is room.
+ * A held region cannot be evicted. So its extra pages could make another request fail under a memlock limit,
+ * and a forked child would get a copy of them, or lack them. A user who sets FIMRC_MAX_BYTES has said that
+ * there is room.
  */
 bool limits_forbid_extra_pins(bool pins)
 {
-    const bool memlock_binds = memlock < usable_memory && options.max_bytes == OPTION_AUTO;
+    const bool room_is_in_doubt = options.max_bytes == OPTION_AUTO && (memlock < usable_memory || has_forked);
 
-    return pins && (memlock_binds || pins_hidden_from_children());
+    return pins && (room_is_in_doubt || pins_hidden_from_children());
 }

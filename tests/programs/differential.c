@@ -222,6 +222,25 @@ static void step(uint64_t index)
     show_held();
 }
 
+/* libfabric's own cache answers this from the region that it still has. */
+CASE(asks_for_no_bytes_of_a_closed_region)
+{
+    struct fid_domain *domain = open_link("verbs").domain;
+    char *buffer = map_filled(SIZE, 0);
+    struct fid_mr *region;
+
+    register_and_close(domain, buffer, SIZE, FI_SEND);
+    for (size_t offset = 6000; offset < SIZE; offset += 6000) {
+        errno = EDOM;
+        const int result = fi_mr_reg(domain, buffer + offset, 0, FI_SEND, 0, 0, 0, &region, NULL),
+                  error = errno;
+
+        printf("%zu = %d errno %d\n", offset, result, error);
+        if (result == 0)
+            must_close(region);
+    }
+}
+
 CASE(run)
 {
     link_in_use = open_link_with(hints_with(argument(0, "tcp"), argument(1, "plain")));

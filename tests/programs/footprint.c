@@ -336,6 +336,29 @@ static long kib_in(const char *path, const char *label)
     return strtol(line + strlen(label), NULL, 10);
 }
 
+static void fork_and_expect_less_private_than(size_t size)
+{
+    const pid_t child = fork();
+
+    if (child == 0) {
+        EXPECT_THAT(kib_in("/proc/self/smaps_rollup", "Private_Dirty:") * KIB, <, size);
+        _exit(0);
+    }
+    await_child(child);
+}
+
+CASE(forks_again_with_a_slice_open)
+{
+    const size_t size = 3 * MIB;
+    char *mapping = map_filled(size, 1);
+
+    start();
+    fork_and_expect_less_private_than(size);
+    register_and_close(domain, mapping, size, LOCAL_RIGHTS);
+    must_register(domain, mapping, PAGE, LOCAL_RIGHTS);
+    fork_and_expect_less_private_than(size);
+}
+
 /* usage: forks idle|parked */
 CASE(forks)
 {
@@ -346,13 +369,7 @@ CASE(forks)
         register_and_close(domain, map_filled(size, 1), size, LOCAL_RIGHTS);
     else
         cycle(size, size, LOCAL_RIGHTS);
-
-    const pid_t child = fork();
-    if (child == 0) {
-        EXPECT_THAT(kib_in("/proc/self/smaps_rollup", "Private_Dirty:") * KIB, <, size);
-        _exit(0);
-    }
-    await_child(child);
+    fork_and_expect_less_private_than(size);
 }
 
 static bool is_hidden_from_children(const void *address)

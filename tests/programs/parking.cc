@@ -5,6 +5,7 @@ extern "C" {
 
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
 #include <malloc.h>
 #include <new>
 #include <unistd.h>
@@ -143,6 +144,22 @@ CASE(mixes_entry_points_and_sizes)
         hits += turn(entry, 128 * KIB + random_below(&seed, 256) * 512, access, 1 + i % 255);
     }
     EXPECT_THAT(hits, >, 100);
+}
+
+CASE(varies_its_sizes)
+{
+    uint64_t access = start(0);
+    void *last = nullptr;
+
+    for (size_t size : {300 * KIB, 340 * KIB, 380 * KIB, 290 * KIB, 330 * KIB}) {
+        void *block = malloc(size);
+
+        EXPECT(size > 330 * KIB || !last || block == last);
+        register_and_close(domain, block, size, access);
+        free(block);
+        last = block;
+    }
+    EXPECT_THAT(pin->counters->registrations, ==, 3);
 }
 
 CASE(goes_to_another_use)

@@ -147,3 +147,12 @@ TEST_EACH(a_program_sees_no_difference_above_the_cache_of, ANY_RDMA, verbs)
         comparison = (struct comparison){OWN_CACHE_OFF, OWN_CACHE_ON, "lengths,unwritable,local"};
     compare(&verbs[row], comparison, 2000);
 }
+
+TEST(an_empty_request_that_succeeds_above_the_cache_of_verbs_keeps_errno, ANY_RDMA)
+{
+    const char *command = "differential asks_for_no_bytes_of_a_closed_region";
+    const struct run plain = passes(run_plain("%s", command));
+
+    EXPECT_CONTAINS(plain.out, "= 0 errno");
+    EXPECT_TEXT(passes(run_preloaded("%s", command)).out, plain.out);
+}

@@ -25,6 +25,11 @@ TEST_EACH(the_limits_hold_for, HOST, cases)
     passes(run_preloaded(PATIENT "%s footprint %s", ROOMY, cases[row]));
 }
 
+TEST(a_program_that_has_forked_holds_no_more_than_it_asks_for, HOST)
+{
+    passes(run_preloaded("footprint forks_again_with_a_slice_open"));
+}
+
 static const char *const under_memlock[] = {"slices", "a_slice_and_a_large_region"};
 
 TEST_EACH(under_a_memlock_limit_there_is_room_for, HOST, under_memlock)

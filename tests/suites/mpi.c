@@ -103,6 +103,24 @@ TEST(with_every_setting_left_alone_fimrc_does_as_well_as_libfabrics_own_cache, A
     EXPECT_THAT(count_of(&with, "huge_malloc") * 10, <=, count_of(&without, "huge_malloc"));
 }
 
+static long fixed_malloc_without_own_cache(const char *more_arguments)
+{
+    struct job job = launch(true, "FI_MR_CACHE_MAX_COUNT=0", patterns_program(),
+                            text_of("fixed_malloc %s", more_arguments));
+
+    return count_of(&job, "fixed_malloc");
+}
+
+/* Each of the 100 messages needs a registration on both sides, and the sender's has a remote right. */
+TEST(a_block_under_a_key_of_rxms_own_is_parked_until_there_is_trouble, RDMA)
+{
+    const long calm = fixed_malloc_without_own_cache(""), troubled = fixed_malloc_without_own_cache("cancel");
+
+    note("%ld real registrations, and %ld after a cancel", calm, troubled);
+    EXPECT_THAT(calm, <=, 24);
+    EXPECT_THAT(troubled, >=, 100);
+}
+
 TEST(the_merged_report_agrees_with_the_count_at_libibverbs, ANY_RDMA)
 {
     struct job job = launch(true, "FIMRC_STATS=rank-%r.json", place == RDMA ? "NPopenmpi" : "NPmpich2",

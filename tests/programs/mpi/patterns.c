@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MESSAGES = 100, LARGEST = 384 << 10, SMALLEST = 288 << 10, ROW = 4096, PROBE_EVERY = 1024 };
 
@@ -68,6 +69,17 @@ static void run(const struct pattern *pattern, int messages)
     }
 }
 
+static void cancel_a_receive(void)
+{
+    MPI_Request request;
+    char byte;
+
+    MPI_Irecv(&byte, 1, MPI_BYTE, 1 - rank, 1, MPI_COMM_WORLD, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* usage: patterns [PATTERN [cancel]] */
 int main(int argc, char **argv)
 {
     long (*registrations)(void) = dlsym(RTLD_DEFAULT, "verbs_registrations");
@@ -77,10 +89,14 @@ int main(int argc, char **argv)
     if (!registrations)
         MPI_Abort(MPI_COMM_WORLD, 2);
     run(patterns, 2); /* connects, and fills the provider's pools */
+    if (argc > 2)
+        cancel_a_receive();
     MPI_Barrier(MPI_COMM_WORLD);
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++) {
         long before = registrations(), both;
 
+        if (argc > 1 && strcmp(argv[1], patterns[i].name) != 0)
+            continue;
         run(&patterns[i], MESSAGES);
         long made = registrations() - before;
         MPI_Allreduce(&made, &both, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
