@@ -53,10 +53,13 @@ static int spy_domain(struct fid_fabric *fabric, struct fi_info *info, struct fi
 
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
+    static int depth; /* A provider's inner fabrics are left alone. */
     __typeof__(fi_fabric) *next = dlsym(RTLD_NEXT, "fi_fabric");
-    const int result = next(attr, fabric, context);
 
-    if (result == 0) {
+    depth++;
+    const int result = next(attr, fabric, context);
+    depth--;
+    if (result == 0 && depth == 0) {
         providers_fabric_ops = (*fabric)->ops;
         fabric_ops = *providers_fabric_ops;
         fabric_ops.domain = spy_domain;
