@@ -2,10 +2,11 @@
  * The hit and its put, inline. They take no lock and use no system call or atomic instruction. Program
  * context.
  *
- * A thread marks its refcount as acquiring, and then reads the entry's bias owner. Whoever would invalidate
- * the entry sets the bias owner to nobody, calls membarrier, and then sums the refcounts. So either the
- * thread sees that hits are blocked, or the sum includes the thread. In the same way a put lowers its
- * refcount and then reads the state. tests/model/ checks this protocol.
+ * A thread says in its own context which entry it is acquiring, and then reads that entry's bias owner.
+ * Whoever would close the entry sets the bias owner to nobody, calls membarrier, waits for any thread that is
+ * acquiring it, and then counts the references. So either the thread sees that hits are blocked, or the count
+ * includes the thread. In the same way a put lowers its count and then reads the state. tests/model/ checks
+ * this protocol.
  */
 #ifndef CACHE_HIT_H
 #define CACHE_HIT_H
@@ -19,6 +20,12 @@ ALWAYS_INLINE bool is_exclusive(const struct partition *partition, uint32_t righ
     return load_relaxed(partition->exclusive_rights) & (rights | ANY_REQUEST);
 }
 
+/* See `tag` in struct entry. */
+ALWAYS_INLINE uint64_t tag_of(const struct partition *partition, uint64_t key, const void *mr_context)
+{
+    return is_exclusive(partition, 0) ? key : (uintptr_t)mr_context;
+}
+
 ALWAYS_INLINE void cache_mark_used(struct entry *entry)
 {
     /* The test comes first so that threads which share an entry only read its cache line. */
@@ -28,14 +35,25 @@ ALWAYS_INLINE void cache_mark_used(struct entry *entry)
 
 ALWAYS_INLINE void cache_count_hit(struct thread_context *self, size_t counter)
 {
-    store_relaxed(self->hits[counter], load_relaxed(self->hits[counter]) + 1);
+    /* Only this thread writes the count, and a report that reads an old one does no harm. */
+    ++*(uint64_t *)&self->hits[counter];
 }
 
-/* Starts to acquire a reference, and returns the bias owner. `count` is the refcount's present value. */
-ALWAYS_INLINE uint16_t ref_begin_acquire(struct thread_refcount *refcount, uint32_t count,
-                                         const struct entry *entry, bool fence)
+/* Returns the entry that the first hint names. It may be any entry at all. */
+ALWAYS_INLINE struct entry *cache_hinted(uintptr_t salt, uint32_t rights, uintptr_t start, size_t size)
 {
-    store_relaxed(refcount->count, count + REF_ACQUIRING);
+    const uint64_t hint = load_relaxed(tables.hints[hint_place(salt, rights, start, size)]);
+
+    __builtin_prefetch(hinted_handle(hint), 1);
+    return hinted_entry(hint);
+}
+
+/*
+ * Returns the bias owner. If that allows a hit, the entry keeps its range and kind until ref_end_acquire().
+ */
+ALWAYS_INLINE uint16_t ref_begin_acquire(struct thread_context *self, const struct entry *entry, bool fence)
+{
+    store_relaxed(self->acquiring, entry);
     if (fence)
         atomic_thread_fence(memory_order_seq_cst); /* This pairs with fence_all_threads(). */
     else
@@ -44,73 +62,136 @@ ALWAYS_INLINE uint16_t ref_begin_acquire(struct thread_refcount *refcount, uint3
     return atomic_load_explicit(&entry->ref.bias_owner, memory_order_acquire);
 }
 
-ALWAYS_INLINE bool ref_end_acquire(struct thread_refcount *refcount, uint32_t count, bool taken)
+ALWAYS_INLINE void ref_end_acquire(struct thread_context *self)
 {
-    /* This pairs with refcount_sum(), so the entry is not reused while we still read it. */
-    atomic_store_explicit(&refcount->count, taken ? count + REF_ONE : count, memory_order_release);
+    /*
+     * This pairs with await_acquire(), which then sees the reference, and knows that we read the entry no
+     * more.
+     */
+    atomic_store_explicit(&self->acquiring, NULL, memory_order_release);
+}
+
+ALWAYS_INLINE bool ref_allows(const struct thread_context *self, uint16_t bias_owner)
+{
+    return bias_owner == self->id || bias_owner == BIAS_ANYONE;
+}
+
+/* For the bias owner. */
+ALWAYS_INLINE bool ref_is_unheld(const struct entry *entry, uint32_t owner_count)
+{
+    /* This pairs with cache_put(), so another thread's use of the registration comes before ours. */
+    return owner_count == atomic_load_explicit(&entry->ref.foreign_puts, memory_order_acquire);
+}
+
+ALWAYS_INLINE bool ref_is_sharer(const struct thread_context *self, const struct entry *entry)
+{
+    return load_relaxed(entry->bias.sharers) & sharer_bit(self->id);
+}
+
+ALWAYS_INLINE _Atomic uint32_t *ref_sharer_count(struct thread_context *self, const struct entry *entry)
+{
+    return &self->sharer_counts[(uint32_t)(entry - tables.entries)];
+}
+
+/*
+ * Takes a reference to an entry that fits the request and is being acquired, unless its holders stand in the
+ * way.
+ */
+ALWAYS_INLINE bool ref_take(struct thread_context *self, struct entry *entry, uint16_t bias_owner,
+                            bool exclusive, uint64_t tag)
+{
+    const bool biased_to_us = bias_owner == self->id;
+    _Atomic uint32_t *count = biased_to_us ? &entry->ref.owner_count : ref_sharer_count(self, entry);
+    const uint32_t before = load_relaxed(*count);
+
+    if (biased_to_us && ref_is_unheld(entry, before))
+        store_relaxed(entry->tag, tag);
+    else if (exclusive || load_relaxed(entry->tag) != tag || (!biased_to_us && !ref_is_sharer(self, entry)))
+        return false;
+    store_relaxed(*count, before + 1);
+    return true;
+}
+
+/*
+ * The commonest hit: the entry is exactly what is asked for, is biased to this thread, and has no holder. The
+ * thread has its cache line to itself, so a store costs less than a test. `tag_is_key` should be a constant.
+ */
+ALWAYS_INLINE bool cache_get_alone(struct thread_context *self, struct entry *entry, uint32_t kind,
+                                   uintptr_t start, size_t size, uint64_t tag, bool tag_is_key)
+{
+    if (unlikely(!cache_is_serving()))
+        return false;
+    if (unlikely(ref_begin_acquire(self, entry, false) != self->id))
+        goto decline;
+    if (unlikely(SETTLED(uint16_t, entry->kind) != kind || SETTLED(uintptr_t, entry->start) != start ||
+                 SETTLED(uintptr_t, entry->end) != start + size))
+        goto decline;
+    if (unlikely(tag_is_key && SETTLED(uint64_t, entry->tag) != tag))
+        goto decline;
+
+    /*
+     * The new count is made from this one, and not from its equal, so that a hit need not wait for the last
+     * put.
+     */
+    uint32_t count = atomic_load_explicit(&entry->ref.foreign_puts, memory_order_acquire);
+    if (unlikely(SETTLED(uint32_t, entry->ref.owner_count) != count))
+        goto decline;
+    if (!tag_is_key)
+        store_relaxed(entry->tag, tag);
+    store_relaxed(entry->ref.owner_count, count + 1);
+    store_relaxed(entry->ref.use, USE_FRESH);
+    ref_end_acquire(self);
+    cache_count_hit(self, entry->counter);
+    return true;
+
+decline:
+    ref_end_acquire(self);
+    return false;
+}
+
+/*
+ * The next commonest, where tags are contexts: the entry has the same kind, but may have holders or be shared
+ * between threads, and under `cover` it may be wider. `size` is not 0. cache_get() does all the rest.
+ */
+ALWAYS_INLINE bool cache_get_same_kind(struct thread_context *self, struct entry *entry, uint32_t kind,
+                                       uintptr_t start, size_t size, uint64_t tag, bool exclusive, bool cover)
+{
+    if (unlikely(!cache_is_serving()))
+        return false;
+
+    const uint16_t bias_owner = ref_begin_acquire(self, entry, false);
+    bool taken = false;
+    if (likely(ref_allows(self, bias_owner) && SETTLED(uint16_t, entry->kind) == kind)) {
+        const uintptr_t offset = start - SETTLED(uintptr_t, entry->start);
+        const size_t whole = SETTLED(uintptr_t, entry->end) - SETTLED(uintptr_t, entry->start);
+
+        if (likely(offset < whole && size <= whole - offset &&
+                   (size == whole || (cover && load_relaxed(entry->bias.serves_parts)))))
+            taken = ref_take(self, entry, bias_owner, exclusive, tag);
+    }
+    ref_end_acquire(self);
+    if (likely(taken)) {
+        cache_mark_used(entry);
+        cache_count_hit(self, hit_counter(kind >> RIGHTS_BITS, size_class(size)));
+    }
     return taken;
 }
 
-ALWAYS_INLINE void ref_drop(struct thread_context *self, const struct entry *entry)
+/* Drops a reference without an atomic instruction, if this thread has a count of its own for the entry. */
+ALWAYS_INLINE bool ref_try_drop(struct thread_context *self, struct entry *entry)
 {
-    struct thread_refcount *refcount = &self->refcounts[(uint32_t)(entry - tables.entries)];
+    /* The bias cannot pass to another thread while we hold the entry. */
+    const uint16_t bias_owner = load_relaxed(entry->ref.bias_owner);
+    _Atomic uint32_t *count = &entry->ref.owner_count;
 
-    /* This pairs with refcount_sum(), so our use of the registration comes before its real close. */
-    atomic_store_explicit(&refcount->count, load_relaxed(refcount->count) - REF_ONE, memory_order_release);
-}
-
-/*
- * Reads a field that cannot change while we are acquiring. A plain read lets the compiler compare in place.
- */
-#define SETTLED(type, field) (*(const type *)&(field))
-
-ALWAYS_INLINE bool entry_is_exactly(const struct entry *entry, uint32_t kind, uintptr_t start, size_t size,
-                                    uint64_t key)
-{
-    return SETTLED(uint16_t, entry->kind) == kind && SETTLED(uint64_t, entry->key) == key &&
-           SETTLED(uintptr_t, entry->start) == start && SETTLED(uintptr_t, entry->end) - start == size;
-}
-
-/*
- * Gets a reference to the first hinted entry if it is exactly what is asked for. cache_get() does the rest.
- */
-ALWAYS_INLINE struct entry *cache_get_exact(struct thread_context *self, uintptr_t salt, uint32_t kind,
-                                            uintptr_t start, size_t size, uint64_t key, void *mr_context,
-                                            const struct partition *partition)
-{
-    const uint64_t hint = load_relaxed(tables.hints[hint_place(salt, kind, start, size, key)]);
-    const size_t index = hint_index(hint);
-    struct entry *entry = &tables.entries[index];
-    struct thread_refcount *refcount = &self->refcounts[index];
-
-    __builtin_prefetch((const void *)(hint >> HINT_HANDLE_SHIFT));
-    if (unlikely(!cache_is_serving()))
-        return NULL;
-
-    const uint32_t count = load_relaxed(refcount->count);
-    const uint16_t bias_owner = ref_begin_acquire(refcount, count, entry, false);
-    const bool sole_holder = bias_owner == self->id && count == refcount->when_idle;
-
-    if (likely(sole_holder)) {
-        if (unlikely(!entry_is_exactly(entry, kind, start, size, key)))
-            goto decline;
-        store_relaxed(entry->mr_context, mr_context);
-    } else {
-        if (bias_owner != self->id && bias_owner != BIAS_ANYONE)
-            goto decline;
-        if (is_exclusive(partition, kind & RIGHTS_ALL) || load_relaxed(entry->mr_context) != mr_context)
-            goto decline;
-        if (!entry_is_exactly(entry, kind, start, size, key))
-            goto decline;
+    if (unlikely(bias_owner != self->id)) {
+        if (bias_owner != BIAS_ANYONE || !ref_is_sharer(self, entry))
+            return false;
+        count = ref_sharer_count(self, entry);
     }
-    ref_end_acquire(refcount, count, true);
-    cache_mark_used(entry);
-    cache_count_hit(self, entry->counter);
-    return entry;
-
-decline:
-    ref_end_acquire(refcount, count, false);
-    return NULL;
+    /* This pairs with refcount_sum(), so our use of the registration comes before its real close. */
+    atomic_store_explicit(count, load_relaxed(*count) - 1, memory_order_release);
+    return true;
 }
 
 /* The same as cache_put(). */
@@ -118,9 +199,8 @@ ALWAYS_INLINE int cache_put_inline(struct entry *entry)
 {
     struct thread_context *self = fast_thread_context;
 
-    if (unlikely(!self))
+    if (unlikely(!self || !ref_try_drop(self, entry)))
         return cache_put(entry);
-    ref_drop(self, entry);
     atomic_signal_fence(memory_order_seq_cst); /* fence_all_threads() makes it a real fence. */
     if (likely(entry_state(entry) == ENTRY_IDLE))
         return 0;

@@ -12,6 +12,7 @@
 #include "cache/core/refcount.h"
 #include "cache/core/table.h"
 #include "cache/core/tree.h"
+#include "cache/hit.h"
 #include "cache/reaper.h"
 #include "cache/thread_context.h"
 
@@ -23,7 +24,8 @@ static enum insert_status make_pending(struct entry *entry, const struct request
 {
     store_relaxed(entry->start, range.start);
     store_relaxed(entry->end, range.end);
-    store_relaxed(entry->key, request->key);
+    store_relaxed(entry->tag, request->key);
+    store_relaxed(entry->node.tag_is_key, is_exclusive(request->partition, 0));
     store_relaxed(entry->kind, kind_of(request->partition, request->rights));
     entry->counter = hit_counter(request->partition->id, size_class(range_size(range)));
     entry->bias.moves = 0;
@@ -88,15 +90,14 @@ bool cache_insert_absorb(struct entry *entry, uint8_t rights)
 bool cache_insert_commit(struct entry *entry, const struct request *request, uint8_t rights)
 {
     struct thread_context *self = own_thread_context;
-    struct thread_refcount *refcount = &self->refcounts[index_of(entry)];
 
     table_lock();
     const bool intact = is_intact(entry);
     if (intact) {
-        refcount->when_idle = load_relaxed(refcount->count);
-        store_relaxed(refcount->count, refcount->when_idle + REF_ONE);
+        refcount_reset(entry);
+        store_relaxed(entry->ref.owner_count, 1);
         store_relaxed(entry->kind, kind_of(entry_partition(entry), rights));
-        store_relaxed(entry->mr_context, request->mr_context);
+        store_relaxed(entry->tag, tag_of(request->partition, request->key, request->mr_context));
         store_relaxed(entry->ref.use, entry->policy.returning ? USE_REFERENCED : 0);
         entry_activate(entry, self->id, request->cost_ns);
         hints_add(request_hint_place(request), entry);

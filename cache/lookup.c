@@ -19,6 +19,11 @@
  */
 enum { MOST_MOVES = 4 };
 enum { NEIGHBOURS_TO_ASK = 8 };
+/*
+ * One buffer may have thousands of entries, one for each holder. A search gives up after so many that are
+ * held.
+ */
+enum { HELD_TO_ASK = 16 };
 
 static bool same_partition(const struct entry *entry, const struct request *request)
 {
@@ -46,7 +51,7 @@ static bool range_fits(const struct entry *entry, const struct request *request)
 
 static bool key_fits(const struct entry *entry, const struct request *request)
 {
-    return load_relaxed(entry->key) == request->key;
+    return entry_key(entry) == request->key;
 }
 
 static bool could_fit(const struct entry *entry, const struct request *request)
@@ -65,43 +70,23 @@ static bool fits(const struct entry *entry, const struct request *request)
 static bool may_share(const struct entry *entry, const struct request *request)
 {
     return !is_exclusive(request->partition, request->rights) &&
-           load_relaxed(entry->mr_context) == request->mr_context;
-}
-
-/*
- * Notices when other threads have put all the references that this thread got. Only the bias owner gets any,
- * so the others' counts can only fall. This comes before acquiring, or two threads could wait for each other.
- */
-static void refresh_idle_count(struct thread_context *self, struct entry *entry,
-                               const struct request *request)
-{
-    struct thread_refcount *refcount = &self->refcounts[index_of(entry)];
-    const uint32_t count = load_relaxed(refcount->count);
-
-    if (load_relaxed(entry->ref.bias_owner) != self->id || count == refcount->when_idle)
-        return;
-    if (!may_share(entry, request) && refcount_sum(entry) == 0)
-        refcount->when_idle = count;
+           load_relaxed(entry->tag) == (uintptr_t)request->mr_context;
 }
 
 static bool try_get(struct thread_context *self, struct entry *entry, const struct request *request)
 {
-    struct thread_refcount *refcount = &self->refcounts[index_of(entry)];
-    const uint32_t count = load_relaxed(refcount->count);
+    /* Whoever counts the references must know of us before we can have one. */
+    if (load_relaxed(entry->ref.bias_owner) == BIAS_ANYONE && !ref_is_sharer(self, entry))
+        entry->bias.sharers |= sharer_bit(self->id);
 
-    if (!fits(entry, request))
-        return false;
-    refresh_idle_count(self, entry, request);
-
-    const uint16_t bias_owner = ref_begin_acquire(refcount, count, entry, refcount_needs_fence());
+    const uint16_t bias_owner = ref_begin_acquire(self, entry, refcount_needs_fence());
     /* Until now the entry could have been reused for another range, so it is compared again. */
-    if ((bias_owner != self->id && bias_owner != BIAS_ANYONE) || !fits(entry, request))
-        return ref_end_acquire(refcount, count, false);
+    const bool taken = ref_allows(self, bias_owner) && fits(entry, request) &&
+                       ref_take(self, entry, bias_owner, is_exclusive(request->partition, request->rights),
+                                tag_of(request->partition, request->key, request->mr_context));
 
-    const bool sole_holder = bias_owner == self->id && count == refcount->when_idle;
-    if (sole_holder)
-        store_relaxed(entry->mr_context, request->mr_context);
-    return ref_end_acquire(refcount, count, sole_holder || may_share(entry, request));
+    ref_end_acquire(self);
+    return taken;
 }
 
 static struct entry *first_candidate(struct walk *walk, const struct request *request)
@@ -118,30 +103,59 @@ static bool still_candidate(const struct entry *entry, const struct request *req
     return request->fit != FIT_EXACT || (range_fits(entry, request) && key_fits(entry, request));
 }
 
-#define FOR_CANDIDATES(each, walk, request)                                                                  \
-    for (struct entry *each = first_candidate(walk, request); still_candidate(each, request);                \
-         (each) = tree_next(walk))
+typedef bool get_function(struct thread_context *self, struct entry *entry, const struct request *request);
+
+/* Tries the entries that fit from `entry` on, while `*held_left` lasts. */
+static struct entry *get_from_walk(struct thread_context *self, const struct request *request,
+                                   get_function *get, struct walk *walk, struct entry *entry,
+                                   uint32_t *held_left)
+{
+    for (; *held_left && still_candidate(entry, request); entry = tree_next(walk)) {
+        if (!fits(entry, request) || !entry_is_valid(entry))
+            continue;
+        if (get(self, entry, request))
+            return entry;
+        if (refcount_sum(entry))
+            --*held_left;
+    }
+    return NULL;
+}
+
+/*
+ * The hint names the entry that such a request got last. If that is still held, the one after it has waited
+ * the longest, so the search goes round from there.
+ */
+static struct entry *get_from_tree(struct thread_context *self, const struct request *request,
+                                   get_function *get)
+{
+    const struct range first_byte = {request->range.start, request->range.start + 1};
+    const struct entry *hinted = hinted_entry(load_relaxed(tables.hints[request_hint_place(request)]));
+    uint32_t held_left = HELD_TO_ASK;
+    struct entry *found = NULL;
+    struct walk walk;
+
+    if (cache_surely_clear(first_byte))
+        return NULL;
+
+    struct entry *first = first_candidate(&walk, request);
+    if (first && hinted != first && entry_is_valid(hinted) && fits(hinted, request)) {
+        tree_skip_to(&walk, hinted);
+        found = get_from_walk(self, request, get, &walk, tree_next(&walk), &held_left);
+        tree_skip_to(&walk, first);
+    }
+    return found ? found : get_from_walk(self, request, get, &walk, first, &held_left);
+}
 
 static struct entry *get_by_hint(struct thread_context *self, const struct request *request)
 {
     const uint32_t place = request_hint_place(request);
 
     for (uint32_t way = 0; way < HINT_WAYS; way++) {
-        struct entry *entry = entry_at(hint_index(load_relaxed(tables.hints[place ^ way])));
+        struct entry *entry = hinted_entry(load_relaxed(tables.hints[place ^ way]));
 
-        if (try_get(self, entry, request))
+        if (fits(entry, request) && try_get(self, entry, request))
             return entry;
     }
-    return NULL;
-}
-
-static struct entry *get_from_tree(struct thread_context *self, const struct request *request)
-{
-    struct walk walk;
-
-    FOR_CANDIDATES (entry, &walk, request)
-        if (try_get(self, entry, request))
-            return entry;
     return NULL;
 }
 
@@ -164,9 +178,7 @@ static void rebias(struct thread_context *self, struct entry *entry, const struc
     if (may_share(entry, request) && (held || !owner_ended)) {
         owner = BIAS_ANYONE;
     } else if (!held) {
-        struct thread_refcount *refcount = &self->refcounts[index_of(entry)];
-
-        refcount->when_idle = load_relaxed(refcount->count);
+        refcount_reset(entry);
         if (entry->bias.moves < MOST_MOVES)
             entry->bias.moves++;
         owner = self->id;
@@ -174,29 +186,26 @@ static void rebias(struct thread_context *self, struct entry *entry, const struc
     entry_allow_hits(entry, owner);
 }
 
-static struct entry *get_from_any_thread(struct thread_context *self, const struct request *request)
+static bool try_get_from_any_thread(struct thread_context *self, struct entry *entry,
+                                    const struct request *request)
 {
-    struct entry *found = get_from_tree(self, request);
-    struct walk walk;
-
-    if (found)
-        return found;
-    FOR_CANDIDATES (entry, &walk, request) {
-        if (!entry_is_valid(entry) || entry->bias.owner == self->id || !fits(entry, request))
-            continue;
-        rebias(self, entry, request);
-        if (try_get(self, entry, request))
-            return entry;
-    }
-    return NULL;
+    if (try_get(self, entry, request))
+        return true;
+    if (entry->bias.owner == self->id)
+        return false;
+    rebias(self, entry, request);
+    return try_get(self, entry, request);
 }
 
 /* Lets a wider entry start to serve parts. Only one is tried, because each attempt walks its whole range. */
 static struct entry *get_as_part(struct thread_context *self, const struct request *request)
 {
+    uint32_t fitting = 0;
     struct walk walk;
 
-    FOR_CANDIDATES (entry, &walk, request) {
+    for (struct entry *entry = first_candidate(&walk, request); entry && fitting < HELD_TO_ASK;
+         entry = tree_next(&walk)) {
+        fitting += fits(entry, request);
         if (!entry_is_valid(entry) || !could_fit(entry, request) || fits(entry, request))
             continue;
         if (!may_share(entry, request) && refcount_sum(entry))
@@ -264,7 +273,7 @@ static struct entry *get_under_lock(struct thread_context *self, const struct re
     table_lock();
     const bool worth_searching = up_to_date && self && cache_may_overlap(request->range);
     if (worth_searching)
-        entry = get_from_any_thread(self, request);
+        entry = get_from_tree(self, request, try_get_from_any_thread);
     if (worth_searching && !entry && request->fit != FIT_EXACT && !request->no_extra_pins)
         entry = get_as_part(self, request);
     if (!entry) {
@@ -285,7 +294,7 @@ __attribute__((flatten)) struct entry *cache_get_unlocked(struct thread_context 
 
     struct entry *entry = get_by_hint(self, request);
     if (!entry) {
-        entry = get_from_tree(self, request);
+        entry = get_from_tree(self, request, try_get);
         if (!entry)
             return NULL;
         hints_add(request_hint_place(request), entry);
@@ -297,7 +306,7 @@ __attribute__((flatten)) struct entry *cache_get_unlocked(struct thread_context 
 struct entry *cache_get(const struct request *request, struct miss *miss)
 {
     struct thread_context *self = thread_context_get();
-    struct entry *entry = self ? cache_get_unlocked(self, request) : NULL;
+    struct entry *entry = self && !request->tried_unlocked ? cache_get_unlocked(self, request) : NULL;
 
     if (entry)
         return entry;

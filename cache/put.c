@@ -68,13 +68,8 @@ int cache_put(struct entry *entry)
 {
     struct thread_context *self = thread_context_get();
 
-    if (self) {
-        ref_drop(self, entry);
-    } else {
-        table_lock();
-        ref_drop(contexts_fallback(), entry);
-        table_unlock();
-    }
+    if (!self || !ref_try_drop(self, entry))
+        entry->ref.foreign_puts++;
     if (refcount_needs_fence())
         atomic_thread_fence(memory_order_seq_cst); /* This pairs with fence_all_threads(). */
     else
@@ -95,8 +90,6 @@ void cache_invalidate_held(struct entry *entry, enum cause cause)
 
 bool cache_invalidate_and_get(struct entry *entry, const void *handle)
 {
-    struct thread_context *self = thread_context_get();
-
     table_lock();
     while (load_relaxed(entry->handle) == handle && entry_state(entry) == ENTRY_CLOSING &&
            !close_in_this_thread())
@@ -105,9 +98,7 @@ bool cache_invalidate_and_get(struct entry *entry, const void *handle)
     const bool open = load_relaxed(entry->handle) == handle && state_is_open(entry_state(entry));
     if (open) {
         entry_invalidate(entry, CAUSE_CLOSED);
-        if (!self)
-            self = contexts_fallback();
-        self->refcounts[index_of(entry)].count += REF_ONE;
+        entry->ref.foreign_puts--;
     }
     table_unlock();
     return open;

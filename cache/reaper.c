@@ -25,6 +25,7 @@ enum { ENTRIES_PER_LOCKING = 1024 };
 
 static PER_PROCESS _Atomic uint32_t pauses;
 static PER_PROCESS _Atomic uint32_t in_provider;
+static PER_PROCESS atomic_bool turned_away; /* A pause has kept the reaper from its work. */
 static PER_PROCESS uint64_t next_recount_ns;
 
 /* A thread that waits for a round draws a ticket. A round answers those that were drawn before it began. */
@@ -36,6 +37,9 @@ static __thread bool is_reaper;
 static bool enter_provider(void)
 {
     in_provider = true; /* This pairs with cache_pause_reaper(), so one of us sees the other. */
+    if (!pauses)
+        return true;
+    turned_away = true; /* This pairs with cache_resume_reaper() in the same way. */
     return !pauses;
 }
 
@@ -212,6 +216,6 @@ void cache_pause_reaper(void)
 void cache_resume_reaper(void)
 {
     pauses--;
-    if (cache_is_running())
+    if (atomic_exchange(&turned_away, false))
         alarm_wake();
 }

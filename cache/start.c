@@ -20,8 +20,9 @@ bool cache_start(const struct cache_config *config)
     table.config = *config;
     tables.entries = reserve_huge_aligned(config->capacity * sizeof *tables.entries);
     if (!tables.entries || !hints_start() || !filter_start() || !keys_start() || !admission_start() ||
-        !quarantine_start() || !refcount_start())
+        !quarantine_start())
         return false;
+    refcount_start();
     fork_enable_kernel_wipe();
     table_set_running();
     started = true;

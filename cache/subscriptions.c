@@ -203,7 +203,7 @@ static struct entry *add_pending(struct range range)
         return NULL;
     store_relaxed(entry->start, range.start);
     store_relaxed(entry->end, range.end);
-    store_relaxed(entry->key, 0);
+    store_relaxed(entry->node.tag_is_key, false);
     store_relaxed(entry->handle, NULL);
     store_relaxed(entry->kind, kind_of(&partition, RIGHTS_ALL));
     entry->policy = (struct entry_policy){.registered_ns = clock_ns(), .exempt = true, .subscription = true};

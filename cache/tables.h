@@ -7,11 +7,12 @@
 
 #include "cache/types.h"
 
-/* cache_start() sets these once. Only `hint_shift` changes later. */
+/* cache_start() sets these once. Only `hint_count` and `first_handle` change later. */
 struct tables {
     _Alignas(64) struct entry *entries; /* Index 0 stands for no entry, and never allows a hit. */
     _Atomic uint64_t *hints;            /* Guesses from a request's hash to an entry. They may be stale. */
-    _Atomic uint32_t hint_shift;        /* 64 minus the logarithm of the number of hints. */
+    _Atomic uint64_t hint_count;        /* A power of two. */
+    _Atomic uintptr_t first_handle;
     _Atomic uint32_t *filter;
 };
 
@@ -45,31 +46,39 @@ ALWAYS_INLINE bool cache_is_serving(void)
     return atomic_load_explicit(&cache_status.serving, memory_order_acquire) == SERVING;
 }
 
-#define HINT_BY_START UINT64_C(0x5a79e3779b97f4a7)
-#define HINT_BY_REST UINT64_C(0x4f1bbcdcbfa53e0b)
+/* Reads a field that is not changing, or whose old value would do. The compiler can then use it in place. */
+#define SETTLED(type, field) (*(const type *)&(field))
+
+#define HINT_MULTIPLIER UINT64_C(0x5a79e3779b97f4a7)
 
 /*
  * The place of a request's first hint. The others are at this place xor 1, 2 and 3. The multiplier steps by
  * the golden ratio for each page, so the buffers of a pool spread evenly, where a random hash would make some
  * collide.
  */
-ALWAYS_INLINE uint32_t hint_place(uintptr_t salt, uint32_t kind, uintptr_t start, size_t size, uint64_t key)
+ALWAYS_INLINE uint32_t hint_place(uintptr_t salt, uint32_t rights, uintptr_t start, size_t size)
 {
-    const uint64_t rest = salt + ((kind & RIGHTS_ALL) << 8) + size + key;
+    const uint64_t hash = (start + 8 * size + salt + (rights << 8)) * HINT_MULTIPLIER;
 
-    return (uint32_t)((start * HINT_BY_START + rest * HINT_BY_REST) >> load_relaxed(tables.hint_shift));
+    return (uint32_t)((hash >> 32) * load_relaxed(tables.hint_count) >> 32);
 }
 
 /*
- * A hint holds the entry's index and, above that, the cache line of its handle. The caller reads the handle
- * next, and in a large table the two would otherwise be fetched from memory one after the other.
+ * A hint's low half is an entry's distance in bytes from the first. Its high half is the handle's distance in
+ * words from the first handle that was seen, which reaches far enough for most. The handle is read next, and
+ * in a large table it and the entry would otherwise be fetched from memory one after the other.
  */
-enum { HINT_HANDLE_SHIFT = INDEX_BITS - 6 };
-
-ALWAYS_INLINE uint32_t hint_index(uint64_t hint)
+ALWAYS_INLINE struct entry *hinted_entry(uint64_t hint)
 {
-    return hint % MAX_ENTRIES;
+    return (struct entry *)((char *)tables.entries + (uint32_t)hint);
 }
+
+ALWAYS_INLINE const void *hinted_handle(uint64_t hint)
+{
+    return (const void *)(load_relaxed(tables.first_handle) + (uintptr_t)((int64_t)hint >> 32) * 8);
+}
+
+_Static_assert(sizeof(struct entry) * MAX_ENTRIES <= UINT32_MAX, "a hint reaches every entry");
 
 /*
  * The filter has a cell for each granule of the address space, which wraps around it. A cell is 0 if no entry

@@ -69,8 +69,15 @@ enum {
 };
 enum { USE_FRESH = USE_EVER | USE_REFERENCED | USE_REQUESTED | TICKS_PER_TIMEOUT };
 
-/* What decides whether a reference can be had, and what its put must do. It is read without the lock. */
+/*
+ * What decides whether a reference can be had, and what its put must do. It is read without the lock.
+ *
+ * The number of references is `owner_count`, less `foreign_puts`, plus each sharer's own count. Each may wrap
+ * around, since only that sum means anything.
+ */
 struct entry_ref {
+    _Atomic uint32_t owner_count;  /* The bias owner's gets less its puts. Only that thread writes it. */
+    _Atomic uint32_t foreign_puts; /* The puts of threads that have no count of their own. */
     _Atomic uint16_t bias_owner;
     _Atomic uint8_t state; /* enum entry_state */
     _Atomic uint8_t use;
@@ -81,6 +88,7 @@ struct entry_node {
     _Atomic uintptr_t reach; /* The greatest `end` in its subtree. */
     _Atomic uint32_t child[2], parent;
     uint8_t height;
+    _Atomic bool tag_is_key;
 };
 
 /* The lock guards the four structures that follow. */
@@ -90,6 +98,7 @@ struct entry_links {
 };
 
 struct entry_bias {
+    _Atomic uint32_t sharers; /* A thread sets its sharer_bit() before it first gets a shared entry. */
     uint16_t owner; /* The bias owner while hits are allowed, and the last one while they are blocked. */
     uint8_t moves;  /* How often it has passed to another thread. */
     /* It may serve a request for a part of its range. Hits read this. See cache/core/parts.h. */
@@ -110,22 +119,25 @@ struct entry_policy {
 
 struct entry_remote {
     uint32_t previous, next;
-    uint32_t requested_ms; /* About when it was last asked for. This wraps around. */
-    uint32_t long_hold_ms;
+    uint16_t quiet_periods; /* How often the reaper has looked at it since its last request. */
+    uint16_t long_hold_periods;
 };
 
 enum { FRONT_WORDS = 8 };
 
 /* One real registration. Entries link by index and are never unmapped, so a stale link is safe to follow. */
 struct entry {
-    /* A hit compares these with the request. Only `mr_context` may change while hits are allowed. */
+    /* A hit compares these with the request. Only a context in `tag` may change while hits are allowed. */
     _Alignas(64) _Atomic uintptr_t start;
     _Atomic uintptr_t end;
-    _Atomic uint64_t key; /* It is 0 unless the program chooses the keys. */
     _Atomic(void *) handle;
-    _Atomic(void *) mr_context; /* Holders with different ones never share. A sole holder may change it. */
-    _Atomic uint16_t kind;      /* See kind_of(). */
-    uint16_t counter;           /* hit_counter() for a request of the whole range. */
+    /*
+     * Where every entry has one holder at a time, this is the key that the program chose, or 0. Elsewhere it
+     * is the holders' context. Holders with different contexts never share, and a sole holder may change it.
+     */
+    _Atomic uint64_t tag;
+    _Atomic uint16_t kind; /* See kind_of(). */
+    uint16_t counter;      /* hit_counter() for a request of the whole range. */
 
     struct entry_ref ref;
 
@@ -136,8 +148,8 @@ struct entry {
     struct entry_node node;
     struct entry_links links;
     struct entry_bias bias;
-    struct entry_policy policy;
     struct entry_remote remote;
+    struct entry_policy policy;
 };
 
 /* Who may call a partition's close. */
@@ -201,6 +213,11 @@ static inline struct range entry_range(const struct entry *entry)
     return (struct range){load_relaxed(entry->start), load_relaxed(entry->end)};
 }
 
+static inline uint64_t entry_key(const struct entry *entry)
+{
+    return load_relaxed(entry->node.tag_is_key) ? load_relaxed(entry->tag) : 0;
+}
+
 static inline uint8_t entry_rights(const struct entry *entry)
 {
     return load_relaxed(entry->kind) & RIGHTS_ALL;
@@ -211,29 +228,28 @@ static inline enum entry_state entry_state(const struct entry *entry)
     return load_relaxed(entry->ref.state);
 }
 
-/*
- * One thread's count of the references to one entry, which only that thread writes. Each reference adds
- * REF_ONE, and REF_ACQUIRING is added while the thread decides whether to take one. Another thread may put
- * the reference, so only the sum over all threads means anything. Counts wrap around and are never reset.
- */
-struct thread_refcount {
-    _Atomic uint32_t count;
-    uint32_t when_idle; /* For the bias owner, a value of `count` which proves that nobody holds the entry. */
-};
+_Static_assert(offsetof(struct entry, front) == 48 && sizeof(struct entry) == 192,
+               "a hit reads one cache line");
 
-enum { REF_ACQUIRING = 1, REF_ONE = 2 };
+enum { SHARER_BITS = 32 };
+
+static inline uint32_t sharer_bit(uint32_t thread_id)
+{
+    return UINT32_C(1) << thread_id % SHARER_BITS;
+}
 
 /*
  * What a thread needs to use the table. When the thread ends, a later one gets it, with its biased entries.
  */
 struct thread_context {
     uint16_t id;
+    _Atomic(const struct entry *)
+        acquiring; /* The entry that it is deciding whether to take a reference to. */
     bool vacant;
-    _Atomic uint64_t
-        stalled_ns; /* When another thread last gave up waiting for this one to finish acquiring. */
+    uint64_t stalled_ns; /* When another thread last gave up waiting for this one to finish acquiring. */
     /* A hit writes these arrays and reads the starts of pages. The offsets keep the two from aliasing. */
     _Alignas(1024) _Atomic uint64_t hits[MAX_PARTITIONS * HIT_CLASSES + 128]; /* By hit_counter(). */
-    struct thread_refcount refcounts[];                                       /* By the entry's index. */
+    _Atomic uint32_t sharer_counts[]; /* Its gets less its puts of each shared entry, by the entry's index. */
 };
 
 /* How an entry's range must relate to the request's. */
@@ -247,8 +263,9 @@ struct request {
     uint8_t rights;
     uint8_t spare_rights; /* The entry may have these beyond `rights`. */
     enum fit fit;
-    bool no_extra_pins; /* No entry may start to serve parts for its sake. */
-    uint64_t cost_ns;   /* The time that the provider took to register it, once it has. */
+    bool tried_unlocked; /* The front end has called cache_get_unlocked() already. */
+    bool no_extra_pins;  /* No entry may start to serve parts for its sake. */
+    uint64_t cost_ns;    /* The time that the provider took to register it, once it has. */
 };
 
 struct cache_limits {

@@ -5,7 +5,9 @@
 #include "cache/core/table.h"
 
 enum { FEWEST_HINTS = 1 << 14, MOST_HINTS = 1 << 24, HINTS_PER_ENTRY = 4 };
-enum { CACHE_LINE = 64, HANDLE_FIELD_OFFSET = 16 }; /* Callers first read a field this far into the handle. */
+
+/* Callers first use a field this far into the handle. */
+enum { HANDLE_FIELD_OFFSET = 16 };
 
 static INHERITED uint32_t hints_reserved = FEWEST_HINTS;
 
@@ -14,25 +16,22 @@ bool hints_start(void)
     while (hints_reserved < MOST_HINTS && hints_reserved < (uint64_t)table.config.capacity * HINTS_PER_ENTRY)
         hints_reserved *= 2;
     tables.hints = reserve_huge_aligned(hints_reserved * sizeof *tables.hints);
-    store_relaxed(tables.hint_shift, 64 - log2_floor(FEWEST_HINTS));
+    store_relaxed(tables.hint_count, FEWEST_HINTS);
     return tables.hints != NULL;
-}
-
-static uint64_t hint_count(void)
-{
-    return UINT64_C(1) << (64 - load_relaxed(tables.hint_shift));
 }
 
 static uint64_t hint_for(const struct entry *entry)
 {
-    const uint64_t handle_line = ((uintptr_t)load_relaxed(entry->handle) + HANDLE_FIELD_OFFSET) / CACHE_LINE;
+    const uintptr_t handle = (uintptr_t)load_relaxed(entry->handle) + HANDLE_FIELD_OFFSET;
 
-    return handle_line << INDEX_BITS | index_of(entry);
+    if (!load_relaxed(tables.first_handle))
+        store_relaxed(tables.first_handle, handle);
+    return (handle - load_relaxed(tables.first_handle)) / 8 << 32 | index_of(entry) * sizeof *entry;
 }
 
 static bool is_worth_keeping(uint64_t hint, const struct entry *newly_hinted)
 {
-    return hint_index(hint) != index_of(newly_hinted) && entry_is_valid(entry_at(hint_index(hint)));
+    return hinted_entry(hint) != newly_hinted && entry_is_valid(hinted_entry(hint));
 }
 
 /* The new hint goes first. The one that it displaces moves to a spare way, or else to an arbitrary one. */
@@ -47,7 +46,7 @@ void hints_add(uint32_t place, const struct entry *entry)
     while (way < HINT_WAYS && is_worth_keeping(load_relaxed(tables.hints[place ^ way]), entry))
         way++;
     if (way == HINT_WAYS)
-        way = (uint32_t)(1 + displaced % (HINT_WAYS - 1));
+        way = 1 + index_of(hinted_entry(displaced)) % (HINT_WAYS - 1);
     store_relaxed(tables.hints[place ^ way], displaced);
 }
 
@@ -55,19 +54,18 @@ static uint32_t entry_hint_place(const struct entry *entry)
 {
     const struct range range = entry_range(entry);
 
-    return hint_place(entry_partition(entry)->salt, load_relaxed(entry->kind), range.start, range_size(range),
-                      load_relaxed(entry->key));
+    return hint_place(entry_partition(entry)->salt, entry_rights(entry), range.start, range_size(range));
 }
 
 /* The hints for requests that are only part of an entry are lost, and are learnt again from the tree. */
 static void double_hints(void)
 {
-    const uint64_t old_count = hint_count();
+    const uint64_t old_count = load_relaxed(tables.hint_count);
     const size_t new_size = 2 * old_count * sizeof *tables.hints;
 
     for (uint64_t i = 0; i < old_count; i++)
         store_relaxed(tables.hints[i], 0);
-    tables.hint_shift--;
+    store_relaxed(tables.hint_count, 2 * old_count);
     FOR_EACH_ENTRY (entry)
         if (entry_is_valid(entry))
             hints_add(entry_hint_place(entry), entry);
@@ -78,6 +76,6 @@ static void double_hints(void)
 void hints_grow_for(uint32_t entries)
 {
     ASSERT_TABLE_LOCKED();
-    if (hint_count() < min_u64(hints_reserved, (uint64_t)entries * HINTS_PER_ENTRY))
+    if (load_relaxed(tables.hint_count) < min_u64(hints_reserved, (uint64_t)entries * HINTS_PER_ENTRY))
         double_hints();
 }

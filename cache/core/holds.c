@@ -1,16 +1,18 @@
 #include "cache/core/holds.h"
 
-#include "base/clock.h"
 #include "cache/core/alarm.h"
 #include "cache/core/entry.h"
 #include "cache/core/refcount.h"
 #include "cache/core/remote.h"
 
-static void review(struct entry *entry, uint32_t now_ms, uint32_t margin_ms)
+/* The request came up to one period before we saw it, and we do not look again for another. */
+enum { MARGIN_PERIODS = 2 };
+
+static void review(struct entry *entry, uint64_t periods)
 {
     if (load_relaxed(entry->ref.use) & USE_REQUESTED) {
         entry->ref.use &= (uint8_t)~USE_REQUESTED;
-        entry->remote.requested_ms = now_ms;
+        entry->remote.quiet_periods = 0;
         entry->policy.known_unheld = false;
         return;
     }
@@ -18,8 +20,8 @@ static void review(struct entry *entry, uint32_t now_ms, uint32_t margin_ms)
     if (entry->policy.known_unheld)
         return;
 
-    const int64_t quiet_ms = (int32_t)(now_ms - entry->remote.requested_ms);
-    if (quiet_ms + margin_ms < entry->remote.long_hold_ms)
+    entry->remote.quiet_periods = (uint16_t)min_u64(entry->remote.quiet_periods + periods, UINT16_MAX);
+    if (entry->remote.quiet_periods + MARGIN_PERIODS < entry->remote.long_hold_periods)
         return;
     if (refcount_sum(entry))
         entry_invalidate(entry, CAUSE_LONG_HOLD);
@@ -29,13 +31,14 @@ static void review(struct entry *entry, uint32_t now_ms, uint32_t margin_ms)
 
 void holds_review(uint64_t now_ns)
 {
-    /* The request came up to one period before we saw it, and we do not look again for another. */
-    const uint32_t margin_ms = (uint32_t)min_u64(2 * alarm_period_ns(ALARM_HOLDS) / MILLISECOND, INT32_MAX);
+    /* A reaper that has been kept waiting counts the periods that it has missed. */
+    const uint64_t period_ns = alarm_period_ns(ALARM_HOLDS);
+    const uint64_t late_ns = now_ns - alarm_due_ns(ALARM_HOLDS);
 
     FOR_EACH_REMOTE (entry)
-        review(entry, (uint32_t)(now_ns / MILLISECOND), margin_ms);
+        review(entry, 1 + late_ns / period_ns);
     if (remote_next(NULL))
-        alarm_repeat(ALARM_HOLDS, now_ns);
+        alarm_repeat(ALARM_HOLDS, now_ns - late_ns % period_ns);
     else
         alarm_stop(ALARM_HOLDS);
 }

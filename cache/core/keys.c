@@ -32,7 +32,7 @@ static uint32_t *bucket_of(const void *domain, uint64_t key)
 
 static uint32_t *entry_bucket(const struct entry *entry)
 {
-    return bucket_of(entry_partition(entry)->domain, load_relaxed(entry->key));
+    return bucket_of(entry_partition(entry)->domain, entry_key(entry));
 }
 
 static void link_into_bucket(struct entry *entry)
@@ -92,7 +92,7 @@ struct entry *keys_next(const void *domain, uint64_t key, const struct entry *af
     for (; index; index = entry_at(index)->links.next_keyed) {
         struct entry *entry = entry_at(index);
 
-        if (load_relaxed(entry->key) == key && entry_partition(entry)->domain == domain)
+        if (entry_key(entry) == key && entry_partition(entry)->domain == domain)
             return entry;
     }
     return NULL;

@@ -10,7 +10,7 @@
 #include <errno.h>
 #include <linux/membarrier.h>
 
-enum { FALLBACK_ID = 1, FIRST_THREAD_ID = 2, MAX_CONTEXTS = 8192 };
+enum { FIRST_THREAD_ID = 1, MAX_CONTEXTS = 8192 };
 enum { SPINS_BEFORE_YIELDING = 100 };
 
 #define ACQUIRE_PATIENCE_NS (3 * SECOND)
@@ -30,7 +30,7 @@ static struct thread_context *add_context(void)
         return NULL;
 
     struct thread_context *context =
-        reserve_memory(sizeof *context + table.config.capacity * sizeof *context->refcounts);
+        reserve_memory(sizeof *context + table.config.capacity * sizeof *context->sharer_counts);
     if (!context)
         return NULL;
     context->id = (uint16_t)id;
@@ -39,19 +39,16 @@ static struct thread_context *add_context(void)
     return context;
 }
 
-bool refcount_start(void)
+void refcount_start(void)
 {
     needs_fence =
         table.config.no_membarrier || SYS(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) != 0;
-    return add_context() != NULL;
 }
 
 void refcount_repair_after_fork(void)
 {
     for (uint32_t id = FIRST_THREAD_ID; id <= last_id; id++)
-        for (uint32_t index = 0; index <= table.last_used; index++)
-            if (load_relaxed(contexts[id]->refcounts[index].count) & REF_ACQUIRING)
-                contexts[id]->refcounts[index].count -= REF_ACQUIRING;
+        store_relaxed(contexts[id]->acquiring, NULL);
     for (uint32_t id = 0; id < MAX_PARTITIONS; id++)
         if (table.partitions[id])
             contexts_clear_hits(id);
@@ -69,12 +66,6 @@ struct thread_context *contexts_claim(void)
     return add_context();
 }
 
-struct thread_context *contexts_fallback(void)
-{
-    ASSERT_TABLE_LOCKED();
-    return contexts[FALLBACK_ID];
-}
-
 bool contexts_is_vacant(uint16_t bias_owner)
 {
     return bias_owner != BIAS_ANYONE && contexts[bias_owner]->vacant;
@@ -84,14 +75,14 @@ uint64_t contexts_sum_hits(uint32_t counter)
 {
     uint64_t hits = 0;
 
-    for (uint32_t id = FALLBACK_ID; id <= last_id; id++)
+    for (uint32_t id = FIRST_THREAD_ID; id <= last_id; id++)
         hits += load_relaxed(contexts[id]->hits[counter]);
     return hits;
 }
 
 void contexts_clear_hits(uint32_t partition_id)
 {
-    for (uint32_t id = FALLBACK_ID; id <= load_relaxed(last_id); id++) {
+    for (uint32_t id = FIRST_THREAD_ID; id <= load_relaxed(last_id); id++) {
         for (uint32_t class = 0; class < HIT_CLASSES; class ++) {
             _Atomic uint64_t *hits = &contexts[id]->hits[hit_counter(partition_id, class)];
 
@@ -112,68 +103,101 @@ void refcount_note_change(void)
     changed_since_fence = true;
 }
 
-static uint32_t read_refcount(const struct thread_context *context, const struct entry *entry)
+/* Returns the next thread whose bit is among `sharers`, or 0. Several threads have each bit. */
+static uint32_t next_sharer(uint32_t sharers, uint32_t after)
 {
-    /* This pairs with ref_end_acquire() and ref_drop(). */
-    return atomic_load_explicit(&context->refcounts[index_of(entry)].count, memory_order_acquire);
+    const uint32_t last = atomic_load_explicit(&last_id, memory_order_acquire); /* See add_context(). */
+
+    if (likely(!sharers))
+        return 0;
+
+    const uint64_t twice = (uint64_t)sharers << SHARER_BITS | sharers;
+    const uint32_t id = after + 1 + (uint32_t)__builtin_ctzl(twice >> (after + 1) % SHARER_BITS);
+    return id <= last ? id : 0;
 }
 
-/*
- * Counts a half-taken reference as taken. A thread that abandons one tells nobody, so the reaper counts
- * again.
- */
-static uint32_t assume_taken(struct thread_context *context, uint32_t count, uint64_t now_ns)
-{
-    store_relaxed(context->stalled_ns, max_u64(now_ns, 1));
-    alarm_request_recount();
-    return count - REF_ACQUIRING + REF_ONE;
-}
-
-/*
- * Acquiring takes a few instructions. But a signal handler may have interrupted it and may now be waiting for
- * us, in exit() for example, so the wait is bounded. A thread that has lately used up our patience gets none.
- */
-static NOINLINE uint32_t await_acquire(struct thread_context *context, const struct entry *entry,
-                                       uint32_t count)
-{
-    if (context == own_thread_context)
-        return assume_taken(context, count, 0);
-    for (uint32_t spin = 0; spin < SPINS_BEFORE_YIELDING && (count & REF_ACQUIRING); spin++)
-        count = read_refcount(context, entry);
-    if (!(count & REF_ACQUIRING))
-        return count;
-
-    uint64_t deadline = clock_ns();
-    if (deadline - load_relaxed(context->stalled_ns) >= ACQUIRE_PATIENCE_NS)
-        deadline += ACQUIRE_PATIENCE_NS;
-    for (uint32_t attempt = 0;; attempt++) {
-        back_off(attempt);
-        count = read_refcount(context, entry);
-        if (!(count & REF_ACQUIRING))
-            return count;
-
-        const uint64_t now = clock_ns();
-        if (now > deadline)
-            return assume_taken(context, count, now);
-    }
-}
+#define FOR_EACH_SHARER(id, entry)                                                                           \
+    for (uint32_t sharers_ = (entry)->bias.sharers, id = 0; ((id) = next_sharer(sharers_, id));)
 
 uint32_t refcount_sum(const struct entry *entry)
 {
-    const uint32_t last = atomic_load_explicit(&last_id, memory_order_acquire); /* See add_context(). */
-    uint32_t sum = 0;
+    /* Each load pairs with a put. The puts are read first, so that none is counted without its get. */
+    uint32_t sum = -atomic_load_explicit(&entry->ref.foreign_puts, memory_order_acquire);
 
-    for (uint32_t id = FALLBACK_ID; id <= last; id++) {
-        uint32_t count = read_refcount(contexts[id], entry);
+    sum += atomic_load_explicit(&entry->ref.owner_count, memory_order_acquire);
+    FOR_EACH_SHARER (id, entry)
+        sum += atomic_load_explicit(&contexts[id]->sharer_counts[index_of(entry)], memory_order_acquire);
+    /* While hits are allowed, we may see one sharer's put and miss the get of another. */
+    return (int32_t)sum < 0 ? 0 : sum;
+}
 
-        if (unlikely(count & REF_ACQUIRING))
-            count = await_acquire(contexts[id], entry, count);
-        sum += count;
+void refcount_reset(struct entry *entry)
+{
+    ASSERT_TABLE_LOCKED();
+    ASSERT(load_relaxed(entry->ref.bias_owner) == BIAS_NOBODY);
+    FOR_EACH_SHARER (id, entry) {
+        _Atomic uint32_t *count = &contexts[id]->sharer_counts[index_of(entry)];
+
+        /* A store would make an untouched page resident. */
+        if (load_relaxed(*count))
+            store_relaxed(*count, 0);
     }
-    /* While hits are allowed, we may see a put on one thread and miss the get on another. */
-    if ((int32_t)sum < 0)
-        return 0;
-    return sum / REF_ONE;
+    store_relaxed(entry->bias.sharers, 0);
+    store_relaxed(entry->ref.owner_count, 0);
+    store_relaxed(entry->ref.foreign_puts, 0);
+}
+
+static bool is_acquiring(const struct thread_context *context, const struct entry *entry)
+{
+    /* This pairs with ref_end_acquire(). */
+    return atomic_load_explicit(&context->acquiring, memory_order_acquire) == entry;
+}
+
+/*
+ * A thread that abandons a half-taken reference does not wake the reaper, so the reaper counts again later.
+ */
+static bool give_up_on(struct thread_context *context, uint64_t now_ns)
+{
+    context->stalled_ns = now_ns;
+    alarm_request_recount();
+    return false;
+}
+
+/*
+ * Waits until the thread is not acquiring the entry, which takes a few instructions. But a signal handler may
+ * have interrupted it and may now be waiting for us, in exit() for example, so the wait is bounded, and
+ * returns false if it fails. A thread that has lately used up our patience gets none.
+ */
+static bool await_acquire(struct thread_context *context, const struct entry *entry)
+{
+    for (uint32_t spin = 0; spin < SPINS_BEFORE_YIELDING; spin++)
+        if (!is_acquiring(context, entry))
+            return true;
+
+    uint64_t deadline = clock_ns();
+    if (context == own_thread_context)
+        return give_up_on(context, 0);
+    if (deadline - context->stalled_ns >= ACQUIRE_PATIENCE_NS)
+        deadline += ACQUIRE_PATIENCE_NS;
+    for (uint32_t attempt = 0;; attempt++) {
+        back_off(attempt);
+        if (!is_acquiring(context, entry))
+            return true;
+
+        const uint64_t now = clock_ns();
+        if (now > deadline)
+            return give_up_on(context, now);
+    }
+}
+
+static bool await_all_acquires(const struct entry *entry)
+{
+    if (entry->bias.owner != BIAS_ANYONE)
+        return await_acquire(contexts[entry->bias.owner], entry);
+    FOR_EACH_SHARER (id, entry)
+        if (!await_acquire(contexts[id], entry))
+            return false;
+    return true;
 }
 
 /*
@@ -201,8 +225,8 @@ bool refcount_is_held(const struct entry *entry)
     ASSERT(load_relaxed(entry->ref.bias_owner) == BIAS_NOBODY);
     /* Only the bias owner gets references. If that is this thread or none, a sum of zero needs no fence. */
     if ((biased_to_us || contexts_is_vacant(entry->bias.owner)) && refcount_sum(entry) == 0)
-        return false;
+        return !await_all_acquires(entry);
     if (changed_since_fence)
         fence_all_threads();
-    return refcount_sum(entry) != 0;
+    return !await_all_acquires(entry) || refcount_sum(entry) != 0;
 }

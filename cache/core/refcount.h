@@ -1,5 +1,5 @@
 /*
- * The list of thread contexts, and the summing of their refcounts. cache/hit.h explains the protocol. A
+ * The list of thread contexts, and the counting of references. cache/hit.h explains the protocol. A
  * function here needs the table's lock unless it says otherwise.
  */
 #ifndef CACHE_CORE_REFCOUNT_H
@@ -10,14 +10,12 @@
 /* The calling thread's context, or NULL if it has none yet. */
 extern HIDDEN __thread struct thread_context *own_thread_context;
 
-bool refcount_start(void);
+void refcount_start(void);
 /* The parent's threads keep their references in a forked child, but those being acquired are dropped. */
 void refcount_repair_after_fork(void);
 
 /* Returns a vacant context or a new one, or NULL if none can be had. */
 struct thread_context *contexts_claim(void);
-/* This context belongs to no thread. It counts, under the lock, for the threads that could get none. */
-struct thread_context *contexts_fallback(void);
 /* Whether this bias owner is a thread that has ended. */
 bool contexts_is_vacant(uint16_t bias_owner);
 /* Needs no lock. */
@@ -32,6 +30,8 @@ bool refcount_needs_fence(void);
 void refcount_note_change(void);
 /* Needs no lock. The number of references, which is exact only while no thread can get one. */
 uint32_t refcount_sum(const struct entry *entry);
+/* Sets each of the entry's counts to zero. Its hits are blocked, and it has been found not to be held. */
+void refcount_reset(struct entry *entry);
 /* For an entry whose hits are blocked. If it is held, its last holder will see its present state. */
 bool refcount_is_held(const struct entry *entry);
 

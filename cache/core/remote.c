@@ -18,10 +18,10 @@ void remote_add(struct entry *entry, uint64_t cost_ns)
         return;
 
     const uint64_t long_hold_ns = max_u64(table.config.long_hold_ns, cost_ns * HOLD_PER_COST);
+    const uint64_t long_hold_periods = max_u64(long_hold_ns / alarm_period_ns(ALARM_HOLDS), 1);
     entry->remote = (struct entry_remote){
         .next = first,
-        .requested_ms = (uint32_t)((entry->policy.registered_ns + cost_ns) / MILLISECOND),
-        .long_hold_ms = (uint32_t)min_u64(long_hold_ns / MILLISECOND, INT32_MAX),
+        .long_hold_periods = (uint16_t)min_u64(long_hold_periods, UINT16_MAX),
     };
     if (first)
         entry_at(first)->remote.previous = index_of(entry);

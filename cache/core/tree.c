@@ -109,7 +109,7 @@ static bool comes_before(const struct entry *entry, struct range range, uint64_t
         return own.start < range.start;
     if (own.end != range.end)
         return own.end < range.end;
-    return load_relaxed(entry->key) < key;
+    return entry_key(entry) < key;
 }
 
 void tree_insert(struct entry *entry)
@@ -119,7 +119,8 @@ void tree_insert(struct entry *entry)
 
     for (uint32_t node = load_relaxed(root); node; node = child_of(node, side)) {
         parent = node;
-        side = comes_before(entry_at(node), entry_range(entry), load_relaxed(entry->key));
+        /* Equal entries stand in the order of their insertion. */
+        side = comes_before(entry, entry_range(entry_at(node)), entry_key(entry_at(node))) ? LEFT : RIGHT;
     }
     begin_change();
     store_relaxed(entry->node.child[LEFT], 0);
@@ -164,7 +165,7 @@ uint32_t tree_validate(void)
     FOR_OVERLAPPING (entry, &walk, EVERYTHING) {
         const uint32_t node = index_of(entry);
 
-        ASSERT(!previous || !comes_before(entry, entry_range(previous), load_relaxed(previous->key)));
+        ASSERT(!previous || !comes_before(entry, entry_range(previous), entry_key(previous)));
         ASSERT(lean_of(node) >= -1 && lean_of(node) <= 1);
         ASSERT(entry->node.height == true_height(node));
         ASSERT(load_relaxed(entry->node.reach) == true_reach(node));
@@ -222,6 +223,11 @@ static struct entry *descend(struct walk *walk, uint32_t node)
             node = child_of(node, RIGHT);
     }
     return stop_at(walk, 0);
+}
+
+void tree_skip_to(struct walk *walk, const struct entry *entry)
+{
+    walk->at = index_of(entry);
 }
 
 struct entry *tree_next(struct walk *walk)

@@ -26,6 +26,8 @@ struct entry *tree_covering(struct walk *walk, struct range range);
 /* Starts at the first entry with this range and key. The caller stops when they no longer match. */
 struct entry *tree_from(struct walk *walk, struct range range, uint64_t key);
 
+/* Makes the walk go on from this entry. If that has left the tree meanwhile, the walk may end early. */
+void tree_skip_to(struct walk *walk, const struct entry *entry);
 struct entry *tree_next(struct walk *walk);
 /* Whether the walk so far has seen one unchanging tree. */
 bool tree_walk_valid(const struct walk *walk);

@@ -37,7 +37,7 @@ static bool is_in_key_index(const struct entry *entry)
     const struct entry *found = NULL;
 
     do
-        found = keys_next(entry_partition(entry)->domain, load_relaxed(entry->key), found);
+        found = keys_next(entry_partition(entry)->domain, entry_key(entry), found);
     while (found && found != entry);
     return found != NULL;
 }

@@ -45,6 +45,7 @@ struct reuse_rules {
     bool layer_above;       /* Ordinary requests are a layer's own, whose keys the program never sees. */
     bool goes_around_cache; /* While it is cached, the provider's own cache is not used. */
     bool host_memory_only;
+    bool frees_key_first; /* A registration must not overlap a close by the reaper. */
     enum closer closer;
     int (*close)(const struct partition *partition, struct entry *entry);
 };

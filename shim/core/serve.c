@@ -47,8 +47,13 @@ static enum bypass_reason screen(struct call *call, const struct mr_attrs *mr_at
         return BYPASS_TOO_SMALL;
     if (call->request.rights & uncached_rights(domain))
         return BYPASS_REMOTE;
-    if ((call->request.rights & RIGHTS_REMOTE) && !can_revoke(domain))
+    if ((call->request.rights & RIGHTS_REMOTE) && !can_revoke(domain)) {
+        /* Going around the provider's own cache would only lose its hits. */
+        if (domain->own_cache)
+            domain_stop_caching(domain,
+                                "cancels and errors cannot be seen, so it is left to the provider's cache");
         return BYPASS_IRREVOCABLE;
+    }
     if (options.verify && !watcher_await_quiet())
         return BYPASS_CHANGING;
     return CACHEABLE;

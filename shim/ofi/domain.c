@@ -68,6 +68,7 @@ static struct reuse_rules reuse_rules(const struct domain_facts *facts, const st
          * place.
          */
         .layer_above = facts->layer == SEEN_LAYER && rule->own_cache == OWN_CACHE_NONE,
+        .frees_key_first = rule->frees_key_first,
         .closer = provider_closer(rule, info),
         .close = region_close_for_real,
     };
@@ -106,10 +107,11 @@ static void install_tables(struct fabric_domain *wrapper, struct fid_domain *dom
     struct fi_ops_mr *mr_ops = &wrapper->mr_ops.table;
     struct fi_ops *fid_ops = &wrapper->fid_ops.table;
 
+    wrapper->inline_hits = inline_hits;
     wrapper->provider_mr_ops = domain->mr;
     COPY_TABLE(wrapper->mr_ops, domain->mr);
     if (mr_ops->reg)
-        mr_ops->reg = inline_hits ? hit_reg : mr_reg;
+        mr_ops->reg = inline_hits ? hit_reg_for(&wrapper->domain) : mr_reg;
     if (mr_ops->regv)
         mr_ops->regv = inline_hits ? hit_regv : mr_regv;
     if (mr_ops->regattr)
@@ -181,7 +183,9 @@ struct domain *domain_wrap(struct fid_domain *domain, const struct fi_info *info
     wrapper->context_mask = UINTPTR_MAX;
     wrapper->base_kind = kind_of(&wrapper->domain.ordinary.partition, 0);
     wrapper->api_version = facts->api_version;
-    wrapper->has_hmem = info->caps & FI_HMEM;
+    wrapper->smallest_size = max_u64(options.min_size, 1);
+    wrapper->has_hmem =
+        (info->caps & FI_HMEM) || (facts->rule->gains_hmem && facts->api_version >= FI_VERSION(1, 9));
     if (wrapper->domain.path == &observing_path)
         set_up_observing(wrapper, domain, facts->rule);
     else

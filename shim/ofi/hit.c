@@ -6,74 +6,204 @@
 #include "shim/ofi/mr_attr.h"
 #include "shim/ofi/trouble.h"
 
-/* Finds a wider entry, one with rights to spare, or one that the first hint does not name. */
-static NOINLINE const struct entry *get_inexact(const struct domain_partition *partition, struct range range,
-                                                uint8_t rights, uint64_t key, void *mr_context)
+/* A request that has only the six rights, and no flag or attribute. */
+struct plain_request {
+    const struct fid *fid;
+    uintptr_t start;
+    size_t size;
+    uint32_t rights;
+    uint64_t key;
+    void *context;
+    struct fid_mr **result;
+};
+
+#define PLAIN_REQUEST(fid, buffer, length, access, key, context, result)                                     \
+    (struct plain_request)                                                                                   \
+    {                                                                                                        \
+        fid, (uintptr_t)(buffer), length, (uint32_t)(access) >> ACCESS_SHIFT, key, context, result           \
+    }
+
+ALWAYS_INLINE bool is_plain(uint64_t access, uint64_t offset, uint64_t flags)
 {
-    struct request request = {.range = range, .key = key, .mr_context = mr_context, .rights = rights};
-
-    if (range.end <= range.start || range_size(range) < options.min_size)
-        return NULL;
-    domain_shape_request(partition, &request);
-
-    const struct entry *entry = cache_get_unlocked(fast_thread_context, &request);
-    if (entry)
-        cache_count_hit(fast_thread_context,
-                        hit_counter(partition->partition.id, size_class(range_size(range))));
-    return entry;
+    return !((access & ~PLAIN_ACCESS) | offset | flags);
 }
 
-ALWAYS_INLINE bool try_hit(const struct fid *fid, const void *buffer, size_t length, uint64_t access,
-                           uint64_t key, void *context, struct fid_mr **result)
+ALWAYS_INLINE bool has_tags_as_keys(const struct domain *domain)
 {
-    const struct fabric_domain *wrapper = wrapper_of(fid);
-    const struct domain_partition *ordinary = &wrapper->domain.ordinary;
-    struct thread_context *self = fast_thread_context;
-    const uintptr_t start = (uintptr_t)buffer;
-    const uint32_t rights = (uint32_t)access >> ACCESS_SHIFT;
+    return is_exclusive(&domain->ordinary.partition, 0);
+}
 
-    if (unlikely(!self || (access & ~PLAIN_ACCESS)))
-        return false;
-    if (unlikely(program_is_registering) && wrapper->domain.rules.layer_above)
-        return false;
-    key &= wrapper->key_mask;
-    context = kept_context(wrapper, context);
+/* The program's requests through a layer such as rxm have a partition of their own. */
+ALWAYS_INLINE bool is_for_ordinary_partition(const struct fid *fid)
+{
+    return likely(!wrapper_of(fid)->domain.rules.layer_above) || !program_is_registering;
+}
 
-    const struct entry *entry = cache_get_exact(self, (uintptr_t)fid, wrapper->base_kind | rights, start,
-                                                length, key, context, &ordinary->partition);
-    if (unlikely(!entry))
-        entry = get_inexact(ordinary, (struct range){start, start + length}, (uint8_t)rights, key, context);
-    if (unlikely(!entry))
+/* Sets `*hinted` to the entry that it tried. */
+ALWAYS_INLINE bool try_alone(struct thread_context *self, struct plain_request request, bool tag_is_key,
+                             struct entry **hinted)
+{
+    const struct fabric_domain *wrapper = wrapper_of(request.fid);
+    const uint64_t key = tag_is_key ? request.key & wrapper->key_mask : 0;
+    struct entry *entry = cache_hinted((uintptr_t)request.fid, request.rights, request.start, request.size);
+    const uint64_t tag = tag_is_key ? key : (uintptr_t)kept_context(wrapper, request.context);
+
+    *hinted = entry;
+    if (!cache_get_alone(self, entry, wrapper->base_kind | request.rights, request.start, request.size, tag,
+                         tag_is_key))
         return false;
-    hand_over(load_relaxed(entry->handle), context, result);
+
+    struct fid_mr *mr = load_relaxed(entry->handle);
+    mr->fid.context = tag_is_key ? kept_context(wrapper, request.context) : (void *)tag;
+    *request.result = mr;
     return true;
 }
 
-int hit_reg(struct fid *fid, const void *buffer, size_t length, uint64_t access, uint64_t offset,
-            uint64_t key, uint64_t flags, struct fid_mr **result, void *context)
+ALWAYS_INLINE bool try_same_kind(struct thread_context *self, struct plain_request request,
+                                 struct entry *entry)
 {
-    if (likely(!(offset | flags) && try_hit(fid, buffer, length, access, key, context, result)))
+    const struct fabric_domain *wrapper = wrapper_of(request.fid);
+    const struct partition *partition = &wrapper->domain.ordinary.partition;
+    void *const context = kept_context(wrapper, request.context);
+    const bool cover = wrapper->domain.rules.widest_fit == FIT_COVER &&
+                       !(request.rights & load_relaxed(partition->private_rights));
+
+    if (unlikely(request.size < wrapper->smallest_size))
+        return false;
+    if (!cache_get_same_kind(self, entry, wrapper->base_kind | request.rights, request.start, request.size,
+                             (uintptr_t)context, is_exclusive(partition, request.rights), cover))
+        return false;
+    hand_over(load_relaxed(entry->handle), context, request.result);
+    return true;
+}
+
+/* Finds an entry with rights to spare, or one that the first hint does not name. */
+static NOINLINE bool try_any(const struct fid *fid, struct range range, uint32_t rights, uint64_t key,
+                             void *context, struct fid_mr **result)
+{
+    const struct fabric_domain *wrapper = wrapper_of(fid);
+    struct request request = {
+        .range = range,
+        .key = key & wrapper->key_mask,
+        .mr_context = kept_context(wrapper, context),
+        .rights = (uint8_t)rights,
+    };
+
+    if (range.end < range.start || range_size(range) < wrapper->smallest_size)
+        return false;
+    domain_shape_request(&wrapper->domain.ordinary, &request);
+
+    const struct entry *entry = cache_get_unlocked(fast_thread_context, &request);
+    if (!entry)
+        return false;
+    cache_count_hit(fast_thread_context, hit_counter(request.partition->id, size_class(range_size(range))));
+    hand_over(load_relaxed(entry->handle), request.mr_context, result);
+    return true;
+}
+
+ALWAYS_INLINE bool try_any_for(struct plain_request request)
+{
+    const struct range range = {request.start, request.start + request.size};
+
+    return try_any(request.fid, range, request.rights, request.key, request.context, request.result);
+}
+
+ALWAYS_INLINE bool try_everything(struct plain_request request)
+{
+    struct thread_context *self = fast_thread_context;
+    struct entry *hinted;
+
+    if (unlikely(!self || !is_for_ordinary_partition(request.fid)))
+        return false;
+    if (has_tags_as_keys(&wrapper_of(request.fid)->domain)) {
+        if (likely(try_alone(self, request, true, &hinted)))
+            return true;
+    } else if (likely(try_alone(self, request, false, &hinted)) || try_same_kind(self, request, hinted)) {
+        return true;
+    }
+    return try_any_for(request);
+}
+
+#define REG_PARAMETERS                                                                                       \
+    struct fid *fid, const void *buffer, size_t length, uint64_t access, uint64_t offset, uint64_t key,      \
+        uint64_t flags, struct fid_mr **result, void *context
+#define REG_ARGUMENTS fid, buffer, length, access, offset, key, flags, result, context
+#define REG_REQUEST PLAIN_REQUEST(fid, buffer, length, access, key, context, result)
+
+/* A function that may end in a jump loads all of its arguments first, and then runs out of registers. */
+#define NO_TAIL_CALLS __attribute__((optimize("no-optimize-sibling-calls")))
+
+static NOINLINE NO_TAIL_CALLS int reg_from_any(struct fid *fid, const void *buffer, size_t length,
+                                               uint64_t access, uint64_t key, struct fid_mr **result,
+                                               void *context)
+{
+    if (try_any_for(REG_REQUEST))
         return 0;
-    return mr_reg(fid, buffer, length, access, offset, key, flags, result, context);
+    return mr_reg(fid, buffer, length, access, 0, key, 0, result, context);
+}
+
+static NOINLINE NO_TAIL_CALLS int reg_from_same_kind(struct fid *fid, const void *buffer, size_t length,
+                                                     uint64_t access, struct entry *hinted, uint64_t key,
+                                                     struct fid_mr **result, void *context)
+{
+    if (likely(try_same_kind(fast_thread_context, REG_REQUEST, hinted)))
+        return 0;
+    return reg_from_any(fid, buffer, length, access, key, result, context);
+}
+
+static CACHE_LINE_ALIGNED NO_TAIL_CALLS int reg_by_context(REG_PARAMETERS)
+{
+    struct thread_context *self = fast_thread_context;
+    struct entry *hinted;
+
+    if (unlikely(!is_plain(access, offset, flags) || !self))
+        return mr_reg(REG_ARGUMENTS);
+    if (likely(try_alone(self, REG_REQUEST, false, &hinted)))
+        return 0;
+    return reg_from_same_kind(fid, buffer, length, access, hinted, key, result, context);
+}
+
+static CACHE_LINE_ALIGNED NO_TAIL_CALLS int reg_by_key(REG_PARAMETERS)
+{
+    struct thread_context *self = fast_thread_context;
+    struct entry *hinted;
+
+    if (unlikely(!is_plain(access, offset, flags) || !self))
+        return mr_reg(REG_ARGUMENTS);
+    if (likely(try_alone(self, REG_REQUEST, true, &hinted)))
+        return 0;
+    return reg_from_any(fid, buffer, length, access, key, result, context);
+}
+
+static int reg_under_layer(REG_PARAMETERS)
+{
+    if (likely(is_plain(access, offset, flags) && try_everything(REG_REQUEST)))
+        return 0;
+    return mr_reg(REG_ARGUMENTS);
+}
+
+reg_function *hit_reg_for(const struct domain *domain)
+{
+    if (domain->rules.layer_above)
+        return reg_under_layer;
+    return has_tags_as_keys(domain) ? reg_by_key : reg_by_context;
 }
 
 int hit_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access, uint64_t offset,
              uint64_t key, uint64_t flags, struct fid_mr **result, void *context)
 {
-    const bool ordinary = !(offset | flags) && count == 1 && iov;
-
-    if (likely(ordinary && try_hit(fid, iov->iov_base, iov->iov_len, access, key, context, result)))
+    if (likely(is_plain(access, offset, flags) && count == 1 && iov &&
+               try_everything(PLAIN_REQUEST(fid, iov->iov_base, iov->iov_len, access, key, context, result))))
         return 0;
     return mr_regv(fid, iov, count, access, offset, key, flags, result, context);
 }
 
 int hit_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags, struct fid_mr **result)
 {
-    const bool ordinary =
-        !flags && attr && attr_is_ordinary(wrapper_of(fid), (const struct latest_attr *)attr);
-
-    if (likely(ordinary && try_hit(fid, attr->mr_iov->iov_base, attr->mr_iov->iov_len, attr->access,
-                                   attr->requested_key, attr->context, result)))
+    if (likely(attr && attr_is_ordinary(wrapper_of(fid), (const struct latest_attr *)attr) &&
+               is_plain(attr->access, 0, flags) &&
+               try_everything(PLAIN_REQUEST(fid, attr->mr_iov->iov_base, attr->mr_iov->iov_len, attr->access,
+                                            attr->requested_key, attr->context, result))))
         return 0;
     return mr_regattr(fid, attr, flags, result);
 }

@@ -4,12 +4,14 @@
 #ifndef SHIM_OFI_HIT_H
 #define SHIM_OFI_HIT_H
 
-#include "base/compiler.h"
+#include "shim/ofi/wrapper.h"
 
-#include <rdma/fi_domain.h>
+typedef __typeof__(*((struct fi_ops_mr *)0)->reg) reg_function;
 
-int hit_reg(struct fid *fid, const void *buffer, size_t length, uint64_t access, uint64_t offset,
-            uint64_t key, uint64_t flags, struct fid_mr **result, void *context);
+/*
+ * fi_mr_reg has a version for each kind of domain, so that its commonest hit tests nothing but the request.
+ */
+reg_function *hit_reg_for(const struct domain *domain);
 int hit_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access, uint64_t offset,
              uint64_t key, uint64_t flags, struct fid_mr **result, void *context);
 int hit_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags, struct fid_mr **result);

@@ -183,6 +183,12 @@ static NOINLINE int serve_with_attrs(struct mr_call *mr_call)
     return call_serve(&mr_call->call, &mr_attrs, CACHEABLE);
 }
 
+static int serve_ordinary(struct mr_call *mr_call, enum bypass_reason reason)
+{
+    mr_call->call.request.tried_unlocked = wrapper_of(mr_call->fid)->inline_hits && fast_thread_context;
+    return call_serve(&mr_call->call, NULL, reason);
+}
+
 static int dispatch(struct mr_call *mr_call)
 {
     struct fabric_domain *wrapper = wrapper_of(mr_call->fid);
@@ -205,7 +211,7 @@ static int dispatch(struct mr_call *mr_call)
     if (reason == CACHEABLE && (has_attrs || is_through_layer(call->domain)))
         result = serve_with_attrs(mr_call);
     else
-        result = call_serve(call, NULL, reason);
+        result = serve_ordinary(mr_call, reason);
     /* The provider's own cache is empty, so it fails to watch an empty range that it would have answered. */
     if (result == 0 && call->domain->own_cache && !range_size(call->request.range))
         errno = saved_errno;

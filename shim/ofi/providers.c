@@ -8,19 +8,21 @@ enum { MR_BASIC = 1, MR_SCALABLE = 2 };
 #define MODE_LOCAL_MR (UINT64_C(1) << 55)
 
 enum condition {
-    IF_UTIL_CACHE = 1 << 0, /* The FI_MR_CACHE_* variables leave libfabric's common cache on. */
-    IF_EFA_CACHE = 1 << 1,  /* There is no FI_MR_LOCAL, and FI_EFA_MR_CACHE_ENABLE is not off. */
-    IF_EFA_DEVICE = 1 << 2, /* It is efa-direct or a datagram domain, with none of EFA's own protocols. */
-    IF_ATOMIC = 1 << 3,
+    IF_UTIL_CACHE = 1 << 0,   /* The FI_MR_CACHE_* variables leave libfabric's common cache on. */
+    IF_EFA_CACHE = 1 << 1,    /* There is no FI_MR_LOCAL, and FI_EFA_MR_CACHE_ENABLE is not off. */
+    IF_EFA_DEVICE = 1 << 2,   /* It is efa-direct or a datagram domain, with none of EFA's own protocols. */
+    IF_EFA_UNLOCKED = 1 << 3, /* FI_ATOMIC or FI_EFA_TRACK_MR makes a close race with the data path. */
     IF_HMEM = 1 << 4,
     IF_MULTIPLEXED = 1 << 5, /* It is for RDM endpoints under FI_THREAD_COMPLETION. */
+    IF_HOOKED = 1 << 6,      /* FI_HOOK names a hook other than ours. */
 };
 
 #define UNSAFE_CLOSE "its regions cannot be closed from another thread"
 
+#define LEFT_TO_EFA "without FI_MR_LOCAL it is left to EFA's own cache"
 #define VERBS .name = "verbs", .keys = KEYS_PROVIDER, .pins = true
-#define EFA .name = "efa", .keys = KEYS_PROVIDER, .pins = true
-#define EFA_RDM EFA, .lends_to_peers = true
+#define EFA .name = "efa", .keys = KEYS_PROVIDER, .pins = true, .frees_key_first = true, .gains_hmem = true
+#define EFA_RDM EFA, .lends_to_peers = true, .atomics_unsafe = true
 #define SINCE(major, minor) .from_release = FI_VERSION(major, minor)
 
 /* The first row that applies is the rule. A column that is left out means what its first value does. */
@@ -28,28 +30,44 @@ static const struct provider_rule rules[] = {
     /* The flag that goes around this cache loses a region's `iface`, and may give it another region's. */
     {VERBS, .conditions = IF_UTIL_CACHE | IF_HMEM, .own_cache = OWN_CACHE_SERVES,
      .refusal = "with FI_HMEM it is left to libfabric's own cache"},
+    /* A hook's regions hide whether that cache is really on. */
+    {VERBS, .conditions = IF_UTIL_CACHE | IF_HOOKED, .own_cache = OWN_CACHE_SERVES,
+     .refusal = "under FI_HOOK it is left to libfabric's own cache"},
     {VERBS, .conditions = IF_UTIL_CACHE, .own_cache = OWN_CACHE_BYPASSED, .may_widen = true},
     {VERBS, .conditions = IF_HMEM},
     {VERBS, .may_widen = true},
 
+    {EFA, .conditions = IF_EFA_DEVICE | IF_EFA_UNLOCKED, .closer = CLOSER_PROGRAM_CLOSE},
     {EFA, .conditions = IF_EFA_DEVICE},
-    {EFA_RDM, SINCE(2, 2), .conditions = IF_EFA_CACHE | IF_ATOMIC, .closer = CLOSER_PROGRAM_CLOSE,
-     .own_cache = OWN_CACHE_INTERNAL, .host_memory_only = true},
-    {EFA_RDM, SINCE(2, 2), .conditions = IF_EFA_CACHE, .own_cache = OWN_CACHE_INTERNAL,
-     .host_memory_only = true, .atomics_unsafe = true},
-    {EFA_RDM, .conditions = IF_EFA_CACHE | IF_ATOMIC, .closer = CLOSER_PROGRAM_CLOSE,
-     .own_cache = OWN_CACHE_SERVES, .refusal = "without FI_MR_LOCAL it is left to EFA's own cache"},
-    {EFA_RDM, .conditions = IF_EFA_CACHE, .own_cache = OWN_CACHE_SERVES, .atomics_unsafe = true,
-     .refusal = "without FI_MR_LOCAL it is left to EFA's own cache"},
-    {EFA_RDM, .conditions = IF_ATOMIC, .closer = CLOSER_PROGRAM_CLOSE, .host_memory_only = true},
-    {EFA_RDM, SINCE(2, 2), .host_memory_only = true, .atomics_unsafe = true},
-    {EFA_RDM, .atomics_unsafe = true},
+    /*
+     * From 2.2 some of EFA's own registrations do not come to us, and until 2.6 a close can make them fail.
+     */
+    {EFA_RDM, SINCE(2, 6), .conditions = IF_EFA_CACHE | IF_EFA_UNLOCKED, .closer = CLOSER_PROGRAM_CLOSE,
+     .own_cache = OWN_CACHE_INTERNAL},
+    {EFA_RDM, SINCE(2, 6), .conditions = IF_EFA_CACHE, .own_cache = OWN_CACHE_INTERNAL,
+     .host_memory_only = true},
+    {EFA_RDM, SINCE(2, 2), .conditions = IF_EFA_CACHE, .closer = CLOSER_PROGRAM_CLOSE,
+     .own_cache = OWN_CACHE_INTERNAL},
+    {EFA_RDM, .conditions = IF_EFA_CACHE | IF_EFA_UNLOCKED, .closer = CLOSER_PROGRAM_CLOSE,
+     .own_cache = OWN_CACHE_SERVES, .refusal = LEFT_TO_EFA},
+    {EFA_RDM, .conditions = IF_EFA_CACHE, .own_cache = OWN_CACHE_SERVES, .refusal = LEFT_TO_EFA},
+    {EFA_RDM, .conditions = IF_EFA_UNLOCKED, .closer = CLOSER_PROGRAM_CLOSE},
+    {EFA_RDM, SINCE(2, 6), .host_memory_only = true},
+    {EFA_RDM, SINCE(2, 5), .closer = CLOSER_PROGRAM_CLOSE},
+    {EFA_RDM, SINCE(2, 2), .host_memory_only = true},
+    {EFA_RDM},
 
     /* Its close takes a key out of the sub-domains with no lock, and it knows the domain by its table. */
     {"tcp", SINCE(2, 0), .conditions = IF_MULTIPLEXED, .closer = CLOSER_PROGRAM_CLOSE,
      .refusal = "under FI_THREAD_COMPLETION " UNSAFE_CLOSE},
+    {"tcp", SINCE(1, 19)},
+    /*
+     * In 1.18.0 a close takes no lock, and a release does not tell its third number. It was called net
+     * before.
+     */
+    {"tcp", SINCE(1, 18), .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
+    {"net", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
     {.name = "tcp"},
-    {.name = "net"},
     {.name = "shm"},
     {.name = "sockets"},
     {"udp", .closer = CLOSER_BY_THREADING},
@@ -65,7 +83,10 @@ static const struct provider_rule rules[] = {
     {"opx", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
 };
 
-static const struct provider_rule utility = {"ofi_", .layered = true};
+/*
+ * rxm opens a domain of a provider named off_* beside its core one, for collectives. That registers nothing.
+ */
+static const struct provider_rule utilities[] = {{"ofi_", .layered = true}, {"off_", .layered = true}};
 static const struct provider_rule unlisted = {"", .closer = CLOSER_BY_THREADING, .pins = true};
 
 static bool variable_is_zero(const char *name)
@@ -122,6 +143,7 @@ static bool has_threading(const struct fi_info *info, enum fi_threading threadin
 static uint32_t conditions_met(const struct fi_info *info)
 {
     const char *fabric = info->fabric_attr ? info->fabric_attr->name : NULL;
+    const char *hooks = getenv("FI_HOOK");
     uint32_t met = 0;
 
     if (util_cache_is_on())
@@ -130,8 +152,10 @@ static uint32_t conditions_met(const struct fi_info *info)
         met |= IF_EFA_CACHE;
     if ((fabric && strcmp(fabric, "efa-direct") == 0) || has_endpoint_type(info, FI_EP_DGRAM))
         met |= IF_EFA_DEVICE;
-    if (info->caps & FI_ATOMIC)
-        met |= IF_ATOMIC;
+    if ((info->caps & FI_ATOMIC) || (getenv("FI_EFA_TRACK_MR") && !variable_is_false("FI_EFA_TRACK_MR")))
+        met |= IF_EFA_UNLOCKED;
+    if (hooks && *hooks && strcmp(hooks, "fimrc") != 0)
+        met |= IF_HOOKED;
     if (info->caps & FI_HMEM)
         met |= IF_HMEM;
     if (has_endpoint_type(info, FI_EP_RDM) && has_threading(info, FI_THREAD_COMPLETION))
@@ -154,8 +178,9 @@ const struct provider_rule *provider_rule(const char *name, uint32_t release, co
     for (const struct provider_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
         if (strcasecmp(name, rule->name) == 0 && release >= rule->from_release && !(rule->conditions & ~met))
             return rule;
-    if (strncasecmp(name, utility.name, strlen(utility.name)) == 0)
-        return &utility;
+    for (const struct provider_rule *rule = utilities; rule < utilities + COUNT_OF(utilities); rule++)
+        if (strncasecmp(name, rule->name, strlen(rule->name)) == 0)
+            return rule;
     return &unlisted;
 }
 

@@ -36,6 +36,8 @@ struct provider_rule {
     bool lends_to_peers;   /* Its protocols let a peer read a buffer that is only sent or written from. */
     bool host_memory_only; /* A region over freed device memory could collide with one that we never see. */
     bool atomics_unsafe;   /* An endpoint with FI_ATOMIC uses the table of regions without a lock. */
+    bool frees_key_first;  /* A registration during a close can get the key that is being closed, and fail. */
+    bool gains_hmem;       /* A domain may come to heed `iface` after it has been opened without FI_HMEM. */
     bool may_widen;        /* Its cache may be on although the environment says otherwise. */
 };
 

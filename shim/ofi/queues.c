@@ -76,7 +76,9 @@ static uint64_t read_cntr_errors(struct fid_cntr *cntr)
     const struct fi_ops_cntr *provider = watched->provider_ops;
     const uint64_t errors = provider->readerr(cntr);
 
-    if (errors == watched->errors_seen)
+    /* The provider reads the errors too, in fi_poll for example, which must not hide them from us. */
+    if (errors == watched->errors_seen ||
+        !scope_called_by_program(&watched->scope, __builtin_return_address(0)))
         return errors;
     /*
      * Another thread that reads the same count must also wait for the keys to die, so the store comes last.

@@ -38,7 +38,9 @@ struct fabric_domain {
         context_mask;   /* 0 if the provider forgets a region's context, and otherwise all ones. */
     uint32_t base_kind; /* kind_of() the ordinary partition with no rights. */
     uint32_t api_version;
+    uint64_t smallest_size; /* FIMRC_MIN_SIZE, but at least 1. */
     bool has_hmem;
+    bool inline_hits;              /* Its calls go through shim/ofi/hit.h first. */
     bool wraps_uncached;           /* See `region_ops`. */
     bool skips_own_cache;          /* Host memory is registered around the provider's own cache. */
     atomic_bool cache_unconfirmed; /* Only the environment has said whether that cache is on. */

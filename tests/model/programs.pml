@@ -19,6 +19,7 @@ init {
                     thread++, step = 0;
                 else
                     script[thread * LONGEST + step++] = *letter;
+                now.revoking |= *letter == 'r';
                 if (*letter == 'c')
                     unused &= ~(1 << (REFCOUNT + thread));
             }
@@ -38,6 +39,7 @@ init {
         drain(0); drain(1); drain(2);
         assert(!held && !queued && memory[SERVING] == 0);
         assert((memory[STATE] == FREE && !open) || (memory[STATE] == IDLE && !eager));
+        assert(!open || key != revoked_key);
         assert(!open || pinned_buffer == 1 || pinned_pages == memory[PAGES])
     }
 }
@@ -45,6 +47,7 @@ init {
 inline register() {
     will_read(HIT_PLACES);
     buffer = letter - 'a';
+    dead_key = revoked_key;
     if
     :: buffer == 0 -> load(known, PAGES, ORDERED) /* a program that asks for new pages has learnt of them */
     :: else
@@ -54,7 +57,7 @@ inline register() {
     :: !got -> miss()
     :: else
     fi;
-    buffer = 0; known = 0
+    buffer = 0; known = 0; dead_key = NO_KEY
 }
 
 inline perform() {
@@ -66,6 +69,7 @@ inline perform() {
     :: letter == 't' -> await(offered); fence(); got = passed; passed = false
     :: letter == 'u' -> unmap_through_hook()
     :: letter == 'w' -> unmap_behind_libc()
+    :: letter == 'r' -> cache_revoke()
     :: letter == 'e' ->
         table_lock();
         if
@@ -81,7 +85,7 @@ inline perform() {
 }
 
 proctype program() {
-    byte step, letter, count, seen, sum, other, buffer, known;
+    byte step, letter, count, seen, sum, other, buffer, known, dead_key = NO_KEY;
     bool got;
 
     atomic {

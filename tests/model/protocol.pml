@@ -2,8 +2,10 @@
  * The protocol of cache/, for one entry that serves two buffers in turn. Each inline has the name and the steps
  * of its C function. STEP(X) is false in the run that takes step X out; `check` lists them.
  *
- * Properties: no hit is stale, no registration is closed while held, and at the end nothing dead is open.
- * Left out: keys, tags, rights, the tree's own sequence lock, overflow of the queue and the brackets, and fork.
+ * Properties: no hit is stale or has a revoked key, no registration is closed while held, a revocation closes what
+ * is not held before it returns, and at the end nothing invalid is open.
+ * Left out: tags, rights, the mask of sharers, the resetting of counts, the tree's own sequence lock, overflow of the
+ * queue and the brackets, and fork.
  */
 #define THREADS 4
 #define REAPER 3
@@ -17,11 +19,14 @@
 #define SERVING 4
 #define CHANGE 5
 #define PAGES 6
-#define REFCOUNT 7 /* one for each program thread */
+#define REFCOUNT 7 /* one for each program thread: its count as a sharer, and whether it is acquiring */
 #define USE 10  /* likewise: a holder's last access to its registration */
-#define PLACES 13
+#define OWNER_COUNT 13
+#define FOREIGN_PUTS 14
+#define PLACES 15
 #define REFCOUNTS (7 << REFCOUNT)
-#define HIT_PLACES (BIT(PAGES) | BIT(SERVING) | BIT(BIAS_OWNER) | BIT(RANGE) | BIT(STATE))
+#define ENTRY_COUNTS (BIT(OWNER_COUNT) | BIT(FOREIGN_PUTS))
+#define HIT_PLACES (BIT(PAGES) | BIT(SERVING) | BIT(BIAS_OWNER) | BIT(RANGE) | BIT(STATE) | BIT(OWNER_COUNT))
 #define SELF (me + 1)
 byte locked; /* its holder's SELF */
 hidden short unused; /* a bit for the refcount of each thread whose script has no reference */
@@ -44,15 +49,19 @@ hidden short unused; /* a bit for the refcount of each thread whose script has n
 
 #define STEP(name) (without != name)
 byte without;
+bool revoking; /* Keys are counted only where a script revokes, which saves states elsewhere. */
 bool need_fence, exclusive, eager; /* no membarrier; one holder at a time; FIMRC_MODE=share */
 
 bool bell, asleep, queued, events_unread;
 byte owner; /* under the lock, like the next three */
+bool ever_shared;
 bool unfenced, touched, vacant[THREADS];
 
 /* The truth, which only the assertions read. */
 bool open;
 byte held, pinned_buffer, pinned_pages;
+#define NO_KEY 255
+byte key, revoked_key = NO_KEY; /* Each registration has the next key, from 1. */
 
 /* cache/core/entry.c and lock.c */
 
@@ -61,7 +70,7 @@ inline entry_block_hits() {
 }
 
 inline entry_allow_hits(to) {
-    owner = to; store(BIAS_OWNER, owner, ORDERED)
+    owner = to; ever_shared = ever_shared || owner == ANYONE; store(BIAS_OWNER, owner, ORDERED)
 }
 
 inline entry_invalidate() {
@@ -87,7 +96,7 @@ inline entry_invalidate_overlapping() {
 
 inline lock_take() {
     locked = SELF;
-    core[me].reads = BIT(USE) - 1;
+    core[me].reads = (BIT(USE) - 1) | ENTRY_COUNTS;
     drain(me);
     refresh(me, ALL_PLACES)
 }
@@ -119,16 +128,26 @@ inline entry_set_free() {
 /* cache/core/refcount.c */
 
 inline refcount_sum() {
-    sum = 0; other = 0;
+    load(seen, FOREIGN_PUTS, ORDERED); sum = (16 - seen) & 15;
+    load(seen, OWNER_COUNT, ORDERED); sum = (sum + seen) & 15;
+    seen = 0; other = 0;
     do
-    :: other < REAPER ->
+    :: other < REAPER && ever_shared ->
         load(seen, REFCOUNT + other, ORDERED);
-        if
-        :: seen & REF_ACQUIRING && STEP(AWAIT_ACQUIRING)
-        :: else -> sum = (sum + (seen & ~REF_ACQUIRING)) & 15; other++
-        fi;
+        sum = (sum + (seen & ~REF_ACQUIRING)) & 15; other++;
         seen = 0
-    :: other == REAPER -> sum = (sum < 8 -> sum : 0); other = 0; break
+    :: else -> sum = (sum < 8 -> sum : 0); other = 0; break
+    od
+}
+
+inline await_all_acquires() {
+    other = 0;
+    do
+    :: other < REAPER && STEP(AWAIT_ACQUIRING) && (owner == ANYONE || owner == other + 1) ->
+        load(seen, REFCOUNT + other, ORDERED);
+        other = other + !(seen & REF_ACQUIRING); seen = 0
+    :: other < REAPER && !(STEP(AWAIT_ACQUIRING) && (owner == ANYONE || owner == other + 1)) -> other++
+    :: other == REAPER -> other = 0; break
     od
 }
 
@@ -154,6 +173,7 @@ inline refcount_is_held() {
         :: unfenced -> fence_all_threads()
         :: else
         fi;
+        await_all_acquires();
         refcount_sum()
     :: else
     fi
@@ -195,6 +215,10 @@ inline entry_try_evict() {
 
 /* cache/hit.h and lookup.c. Where holders may not share, the model lets only the owner get one. */
 
+inline add_to_owner_count(amount, order) {
+    load(seen, OWNER_COUNT, RELAXED); store(OWNER_COUNT, seen + (amount), order); seen = 0
+}
+
 inline try_get() {
     give_way_if(locked != SELF);
     if
@@ -204,15 +228,20 @@ inline try_get() {
     fence_if(need_fence && STEP(ACQUIRE_FENCE));
     load(seen, BIAS_OWNER, ORDERED);
     got = seen == SELF || seen == ANYONE || (seen != NOBODY && !STEP(CHECK_OWNER));
-    seen = 0;
+    other = seen == ANYONE; seen = 0;
     if
     :: got && STEP(CHECK_RANGE) -> load(seen, RANGE, RELAXED); got = seen == buffer; seen = 0
     :: else
     fi;
-    count = (count + (got -> REF_ONE : 0)) & 15;
-    store(REFCOUNT + me, count, ORDERED);
+    if
+    :: got && other -> count = (count + REF_ONE) & 15
+    :: got && !other -> add_to_owner_count(REF_ONE, RELAXED)
+    :: else
+    fi;
+    other = 0;
+    store(REFCOUNT + me, count, STEP(END_ACQUIRE_RELEASE));
     held = held + got;
-    assert(!got || (open && pinned_buffer == buffer && pinned_pages >= known))
+    assert(!got || (open && pinned_buffer == buffer && pinned_pages >= known && key != dead_key))
 }
 
 inline rebias() {
@@ -274,8 +303,7 @@ inline cache_insert_commit() {
     if
     :: touched -> entry_set_free(); got = false; open = false
     :: else ->
-        count = (count + REF_ONE) & 15;
-        store(REFCOUNT + me, count, RELAXED);
+        add_to_owner_count(REF_ONE, RELAXED);
         store(STATE, BUSY, ORDERED);
         entry_allow_hits(SELF);
         held++
@@ -296,7 +324,7 @@ inline miss() {
     table_unlock();
     if
     :: got ->
-        load(pinned_pages, PAGES, RELAXED); pinned_buffer = buffer; open = true;
+        load(pinned_pages, PAGES, RELAXED); pinned_buffer = buffer; open = true; key = key + revoking;
         cache_insert_commit()
     :: else
     fi
@@ -322,7 +350,7 @@ inline finish_under_lock() {
 }
 
 inline cache_finish_put() {
-    will_read(HIT_PLACES | REFCOUNTS);
+    will_read(HIT_PLACES | REFCOUNTS | ENTRY_COUNTS);
     fence_if(STEP(PUT_FENCE));
     refcount_sum();
     will_read(HIT_PLACES);
@@ -336,14 +364,42 @@ inline cache_put() {
     await(true);
     store(USE + me, 0, RELAXED);
     held--;
-    count = (count + 16 - REF_ONE) & 15;
-    store(REFCOUNT + me, count, STEP(DROP_RELEASE));
+    load(seen, BIAS_OWNER, RELAXED);
+    if
+    :: seen == SELF || (seen != NOBODY && seen != ANYONE && !STEP(FOREIGN_PUT)) ->
+        add_to_owner_count(16 - REF_ONE, STEP(DROP_RELEASE))
+    :: seen == ANYONE -> count = (count + 16 - REF_ONE) & 15; store(REFCOUNT + me, count, STEP(DROP_RELEASE))
+    :: else -> add_atomically(FOREIGN_PUTS, REF_ONE)
+    fi;
     fence_if(need_fence && STEP(CLOSE_FENCE));
     load(seen, STATE, RELAXED); seen = seen != IDLE && STEP(READ_STATE);
     if
     :: seen -> seen = 0; cache_finish_put()
     :: else
     fi
+}
+
+/* cache/revoke.c */
+
+inline cache_revoke() {
+    table_lock();
+    if
+    :: LIVE -> entry_invalidate(); dead_key = key
+    :: else
+    fi;
+    table_unlock();
+    table_lock();
+    if
+    :: STEP(CLOSE_ON_REVOKE) -> close_queued()
+    :: else
+    fi;
+    do
+    :: OWN(STATE) == CLOSING && STEP(AWAIT_CLOSE) -> table_unlock(); await(memory[STATE] != CLOSING); table_lock()
+    :: else -> break
+    od;
+    assert(!open || key != dead_key || OWN(STATE) == INVALID_HELD);
+    table_unlock();
+    revoked_key = dead_key; dead_key = NO_KEY
 }
 
 /* cache/invalidate.c, and its callers in hooks/ */

@@ -108,15 +108,32 @@ static struct entry *register_for_real(const struct request *request)
     return NULL;
 }
 
+static struct entry *get_inline(const struct request *request)
+{
+    const struct partition *partition = request->partition;
+    const uint32_t kind = kind_of(partition, request->rights);
+    const uintptr_t start = request->range.start, size = range_size(request->range);
+    const uint64_t tag = tag_of(partition, request->key, request->mr_context);
+    const bool tag_is_key = is_exclusive(partition, 0);
+    struct thread_context *self = fast_thread_context;
+    struct entry *entry = cache_hinted(partition->salt, request->rights, start, size);
+
+    if (!self)
+        return NULL;
+    if (cache_get_alone(self, entry, kind, start, size, tag, tag_is_key))
+        return entry;
+    if (tag_is_key)
+        return NULL;
+    return cache_get_same_kind(self, entry, kind, start, size, tag, false, request->fit == FIT_COVER) ? entry
+                                                                                                      : NULL;
+}
+
 struct reference take(struct request request)
 {
     const struct partition *partition = request.partition;
     struct reference reference = {0};
 
-    if (fast_thread_context)
-        reference.entry = cache_get_exact(
-            fast_thread_context, partition->salt, kind_of(partition, request.rights), request.range.start,
-            range_size(request.range), request.key, request.mr_context, partition);
+    reference.entry = get_inline(&request);
     if (!reference.entry)
         reference.entry = cache_get(&request, &reference.miss);
     reference.hit = reference.entry;
@@ -127,7 +144,7 @@ struct reference take(struct request request)
         const int others = reference.registration->holders++;
         EXPECT(!reference.registration->closed);
         EXPECT(others == 0 || !partition->exclusive_rights);
-        EXPECT(reference.entry->mr_context == request.mr_context);
+        EXPECT(reference.entry->tag == tag_of(partition, request.key, request.mr_context));
     }
     return reference;
 }
