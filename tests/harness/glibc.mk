@@ -1,9 +1,6 @@
 # Builds with RHEL 8's toolchain, and runs a sample of the suites on its glibc and on RHEL 9's.
 OLD_GLIBCS := 2.28 2.34
-# The patterns leave out mimalloc, of which conda-forge has no build that replaces malloc.
-OLD_GLIBC_TESTS := loading/ allocator/[mno] allocator/a_p*_[ow] allocator/a*forwarded allocator/*_under/[jt] \
-	neighbours/*_under/[jt] neighbours/*delete_unpins stress/no_byte_is_stale_and stress/no_byte_is_stale/without \
-	stress/*_under/[jt]
+OLD_GLIBC_TESTS := loading/ allocator/ neighbours/nothing_is_stale_under neighbours/*delete stress/
 OLD_GLIBC_FILES := provider/libpin-fi.so \
 	$(addprefix programs/,bystander bystander-jemalloc heap_checks heap_checks-mcheck \
 		direct indirect loader operators stale stress safety) \
