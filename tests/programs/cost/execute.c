@@ -323,6 +323,14 @@ static void limit_pinning(size_t bytes)
         prctl(PR_SET_DUMPABLE, 1);
 }
 
+static bool fills_a_large_buffer(const struct plan *plan)
+{
+    for (int i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].touched > SPARE)
+            return true;
+    return false;
+}
+
 /* Opens the domain, and lets fimrc start its threads. */
 static void start_up(const struct plan *plan)
 {
@@ -334,6 +342,9 @@ static void start_up(const struct plan *plan)
     /* Each further arena would take 64 MiB of address space, at a moment that varies from run to run. */
     if (plan->address_limit)
         mallopt(M_ARENA_MAX, 1);
+    /* In the heap, one stray small block decides whether a large one is reused, with fimrc or without. */
+    if (fills_a_large_buffer(plan))
+        mallopt(M_MMAP_THRESHOLD, SPARE);
     EXPECT_OK(fi_fabric(info->fabric_attr, &fabric, NULL));
     EXPECT_OK(fi_domain(fabric, info, &domain, NULL));
     EXPECT_OK(fi_open_ops(&domain->fid, PIN_OPS, 0, (void **)&pin, NULL));
