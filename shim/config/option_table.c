@@ -16,7 +16,8 @@ const struct option_row option_table[] = {
     {OPTION("MAX_BYTES", max_bytes, SIZE_LIMIT, "auto"),
      .allowed = "auto, unlimited or a size such as 512M or 3G",
      .meaning = "Idle bytes kept pinned, over all domains. auto: the process's share of RAM, and at most "
-                "half of a memlock limit that applies."},
+                "half of a memlock limit that applies. Under such a limit, or after a fork, only another "
+                "value lets a region serve a part of its range."},
     {OPTION("MAX_REGIONS", max_regions, COUNT_LIMIT, "auto"),
      .allowed = "auto, unlimited or a count such as 4096",
      .meaning = "Idle registrations kept. auto: 16384, or fewer to leave the host's other ranks their share "
@@ -40,8 +41,9 @@ const struct option_row option_table[] = {
     {OPTION("FREE", free_policy, CHOICE, "auto"), .choices = {"auto", "drop", "keep"},
      .allowed = "auto, drop or keep",
      .meaning = "Whether a freed block may wait, still registered, for the next allocation that it fits. "
-                "auto: once that has proved to recur, for 250 ms, and only with local rights or under "
-                "cover. drop: never. keep: any block, until the idle timeout, so peers can reach its next "
+                "auto: once that has proved to recur, for 250 ms, and only with local rights, under "
+                "cover or under rxm's own keys. drop: never. keep: any block, until the idle timeout, so "
+                "peers can reach its next "
                 "contents."},
     {SWITCH("WIDEN", widen, "yes"),
      .meaning = "A miss with local rights, or under cover, may register more of its malloc block."},

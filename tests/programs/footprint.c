@@ -188,6 +188,34 @@ CASE(unpins_before_returning)
     EXPECT_THAT(pin->counters->pinned_bytes, ==, 0);
 }
 
+static pthread_mutex_t provider_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void close_under_lock(enum pin_event event, void *start, size_t length)
+{
+    if (event == PIN_BEFORE_CLOSE) {
+        pthread_mutex_lock(&provider_lock);
+        pthread_mutex_unlock(&provider_lock);
+    }
+}
+
+/* The test's time limit is shorter than a full wait for each of the buffers would be. */
+CASE(unmaps_under_a_lock_that_a_close_needs)
+{
+    enum { BUFFERS = 64, BUFFER = 8 << 20 };
+    char *mapping = mmap(NULL, (size_t)BUFFERS * BUFFER, READ_WRITE, ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    start();
+    for (size_t offset = 0; offset < (size_t)BUFFERS * BUFFER; offset += BUFFER / 4)
+        register_and_close(domain, mapping + offset, 64, LOCAL_RIGHTS);
+    pin->settings->callback = close_under_lock;
+    pthread_mutex_lock(&provider_lock);
+    for (size_t i = 0; i < BUFFERS; i++)
+        EXPECT_OK(munmap(mapping + i * BUFFER, BUFFER));
+    EXPECT_THAT(pin->counters->live_regions, >, 0);
+    pthread_mutex_unlock(&provider_lock);
+    EXPECT_SOON(pin->counters->live_regions == 0);
+}
+
 static void limit_address_space(size_t room)
 {
     const rlim_t bytes = process_status("VmSize") * KIB + room;

@@ -68,7 +68,7 @@ TEST_EACH(when_cached, HOST, promises)
 
 TEST(a_miss_widens_to_the_allocation_where_rights_allow, HOST)
 {
-    EXPECT_TEXT(passes(run_preloaded(CACHED "cuda slices local")).out, "1 256K\n");
+    EXPECT_TEXT(passes(run_preloaded(CACHED "FIMRC_MAX_BYTES=4M cuda slices local")).out, "1 256K\n");
     EXPECT_TEXT(passes(run_preloaded(CACHED "cuda slices remote")).out, "4 4K\n");
     EXPECT_TEXT(passes(run_preloaded(CACHED "FIMRC_REMOTE=cover cuda slices remote")).out, "1 256K\n");
     EXPECT_TEXT(passes(run_preloaded(CACHED "FIMRC_WIDEN=no cuda slices local")).out, "4 4K\n");

@@ -94,12 +94,12 @@ TEST(free_drop_parks_nothing, HOST)
 
 TEST(a_parked_block_keeps_the_size_alignment_and_zeroes_of_whoever_gets_it, HOST)
 {
-    passes(run_preloaded("FIMRC_FREE=keep parking mixes_entry_points_and_sizes"));
+    passes(run_preloaded(ROOMY "FIMRC_FREE=keep parking mixes_entry_points_and_sizes"));
 }
 
 TEST(the_largest_parked_block_serves_every_size_near_it, HOST)
 {
-    passes(run_preloaded("FIMRC_FREE=keep parking varies_its_sizes"));
+    passes(run_preloaded(ROOMY "FIMRC_FREE=keep parking varies_its_sizes"));
 }
 
 TEST(malloc_trim_gives_parked_blocks_back, HOST)

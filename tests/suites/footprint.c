@@ -1,8 +1,6 @@
 /* The limits on pinned, freed and resident memory, each with a program that depends on it. */
 #include "tests/suites/checks.h"
 
-#include <unistd.h>
-
 /* These programs pin more than an ordinary user may. */
 #define ROOMY (memlock_is_tight() ? "FIMRC_MAX_BYTES=1G FI_PIN_PAGES=no" : "")
 
@@ -44,6 +42,11 @@ TEST_EACH(a_large_buffer_is_unpinned_on_return_from, HOST, releases)
     passes(run_preloaded("%s footprint unpins_before_returning %s", ROOMY, releases[row]));
 }
 
+TEST(a_hook_gives_up_on_a_reaper_that_is_waiting_for_its_thread, HOST)
+{
+    passes(run_preloaded("TIMEOUT=30 footprint unmaps_under_a_lock_that_a_close_needs"));
+}
+
 static const char *const calls[] = {"malloc", "realloc", "mmap", "mremap"};
 
 TEST_EACH(under_an_address_limit_a_freed_block_leaves_room_for, HOST, calls)
@@ -62,6 +65,29 @@ TEST_EACH(a_large_parked_block_gives_way_to_allocations_of, HOST, pieces)
     if (memlock_is_tight())
         skip("it pins 40 MiB, which is more than the memlock limit");
     EXPECT_COUNTER(passes(run_preloaded("footprint next_phase %s", pieces[row])), "totals.parked", >, 0);
+}
+
+static const struct {
+    const char *name, *line, *folder, *file, *no_limit;
+} cgroups[] = {
+    {"version 1", "4:memory:/job/step", "memory/", "memory.limit_in_bytes", "9223372036854771712"},
+    {"version 2", "0::/job/step", "", "memory.max", "max"},
+    {"version 2 with a soft limit", "0::/job/step", "", "memory.high", "max"},
+};
+
+/* These files only pose as the kernel's. The emulated machine tests a real cgroup. */
+TEST_EACH(the_default_limit_is_half_of_a_cgroup_above_in, HOST, cgroups)
+{
+    if (run_plain("unshare -rm mount -t tmpfs none /sys/fs/cgroup").status != 0)
+        skip("this user may not mount in a namespace of its own");
+
+    const char *job = text_of("/sys/fs/cgroup/%sjob", cgroups[row].folder);
+    struct run run = passes(run_preloaded(
+        "unshare -rm sh -ec 'mount -t tmpfs none /sys/fs/cgroup; mkdir -p %s/step; echo 2097152 >%s/%s; "
+        "echo %s >%s/step/%s; (echo 7:cpu:/other; echo %s) >cgroup; mount --bind cgroup /proc/$$/cgroup; "
+        "exec steps tcp use:0+4K:s'",
+        job, job, cgroups[row].file, cgroups[row].no_limit, job, cgroups[row].file, cgroups[row].line));
+    EXPECT_COUNTER(run, "limits.max_bytes", ==, 1 << 20);
 }
 
 #define ON_VERBS OWN_CACHE_OFF "PROVIDER=verbs "
