@@ -3,13 +3,57 @@
 #include "base/lock.h"
 #include "base/service.h"
 
+#include <errno.h>
+
 /* It is NULL until `exit_key` exists. */
 static INHERITED const struct thread_exit_handlers *exit_handlers;
 static INHERITED pthread_key_t exit_key;
 
 DEFINE_LOCK(last_thread_lock);
 static PER_PROCESS uint32_t thread_count;
+static INHERITED uint32_t fabric_count;
 static __thread bool counted;
+
+static void stop_idle_services(void)
+{
+    ASSERT_LOCKED(&last_thread_lock);
+    if (exit_handlers)
+        exit_handlers->last();
+    service_stop_idle();
+}
+
+void program_threads_stop_services(void)
+{
+    lock_acquire(&last_thread_lock);
+    stop_idle_services();
+    service_stop_all();
+    lock_release(&last_thread_lock);
+}
+
+void program_threads_add_fabric(void)
+{
+    lock_acquire(&last_thread_lock);
+    fabric_count++;
+    lock_release(&last_thread_lock);
+}
+
+void program_threads_remove_fabric(void)
+{
+    const int saved_errno = errno;
+    int cancellation;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    lock_acquire(&last_thread_lock);
+    ASSERT(fabric_count > 0);
+    if (--fabric_count == 0) {
+        stop_idle_services();
+        if (exit_handlers)
+            exit_handlers->last_fabric();
+    }
+    lock_release(&last_thread_lock);
+    pthread_setcancelstate(cancellation, NULL);
+    errno = saved_errno;
+}
 
 /* `counted` stays set until the end, since a handler may come back to program_threads_add_self(). */
 static void on_thread_exit(void *unused)

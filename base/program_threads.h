@@ -1,8 +1,9 @@
 /*
- * The count of the program's threads that use fimrc. When the last of them ends, the services are stopped, so
- * that they never keep a process alive.
+ * The counts of the program's threads that use fimrc, and of its open fabrics. When the last of those threads
+ * ends, the services are stopped, so that they never keep a process alive. They are also stopped when the
+ * last fabric closes, so that a program which had one thread before has one again.
  *
- * `last_thread_lock` guards the count. It is taken before any other lock, and is held while the services
+ * `last_thread_lock` guards the counts. It is taken before any other lock, and is held while the services
  * stop. Program context.
  */
 #ifndef BASE_PROGRAM_THREADS_H
@@ -10,12 +11,20 @@
 
 struct thread_exit_handlers {
     void (*each)(void); /* Runs as each counted thread ends. */
-    void (*last)(void); /* Runs after that on the last one, before the services stop. */
+    void (*last)(
+        void); /* Runs after that on the last one, and whenever else the services are about to stop. */
+    void (*last_fabric)(void); /* Runs once the last fabric has closed and the services have stopped. */
 };
 
 /* Call this from a constructor. It counts the calling thread. */
 void program_threads_init(const struct thread_exit_handlers *handlers);
 /* Counts the calling thread, unless it is counted already. Call it before starting a service. */
 void program_threads_add_self(void);
+
+/* A libibverbs protection domain that fimrc serves counts as a fabric. */
+void program_threads_add_fabric(void);
+void program_threads_remove_fabric(void);
+/* Stops the services as the end of the last thread would. */
+void program_threads_stop_services(void);
 
 #endif

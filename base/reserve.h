@@ -5,7 +5,7 @@
 #ifndef BASE_RESERVE_H
 #define BASE_RESERVE_H
 
-#include "base/compiler.h"
+#include "base/range.h"
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -15,8 +15,12 @@ enum { HUGE_PAGE = 2 << 20 };
  */
 void *reserve_memory(size_t size);
 void unreserve_memory(void *memory, size_t size);
+/* The same, where the caller sees to the pages between the guards. `size` is in whole pages. */
+void unreserve_guards(void *memory, size_t size);
+/* Whether the range lies within such memory. */
+bool reserve_covers(struct range range);
 
-/* The same, but starting on a huge page. It cannot be given back. */
+/* Like reserve_memory(), but starting on a huge page. It cannot be given back. */
 void *reserve_huge_aligned(size_t size);
 /* Asks for huge pages under memory that is all in use, since hits in a large table are bound by the TLB. */
 void collapse_to_huge_pages(const volatile void *memory, size_t size);

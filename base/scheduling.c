@@ -12,16 +12,21 @@ static INHERITED cpu_set_t first_cores[CORE_SETS];
 static INHERITED long first_policy;
 static INHERITED long first_priority; /* The kernel gives 20 minus the nice value. */
 
-static long own_policy(void)
+/* A thread id of 0 stands for the caller. */
+static long policy_of(long thread_id)
 {
-    return SYS(sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
+    return SYS(sched_getscheduler, thread_id) & ~SCHED_RESET_ON_FORK;
 }
 
 void scheduling_init(void)
 {
-    SYS(sched_getaffinity, 0, sizeof first_cores, first_cores);
-    first_policy = own_policy();
-    first_priority = SYS(getpriority, PRIO_PROCESS, 0);
+    const long main_thread = fork_process_id();
+
+    if (first_priority)
+        return;
+    SYS(sched_getaffinity, main_thread, sizeof first_cores, first_cores);
+    first_policy = policy_of(main_thread);
+    first_priority = SYS(getpriority, PRIO_PROCESS, main_thread);
 }
 
 /* The caller holds `services_lock`, which guards the array. It would not fit on a small stack. */
@@ -46,7 +51,7 @@ void scheduling_restore_priority(void)
 {
     const long priority = SYS(getpriority, PRIO_PROCESS, 0);
 
-    if (own_policy() == SCHED_IDLE && first_policy != SCHED_IDLE)
+    if (policy_of(0) == SCHED_IDLE && first_policy != SCHED_IDLE)
         SYS(sched_setscheduler, 0, SCHED_OTHER, &(struct sched_param){0});
     if (priority > 0 && priority < first_priority)
         SYS(setpriority, PRIO_PROCESS, 0, 20 - first_priority);
@@ -54,7 +59,7 @@ void scheduling_restore_priority(void)
 
 bool scheduling_is_real_time(void)
 {
-    const long policy = own_policy();
+    const long policy = policy_of(0);
 
     return policy == SCHED_FIFO || policy == SCHED_RR;
 }

@@ -12,7 +12,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* Notes the cores and the priority that the process was started with. */
+/* The first call takes the main thread's cores and priority for those that the process was started with. */
 void scheduling_init(void);
 
 /* For the creator. Lets the thread use the cores that the process was started with, too. */

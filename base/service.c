@@ -43,7 +43,6 @@ void services_init(void)
 
     dl_iterate_phdr(add_thread_local_size, &size);
     stack_size = size;
-    scheduling_init();
 }
 
 static void *run_service(void *argument)
@@ -160,6 +159,15 @@ void service_stop_all(void)
     lock_acquire(&services_lock);
     for (struct service **link = &running_services; *link;)
         if (!stop_and_unlink(link))
+            link = &(*link)->next;
+    lock_release(&services_lock);
+}
+
+void service_stop_idle(void)
+{
+    lock_acquire(&services_lock);
+    for (struct service **link = &running_services; *link;)
+        if ((*link)->spec->outlasts_fabrics || !stop_and_unlink(link))
             link = &(*link)->next;
     lock_release(&services_lock);
 }

@@ -15,6 +15,7 @@ struct service_spec {
     void (*run)(void); /* Returns once `stopping` is set. */
     /* Needed only if run() waits elsewhere than in service_sleep(). Returns false if it has failed. */
     bool (*interrupt)(void);
+    bool outlasts_fabrics; /* It has work even when no fabric is open. */
 };
 
 /* Define each one PER_PROCESS. */
@@ -28,7 +29,7 @@ struct service {
     struct service *next;
 };
 
-/* Call it before the program can have changed its scheduling. It takes the loader's lock. */
+/* Call it once. It takes the loader's lock. */
 void services_init(void);
 
 /* Does nothing if the service already runs. Returns false if no thread could be had. */
@@ -38,6 +39,8 @@ bool service_start(struct service *service, const struct service_spec *spec);
  */
 bool service_stop(struct service *service);
 void service_stop_all(void);
+/* Stops all but those that outlast fabrics. */
+void service_stop_idle(void);
 
 /* From now on service_start() fails. */
 void services_ban(void);

@@ -9,6 +9,9 @@
 /* The smallest entry may pin a whole page of this size. */
 enum { HUGE_PAGE = 2 << 20 };
 
+/* To wake the reaper at once would cost a release of up to this size about as much as the release itself. */
+enum { LARGEST_LINGERING_RANGE = 1 << 20 };
+
 bool cache_may_overlap(struct range range)
 {
     struct walk walk;
@@ -47,6 +50,8 @@ void cache_invalidate(struct range range, enum cause cause)
     entry_invalidate_overlapping(range, cause);
     const bool anything_to_close = lists.close_queue != 0;
     table_mutex_release();
-    if (anything_to_close)
+    if (anything_to_close && range_size(range) <= LARGEST_LINGERING_RANGE)
+        alarm_wake_soon();
+    else if (anything_to_close)
         alarm_wake();
 }

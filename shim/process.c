@@ -29,6 +29,7 @@ __attribute__((constructor)) static void on_load(void)
     static const struct thread_exit_handlers exit_handlers = {
         .each = thread_context_release,
         .last = on_last_thread_exit,
+        .last_fabric = reporter_note_last_fabric,
     };
     const int saved_errno = errno;
 

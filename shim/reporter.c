@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/service.h"
 #include "base/text.h"
+#include "hooks/watch/objects.h"
 #include "shim/collect.h"
 #include "shim/config/log.h"
 #include "shim/config/quantity.h"
@@ -35,6 +36,7 @@ static PER_PROCESS _Atomic pid_t owner;
 static PER_PROCESS atomic_bool signalled;
 static PER_PROCESS struct service service;
 static INHERITED atomic_bool thread_refused;
+static INHERITED atomic_bool exits_unseen; /* The program may exit by a raw system call, as Go does. */
 
 static uint64_t rank_from_launcher(void)
 {
@@ -130,11 +132,17 @@ static void write_final(void)
         write_report();
 }
 
+/* Where no destructor will run and the program may not close its fabrics, a file is kept up to date. */
+static uint64_t interval_ns(void)
+{
+    if (options.stats_interval_ns == OPTION_UNLIMITED && exits_unseen && to_file())
+        return SECOND;
+    return options.stats_interval_ns;
+}
+
 static uint64_t next_deadline(void)
 {
-    if (options.stats_interval_ns == OPTION_UNLIMITED)
-        return NEVER;
-    return clock_ns() + options.stats_interval_ns;
+    return interval_ns() == OPTION_UNLIMITED ? NEVER : clock_ns() + interval_ns();
 }
 
 static void report_periodically(void)
@@ -188,19 +196,29 @@ static void begin(void)
         install_handler();
 }
 
+/* The report of a fabric that was closed earlier has turned out not to be the last. */
+static void resume(void)
+{
+    report.final = false;
+}
+
 static bool wants_thread(void)
 {
-    return options.stats_signal || options.stats_interval_ns != OPTION_UNLIMITED;
+    return options.stats_signal || interval_ns() != OPTION_UNLIMITED;
 }
 
 void reporter_start(void)
 {
-    static const struct service_spec spec = {.name = "fimrc-report", .run = report_periodically};
+    static const struct service_spec spec = {
+        .name = "fimrc-report", .run = report_periodically, .outlasts_fabrics = true};
 
     if (!wants_thread() && strcmp(options.stats, "off") == 0)
         return;
+    exits_unseen = objects_bypass_libc();
     if (atomic_load(&owner) != getpid())
         run_locked(begin);
+    else if (exits_unseen)
+        run_locked(resume);
 
     int saved_errno = errno;
     if (wants_thread() && !service_start(&service, &spec) && !atomic_exchange(&thread_refused, true))
@@ -213,4 +231,10 @@ void reporter_finish(void)
     pid_t pid = atomic_load(&owner);
     if (pid && pid == getpid())
         run_locked(write_final);
+}
+
+void reporter_note_last_fabric(void)
+{
+    if (exits_unseen)
+        reporter_finish();
 }

@@ -9,5 +9,7 @@
 void reporter_start(void);
 /* Call it at exit. */
 void reporter_finish(void);
+/* Writes the final report now, if the program may exit in a way that runs no destructor. */
+void reporter_note_last_fabric(void);
 
 #endif

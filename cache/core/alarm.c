@@ -16,6 +16,11 @@ void alarm_wake(void)
     service_wake(&reaper_service);
 }
 
+void alarm_wake_soon(void)
+{
+    service_wake_soon(&reaper_service);
+}
+
 void alarm_request_recount(void)
 {
     if (!atomic_exchange(&recount_requested, true))

@@ -9,8 +9,9 @@
 
 extern HIDDEN struct service reaper_service;
 
-/* These two take no lock and may be called anywhere. */
+/* These three take no lock and may be called anywhere. */
 void alarm_wake(void);
+void alarm_wake_soon(void);
 /* Says that some entry may have been taken for held when it is not. */
 void alarm_request_recount(void);
 

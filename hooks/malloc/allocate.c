@@ -15,6 +15,8 @@
 #include "hooks/malloc/tracking.h"
 #include "hooks/mmap/reclaim.h"
 #include "hooks/watch/known_mappings.h"
+#include "hooks/watch/new_mappings.h"
+#include "hooks/watch/unwatch.h"
 
 #include <errno.h>
 #include <string.h>
@@ -31,8 +33,10 @@ static void *track_allocation(void *block, size_t size)
     if (range_size(extent) >= LARGE_BLOCK) {
         /* glibc maps memory where no interposer sees it, so these may be new pages under old entries. */
         cache_invalidate(extent, CAUSE_UNMAPPED);
-        if (is_mapped_chunk(block))
+        if (is_mapped_chunk(block)) {
             known_mappings_forget(block_footprint(extent));
+            new_mappings_add(block_footprint(extent));
+        }
         blocks_add(extent);
     }
     block_policy->note_allocation(extent, size);
@@ -190,6 +194,9 @@ static void *resize(struct range old, size_t size)
     } else {
         blocks_drop(old);
         park_forget(old);
+        if (was_mapped_chunk) /* glibc copies the block if mremap refuses it for being watched only in part.
+                               */
+            unwatch_before_unmap(footprint);
         resized = next_allocator.realloc((void *)old.start, size);
     }
     if (was_mapped_chunk)

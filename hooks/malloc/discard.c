@@ -8,6 +8,7 @@
 #include "hooks/malloc/policy.h"
 #include "hooks/mmap/reclaim.h"
 #include "hooks/watch/known_mappings.h"
+#include "hooks/watch/unwatch.h"
 
 void block_free(void *block)
 {
@@ -17,6 +18,7 @@ void block_free(void *block)
     }
 
     const struct range footprint = block_footprint(block_extent(block));
+    unwatch_before_unmap(footprint);
     next_allocator.free(block);
     known_mappings_forget(footprint);
 }

@@ -2,6 +2,7 @@
 
 #include "base/assert.h"
 #include "base/fork.h"
+#include "base/scheduling.h"
 #include "base/service.h"
 #include "cache/start.h"
 #include "hooks/malloc/park.h"
@@ -32,12 +33,15 @@ void hooks_init(void)
     const bool has_libfabric = next_definition("fi_fabric") != NULL;
     if (has_libfabric && !hooks_armed)
         tracking_update();
+    if (has_libfabric)
+        scheduling_init();
     initialised = true;
 }
 
 void hooks_arm(const struct hooks_config *config)
 {
     ASSERT(initialised && cache_is_started() && !hooks_armed);
+    scheduling_init();
     hooks_config = *config;
     if (checker_sees_every_block())
         hooks_config.parking = PARK_NEVER;

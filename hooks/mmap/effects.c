@@ -1,6 +1,7 @@
 #include "hooks/mmap/effects.h"
 
 #include "base/assert.h"
+#include "base/service.h"
 #include "cache/changes.h"
 #include "cache/reaper.h"
 #include "hooks/mmap/fork_pins.h"
@@ -175,8 +176,15 @@ static void begin_brk(struct effect *effect)
     effect->break_before = (uintptr_t)SYS(brk, 0);
     if (new_break > effect->break_before)
         reclaim_note_demand(new_break - effect->break_before);
-    if (new_break && new_break < effect->break_before)
-        announce_unmap(effect, (struct range){new_break, round_up_to_page(effect->break_before)});
+    if (effect->increment < 0) /* Another thread may move the break first, so any range may be what goes. */
+        announce_change(effect, EVERYTHING);
+    if (new_break && new_break < effect->break_before) {
+        const uintptr_t end = round_up_to_page(effect->break_before);
+
+        announce_and_invalidate(effect, (struct range){new_break, end});
+        if (!effect->increment && round_up_to_page(new_break) < end)
+            unwatch_before_unmap((struct range){round_up_to_page(new_break), end});
+    }
 }
 
 static void begin_shmat(struct effect *effect)
@@ -210,11 +218,17 @@ bool effect_possible(long number)
     }
 }
 
+/* Once a sandbox has stopped fimrc there is no valid entry, and a call of ours might end the program. */
+static bool is_following_calls(void)
+{
+    return hooks_armed && !services_are_banned();
+}
+
 void effect_begin(struct effect *effect)
 {
     ASSERT(effect_possible(effect->number) && effect->change_count == 0);
     effect->errno_before = errno;
-    if (!hooks_armed)
+    if (!is_following_calls())
         return;
     switch (effect->number) {
     case SYS_mmap:
@@ -266,13 +280,17 @@ static void end_process_madvise(const struct effect *effect, long result)
         cache_invalidate(round_to_pages((uintptr_t)vector[i].iov_base, vector[i].iov_len), CAUSE_UNMAPPED);
 }
 
-static void end_brk(const struct effect *effect)
+/* sbrk returns the break that it really started from. */
+static void end_brk(const struct effect *effect, uintptr_t result)
 {
-    const uintptr_t old_break = effect->break_before;
-    const uintptr_t new_break = effect->arguments[0];
+    const uintptr_t old_break = effect->increment ? result : effect->break_before;
+    const uintptr_t new_break =
+        effect->increment ? result + (uintptr_t)effect->increment : effect->arguments[0];
 
     if (old_break && new_break > old_break)
         mapping_replaced((struct range){round_up_to_page(old_break), round_up_to_page(new_break)});
+    if (effect->increment < 0)
+        mapping_replaced((struct range){new_break, round_up_to_page(old_break)});
 }
 
 static bool maps_plain_memory(const struct effect *effect)
@@ -299,7 +317,7 @@ static void note_success(const struct effect *effect, uintptr_t result)
         known_mappings_forget(argument_pages(effect));
         break;
     case SYS_brk:
-        end_brk(effect);
+        end_brk(effect, result);
         break;
     case SYS_shmat:
         mapping_replaced(segment_range((int)effect->arguments[0], result));
@@ -328,7 +346,9 @@ bool effect_calls_for_repeat(struct effect *effect, long result)
 void effect_end(const struct effect *effect, long result)
 {
     const bool succeeded = result != -1;
-    const bool keeps_mappings = effect->number == SYS_madvise || effect->number == SYS_process_madvise;
+    /* Advice leaves the mappings as they are, and end_brk() knows better what an sbrk took. */
+    const bool forgets_ranges =
+        effect->number != SYS_madvise && effect->number != SYS_process_madvise && !effect->increment;
 
     if (effect->number == SYS_userfaultfd && succeeded)
         watcher_stand_down();
@@ -337,10 +357,10 @@ void effect_end(const struct effect *effect, long result)
         segment_attached((int)effect->arguments[0], (uintptr_t)result);
     if (effect->number == SYS_process_madvise)
         end_process_madvise(effect, result);
-    if (hooks_armed && succeeded)
+    if (is_following_calls() && succeeded)
         note_success(effect, (uintptr_t)result);
     for (uint32_t i = 0; i < effect->change_count; i++) {
-        if (!keeps_mappings)
+        if (forgets_ranges)
             known_mappings_forget(effect->ranges[i]);
         cache_change_end(effect->changes[i]);
     }

@@ -25,6 +25,7 @@ enum { MAX_EFFECT_CHANGES = 2 };
 struct effect {
     long number;
     uintptr_t arguments[5];
+    intptr_t increment; /* An sbrk is a brk to where this would lead if no other thread moved the break. */
 
     /* The ranges that were announced, and what cache_change_begin() returned for each. */
     struct range ranges[MAX_EFFECT_CHANGES];

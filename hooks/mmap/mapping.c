@@ -12,6 +12,7 @@
 #include "base/syscall.h"
 #include "hooks/mmap/effects.h"
 #include "hooks/mmap/regrow.h"
+#include "hooks/mmap/sandbox.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/next.h"
 #include "hooks/watch/selftest.h"
@@ -197,6 +198,7 @@ static void *move_break(void *(*const *next_sbrk)(intptr_t), intptr_t increment)
         new_break = (uintptr_t)SYS(brk, 0) + (uintptr_t)increment;
 
     struct effect effect = EFFECT(SYS_brk, new_break);
+    effect.increment = increment;
     if (!begin_call(&effect))
         return MAP_FAILED;
     return (void *)CALL_FOR_MEMORY(&effect, (*next_sbrk)(increment));
@@ -245,6 +247,8 @@ HOOK(BASE_VERSION, long, syscall, long number, long a, long b, long c, long d, l
 {
     if (effect_possible(number))
         return syscall_with_effect(number, a, b, c, d, e, f);
+    if (unlikely(number == SYS_seccomp || number == SYS_prctl))
+        sandbox_note_call(number, a, b, c);
     if (likely(next_find()))
         return next_calls.syscall(number, a, b, c, d, e, f);
 

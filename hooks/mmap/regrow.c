@@ -31,6 +31,33 @@ static bool move_piece(const struct move *move, uintptr_t from, size_t size, siz
     return next_calls.mremap((void *)from, size, new_size, flags, (void *)to) != MAP_FAILED;
 }
 
+/* mremap gives EFAULT for pages of more than one mapping, before it finds that there is no room to grow. */
+static bool is_one_mapping(uintptr_t start, size_t size)
+{
+    const long result = SYS(mremap, start, size, size + sys_page_size(), 0);
+
+    if (result > 0)
+        SYS(mremap, start, size + sys_page_size(), size, 0);
+    return result != -EFAULT;
+}
+
+/* The same as end_of_piece() for a process that cannot read /proc, which says nothing of the kind. */
+static uintptr_t probe_end_of_piece(uintptr_t address, uintptr_t limit)
+{
+    size_t most_pages = (limit - address) / sys_page_size();
+    size_t pages = 0;
+
+    while (pages < most_pages) {
+        const size_t middle = (pages + most_pages + 1) / 2;
+
+        if (is_one_mapping(address, middle * sys_page_size()))
+            pages = middle;
+        else
+            most_pages = middle - 1;
+    }
+    return pages ? address + pages * sys_page_size() : 0;
+}
+
 /*
  * Returns the end of the mapping at `address`, or `limit` if that is lower. Returns 0 if nothing is mapped
  * there, or if it is not of the kind `*kind`. KIND_NONE matches any kind, and is replaced by the one found.
@@ -39,7 +66,9 @@ static uintptr_t end_of_piece(uintptr_t address, uintptr_t limit, enum mapping_k
 {
     struct mapping mapping;
 
-    if (!maps_query(address, &mapping) || mapping.range.start > address)
+    if (!maps_query(address, &mapping))
+        return probe_end_of_piece(address, limit);
+    if (mapping.range.start > address)
         return 0;
     if (*kind != KIND_NONE && *kind != mapping.kind)
         return 0;
@@ -153,7 +182,7 @@ long regrow_in_pieces(const struct effect *effect)
     move.tail_start = find_tail(move.old, &kind);
 
     const bool in_pieces = move.tail_start > whole.start;
-    if (!in_pieces || kind == KIND_SHARED || kind == KIND_DEVICE)
+    if (!in_pieces || kind == KIND_SHARED || kind == KIND_PRIVATE_FILE || kind == KIND_DEVICE)
         return -1;
 
     /*

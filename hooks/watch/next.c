@@ -106,6 +106,8 @@ static void find_calls(void)
     next_calls.inner_sbrk = next_definition("__sbrk");
     FIND(next_calls, shmat);
     FIND(next_calls, shmdt);
+    FIND(next_calls, mlockall);
+    FIND(next_calls, prctl);
     FIND(next_calls, dlclose);
     FIND(next_calls, pthread_create);
 }

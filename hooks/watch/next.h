@@ -52,6 +52,8 @@ struct next_calls {
     void *(*shmat)(int, const void *, int);
     int (*shmdt)(const void *);
     long (*syscall)(long, ...);
+    int (*mlockall)(int);
+    int (*prctl)(int, ...);
     int (*dlclose)(void *);
     int (*pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 };

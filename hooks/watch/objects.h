@@ -12,5 +12,10 @@
 void objects_init(void);
 /* Says what a KIND_PRIVATE_FILE at this address is: KIND_STATIC_DATA, KIND_PLUGIN_DATA or KIND_SHARED. */
 enum mapping_kind objects_classify(uintptr_t address);
+/*
+ * Whether the process has a runtime that releases memory and exits by raw system calls, where no interposer
+ * sees it. The one that is known is Go's.
+ */
+bool objects_bypass_libc(void);
 
 #endif

@@ -159,8 +159,6 @@ enum reader_outcome reader_start(long fd, void (*on_failure)(void))
 
 bool reader_stop(void)
 {
-    const struct range page = reader_doorbell();
-
     ASSERT(doorbell);
     if (!service_stop(&reader))
         return false;
@@ -168,8 +166,6 @@ bool reader_stop(void)
      * Only the guard pages are ours to unmap. The doorbell's address may be in use again, or else the reader
      * had failed, and the doorbell may still be watched.
      */
-    SYS(munmap, page.start - sys_page_size(), sys_page_size());
-    SYS(munmap, page.end, sys_page_size());
-    doorbell = NULL;
+    unreserve_guards(atomic_exchange(&doorbell, NULL), sys_page_size());
     return true;
 }

@@ -135,3 +135,10 @@ bool symbols_find_next(const char *name, void **address)
     }
     return true;
 }
+
+bool symbols_object_defines(uintptr_t base, const void *dynamic, const char *name)
+{
+    const struct link_map map = {.l_addr = base, .l_ld = (ElfW(Dyn) *)dynamic};
+
+    return search_object(&map, name) != NULL;
+}

@@ -14,11 +14,17 @@
 #define HOOKS_WATCH_SYMBOLS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /*
  * Returns false if the loader has to be asked after all: when fimrc does not come before libc, as after a
  * dlopen, or when the function is an indirect one. Otherwise `*address` is the first definition, or NULL.
  */
 bool symbols_find_next(const char *name, void **address);
+/*
+ * Whether the object with this load address and dynamic section defines the name. This is not only for
+ * start-up.
+ */
+bool symbols_object_defines(uintptr_t base, const void *dynamic, const char *name);
 
 #endif

@@ -53,7 +53,7 @@ static enum verdict judge_unwatched(enum mapping_kind kind)
         return MEMORY_STACK;
     if (kind == KIND_PLUGIN_DATA && !hooks_config.shared_memory)
         return MEMORY_SHARED;
-    if (hooks_config.watcher == WATCHER_REQUIRED || !selftest_sees_everything())
+    if (hooks_config.watcher == WATCHER_REQUIRED || !selftest_sees_everything() || objects_bypass_libc())
         return MEMORY_UNWATCHED;
     return MEMORY_WATCHED;
 }
@@ -83,10 +83,13 @@ static enum verdict judge_range(struct range range, bool pins, bool refuse_stack
 enum verdict watch_range(struct range range, bool pins)
 {
     /* Without the watcher we rely on the interposers, which another library may have bypassed by now. */
-    if (pins && !watcher_start())
+    if (pins && !watcher_start()) {
         selftest_mapping_calls();
+        if (objects_bypass_libc())
+            watcher_note_missing();
+    }
 
-    const enum verdict verdict = judge_range(range, pins, true);
+    const enum verdict verdict = judge_range(range, pins, false);
     return pins && watcher_was_lost() ? MEMORY_UNWATCHED : verdict;
 }
 

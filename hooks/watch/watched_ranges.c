@@ -6,15 +6,22 @@
 static PER_PROCESS struct range_set mappings;
 static PER_PROCESS struct range_set upper_parts; /* A range that is cut in two leaves its upper part here. */
 
+/* A range that grows stays in the set that it came from, so that the limit on splits goes on counting it. */
 void watched_ranges_add(struct range pages)
 {
     const struct range touching = {pages.start - 1, pages.end + 1};
+    struct range_set *set = &mappings;
     struct range neighbour;
 
-    while (range_set_take(&mappings, touching, &neighbour) ||
-           range_set_take(&upper_parts, touching, &neighbour))
+    while (range_set_take(&upper_parts, touching, &neighbour)) {
         pages = range_hull(pages, neighbour);
-    range_set_add(&mappings, pages);
+        set = &upper_parts;
+    }
+    while (range_set_take(&mappings, touching, &neighbour)) {
+        pages = range_hull(pages, neighbour);
+        set = &mappings;
+    }
+    range_set_add(set, pages);
 }
 
 static void remove_from(struct range_set *set, struct range pages)

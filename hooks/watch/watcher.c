@@ -28,6 +28,7 @@ enum { MAX_ADJACENT_MAPPINGS = 2048, ADDS_PER_COUNT = 512, MAPPINGS_COUNTED_PER_
 enum state { UNUSED, RUNNING, SHORT_OF_RESOURCES, BLOCKED, UNSUPPORTED };
 
 #define NOTHING_CACHED ", so nothing that pins is cached"
+#define SANDBOXED "lost to a limit or a seccomp filter of the program's" NOTHING_CACHED
 #define TAKEN "busy: something else in the process has a userfaultfd" NOTHING_CACHED
 
 DEFINE_LOCK(watcher_lock);
@@ -40,6 +41,7 @@ static INHERITED _Atomic uint64_t descriptor_inode;
 static INHERITED atomic_bool can_ask_if_quiet;
 static INHERITED atomic_bool ever_ran;
 static INHERITED _Atomic(const char *) loss; /* The note that says why the watcher was lost, or NULL. */
+static INHERITED atomic_bool needed_and_missing;
 static INHERITED atomic_bool met_other_userfaultfd;
 static INHERITED atomic_bool ever_lost_descriptor;
 static INHERITED atomic_bool ever_refused_mapping;
@@ -96,7 +98,7 @@ static enum state state_for_open_error(long error)
 /* The reader cannot reach the program's table of descriptors, so the reaper closes the one in there. */
 static void on_reader_failure(void)
 {
-    mark_lost("lost to a limit or a seccomp filter of the program's" NOTHING_CACHED);
+    mark_lost(SANDBOXED);
     cache_wake_reaper();
 }
 
@@ -163,7 +165,7 @@ static void stop(void)
     known_mappings_forget(EVERYTHING);
     cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
     if (!close_descriptor() || !reader_stop())
-        mark_lost("lost to a seccomp filter of the program's" NOTHING_CACHED);
+        mark_lost(SANDBOXED);
     watched_ranges_remove(EVERYTHING);
     known_mappings_forget(EVERYTHING);
     cache_change_end(change);
@@ -223,6 +225,12 @@ void watcher_stand_down(void)
     if (state == RUNNING)
         stop();
     lock_release(&watcher_lock);
+}
+
+void watcher_note_missing(void)
+{
+    needed_and_missing = true;
+    mark_lost("not available, and Go releases memory around libc" NOTHING_CACHED);
 }
 
 static bool descriptor_is_lost(void)
@@ -294,6 +302,8 @@ bool watcher_add(struct range mapping)
             met_other_userfaultfd = true;
             mark_lost(TAKEN);
         }
+        if (result == -EPERM || result == -EACCES || result == -ENOSYS)
+            mark_lost(SANDBOXED);
         added = result == 0;
         if (added)
             watched_ranges_add(mapping);
@@ -349,7 +359,7 @@ bool watcher_ever_ran(void)
 
 bool watcher_was_lost(void)
 {
-    return loss && hooks_config.watcher != WATCHER_NEVER;
+    return (loss && (hooks_config.watcher != WATCHER_NEVER || needed_and_missing)) || services_are_banned();
 }
 
 /* A child's mappings are not watched, and its copy of the descriptor would act on the parent's mappings. */
@@ -375,13 +385,15 @@ struct layer_status watcher_status(void)
     const enum state now = state;
     const bool active = now == RUNNING || (now == UNUSED && ever_ran);
 
+    if (services_are_banned())
+        return (struct layer_status){false, "stopped by the program's seccomp filter, so nothing is cached"};
+    if (watcher_was_lost())
+        return (struct layer_status){false, loss};
     if (hooks_config.watcher == WATCHER_NEVER) {
         const char *reason = hooks_config.observe ? "not used when observing" : "FIMRC_USERFAULTFD=no";
 
         return (struct layer_status){false, reason};
     }
-    if (loss)
-        return (struct layer_status){false, loss};
     if (!active)
         return (struct layer_status){false, inactive_notes[now]};
     if (ever_lost_descriptor)

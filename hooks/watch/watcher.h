@@ -20,6 +20,8 @@ void watcher_stop(void);
  * Stops the watcher for good, because the program has opened a userfaultfd and a mapping can have only one.
  */
 void watcher_stand_down(void);
+/* The watcher does not run, and the interposers cannot stand in for it. It then counts as lost. */
+void watcher_note_missing(void);
 
 /* For the reaper, which finishes with a reader that has failed. Returns when to run it next. */
 uint64_t watcher_chores(uint64_t now_ns);

@@ -6,6 +6,7 @@
 #include "hooks/mmap/fork_pins.h"
 #include "hooks/watch/pagemap.h"
 #include "hooks/watch/verdict.h"
+#include "hooks/watch/watcher.h"
 #include "shim/config/options.h"
 
 static const enum bypass_reason reason_for_verdict[] = {
@@ -25,6 +26,11 @@ static enum bypass_reason recall(struct range range)
 static enum bypass_reason watch(struct range range, bool pins)
 {
     return reason_for_verdict[watch_range(range, pins)];
+}
+
+static enum bypass_reason judge_for_peers(struct range range)
+{
+    return reason_for_verdict[watch_judge_for_peers(range)];
 }
 
 /* The hooks are trusted unless FIMRC_VERIFY says otherwise, and then any constant will do. */
@@ -48,8 +54,10 @@ static void close_stale(void)
 const struct memory_kind host_memory = {
     .recall = recall,
     .watch = watch,
+    .judge_for_peers = judge_for_peers,
     .widen = blocks_widen,
     .stamp = stamp,
     .cause_if_stamp_differs = CAUSE_UNMAPPED,
     .close_stale = close_stale,
+    .chores = watcher_chores,
 };

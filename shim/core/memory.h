@@ -17,6 +17,8 @@ struct memory_kind {
     enum bypass_reason (*recall)(struct range range);
     /* Says whether a range may be cached, and watches it if so. A pending entry covers it already. */
     enum bypass_reason (*watch)(struct range range, bool pins);
+    /* Says whether a remote key may outlive its close on a range that is being watched. It may be NULL. */
+    enum bypass_reason (*judge_for_peers)(struct range range);
     /* Returns what to register for a miss: the range, or more of its allocation, up to `limit` bytes. */
     struct range (*widen)(struct range range, size_t limit, bool for_peers);
 

@@ -28,6 +28,25 @@ static enum bypass_reason screen(const struct call *call, const struct miss *mis
     return call_memory(call)->recall(range);
 }
 
+/* Whether the entry would keep a key valid that the provider alone would end at the close. */
+static bool prolongs_remote_key(const struct call *call)
+{
+    const struct request *request = &call->request;
+
+    return (request->rights & call->domain->rules.remote_rights) && request->partition->lazy &&
+           !call->domain->own_cache;
+}
+
+static enum bypass_reason watch(const struct call *call, struct range range)
+{
+    const struct memory_kind *memory = call_memory(call);
+    const enum bypass_reason reason = memory->watch(range, call->request.partition->pins);
+
+    if (reason == CACHEABLE && memory->judge_for_peers && prolongs_remote_key(call))
+        return memory->judge_for_peers(range);
+    return reason;
+}
+
 /* Makes `call->entry` pending and starts to watch its memory, or else leaves it NULL and says why. */
 static enum bypass_reason begin_entry(struct call *call, struct range range)
 {
@@ -41,7 +60,7 @@ static enum bypass_reason begin_entry(struct call *call, struct range range)
 
     enum bypass_reason reason = BYPASS_EXCLUDED;
     if (!marks_overlap(MARK_EXCLUDED, entry_range(entry)))
-        reason = call_memory(call)->watch(entry_range(entry), call->request.partition->pins);
+        reason = watch(call, entry_range(entry));
     if (reason == CACHEABLE)
         call->entry = entry;
     else

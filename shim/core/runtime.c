@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 #include "base/program_threads.h"
+#include "base/service.h"
 #include "cache/cache.h"
 #include "hooks/malloc/discard.h"
 #include "hooks/malloc/park.h"
@@ -38,7 +39,7 @@ bool runtime_enabled(void)
 
     pthread_once(&options_once, load_options);
     errno = saved_errno;
-    return options.mode != MODE_OFF;
+    return options.mode != MODE_OFF && !services_are_banned();
 }
 
 /* It is set in the forking thread, between the two handlers. */

@@ -2,6 +2,7 @@
  * The way in. fi_mr_reg and fi_close are inline calls through tables, so fimrc exports fi_fabric and points
  * the objects that come back at tables of its own. The providers' tables are shared and never written to.
  */
+#include "base/program_threads.h"
 #include "base/text.h"
 #include "hooks/watch/selftest.h"
 #include "shim/core/libraries.h"
@@ -153,6 +154,7 @@ static int close_fabric(struct fid *fid)
     const int result = fabric->provider_fid_ops->close(fid);
 
     if (result == 0 && --fabric->opens == 0) {
+        program_threads_remove_fabric();
         if (fabric->library)
             dlclose(fabric->library);
         free(fabric);
@@ -183,6 +185,7 @@ static void wrap_fabric(struct fid_fabric *fid, const char *provider, const void
     struct fabric *fabric = runtime_enabled() ? calloc(1, sizeof *fabric) : NULL;
     if (!fabric)
         return;
+    program_threads_add_fabric();
     runtime_start();
     note_libfabric(fabric, inside);
     text_copy(fabric->provider, sizeof fabric->provider, provider_top_name(provider));

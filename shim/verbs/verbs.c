@@ -4,6 +4,7 @@
  */
 #include "base/clock.h"
 #include "base/fork.h"
+#include "base/program_threads.h"
 #include "cache/hit.h"
 #include "shim/core/libraries.h"
 #include "shim/core/limits.h"
@@ -127,6 +128,7 @@ static struct domain *open_domain(struct ibv_pd *pd, const void *caller)
     struct ibv_device_attr *device = calloc(1, sizeof *device);
 
     if (domain) {
+        program_threads_add_fabric();
         runtime_start();
         domain->path = path_from_options();
         domain->rules = (struct reuse_rules){.widest_fit = FIT_EXACT,
@@ -318,6 +320,12 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
                                      : IBV_REREG_MR_ERR_INPUT;
 }
 
+/*
+ * Each domain counts as a fabric until a device is closed after it. A program that makes a domain for each
+ * connection would otherwise start and stop our threads each time.
+ */
+static INHERITED _Atomic uint32_t closed_domains;
+
 /* Before the real call, while the pointers still mean these objects. If that fails, caching starts anew. */
 static void close_domains(const struct ibv_pd *pd, const struct ibv_context *context)
 {
@@ -331,6 +339,7 @@ static void close_domains(const struct ibv_pd *pd, const struct ibv_context *con
         if (domain_close(slot->domain))
             free(slot->domain);
         slot->pd = NULL;
+        closed_domains++;
     }
     errno = saved_errno;
 }
@@ -352,5 +361,7 @@ EXPORT void ibv_unimport_pd(struct ibv_pd *pd)
 EXPORT int ibv_close_device(struct ibv_context *context)
 {
     close_domains(NULL, context);
+    for (uint32_t count = atomic_exchange(&closed_domains, 0); count > 0; count--)
+        program_threads_remove_fabric();
     return NEXT(CLOSE_DEVICE, ibv_close_device) ? NEXT(CLOSE_DEVICE, ibv_close_device)(context) : -1;
 }

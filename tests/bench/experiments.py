@@ -130,6 +130,31 @@ def programs():
                            "hits > operations / 2", "real == operations")
 
 
+def slow_paths():
+    def against_no_preload(name, case, title, target, count, claim, warm=None, **options):
+        sides = {"fimrc": Side("fimrc", case, claim, warm=warm), "base": Side("plain", case, warm=warm)}
+        return Experiment(name, count, sides, [Row("targets", title, NO_PRELOAD, target)], **options)
+
+    once = {"warm": 0, "rounds": 1, "launches": 11}
+    all_cached = "bypasses == 0"
+    yield against_no_preload("slow-first", "first", "The first registration of a process", 20, 1, "misses == 1", **once)
+    yield against_no_preload("slow-static", "static_data", "1 MiB of static data, repeated", 0.2, 20, "real == 1")
+    yield against_no_preload("slow-stacks", "stacks", "32 KiB on each of 1,000 stacks, repeated", 0.5, 20000,
+                             "real == 1000 and hits == operations", **dict(once, launches=3))
+    yield against_no_preload("slow-twins", "twins", "One buffer in 4,096 open requests", 0.5, 4096,
+                             "requests == operations", rounds=5)
+    yield against_no_preload("slow-handoff", "handoff", "Closing on another thread, in CPU time", 0.5, 1920,
+                             "requests == operations + 1000", rounds=5)
+    yield against_no_preload("slow-threads", "beside_threads", "A miss beside 1,000 threads", 2, 10,
+                             f"real == operations and {all_cached}", rounds=11)
+    yield against_no_preload("slow-mappings", "among_mappings", "A miss among 50,000 mappings before Linux 6.11", 3, 10,
+                             f"real == operations and {all_cached}", rounds=11)
+    yield against_no_preload("slow-unmap", "unmap_cached", "Closing and unmapping a cached 64 KiB buffer", 2, 20,
+                             "hits == operations and invalidations == operations", rounds=15)
+    yield against_no_preload("slow-discard", "discard_beside", "Discarding another page of a cached buffer's mapping", 2,
+                             300, f"hits > 0 and invalidations == 0 and {all_cached}", rounds=15)
+
+
 def losses():
     yield with_and_without("loss-tcp-miss", 500, "arena tcp 4K 40000",
                            Row("losses", "Buffers that never repeat, on tcp", NO_PRELOAD), "hits == 0")
@@ -175,5 +200,6 @@ def growth():
                               of="fimrc/1000", against="ucx/1000")], launches=1, heavy=True)
 
 
-EXPERIMENTS = [experiment for group in (hits, threads, allocations, cold_buffers, programs, losses, growth, soft_roce)
+EXPERIMENTS = [experiment for group in (hits, threads, allocations, cold_buffers, programs, slow_paths, losses, growth,
+                                          soft_roce)
                for experiment in group()]

@@ -188,7 +188,7 @@ CASE(counters)
     start();
     for (int i = 0; i < 5; i++)
         use(first);
-    use(on_stack);
+    register_and_close(fabric.domain, on_stack, SIZE, REMOTE_RIGHTS);
     for (int i = 0; argument(i, NULL); i++)
         printf("%d\n", (int)counted(argument(i, NULL)));
 }

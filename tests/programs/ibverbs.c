@@ -198,6 +198,7 @@ CASE(idle_regions_close_before_their_device)
     EXPECT_THAT(pinned(), ==, SIZE);
     EXPECT(dup(pd->context->cmd_fd) >= 0);
     EXPECT_OK(ibv_close_device(pd->context));
+    EXPECT_THAT(process_status("Threads"), ==, 1);
     EXPECT_THAT(pinned(), ==, 0);
 }
 

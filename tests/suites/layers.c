@@ -29,6 +29,12 @@ TEST(nothing_is_cached_between_a_hook_and_its_call, HOST)
                                  "safety registers_in_the_middle_of_a_release"));
 }
 
+TEST(an_sbrk_invalidates_what_it_really_took, HOST)
+{
+    passes(run_preloaded(PATIENT "FIMRC_USERFAULTFD=no LD_PRELOAD=\"$LIBFIMRC $PLUGINS/forwarder.so\" "
+                                 "safety moves_the_break_in_the_middle_of_an_sbrk"));
+}
+
 TEST(a_new_mapping_proves_that_the_old_pages_are_gone, HOST)
 {
     passes(run_preloaded(HOOKS_ALONE "stale pin asm_munmap asm_munmap_then_growth asm_munmap_then_malloc"));

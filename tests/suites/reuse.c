@@ -133,7 +133,7 @@ static const struct script passed_through[] = {
     PASSES("for device memory", "", "domain:hmem", "use:0+4K:s:regattr:iface=3", "device_memory"),
     PASSES("for shared memory", "", "", "use:0+4K:s:shared", "shared_memory"),
     PASSES("for a private file mapping", "FI_PIN_PAGES=no", "", "use:0+4K:s:file", "shared_memory"),
-    PASSES("for the stack", "", "", "use:0+4K:s:stack", "stack"),
+    PASSES("for a remote key on the stack", "", "", "use:0+4K:W:stack", "stack"),
     PASSES("for read-only memory", "FI_PIN_PAGES=no", "", "use:0+4K:s:read-only", "read_only"),
     {"with two ranges or none", "",
      "use:0+4K:s use:0+4K:s:regv:ranges=2:refused=22 use:0+4K:s:regattr:ranges=0:refused=22",

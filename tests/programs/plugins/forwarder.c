@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Set by the program. It runs just before memory is given back. */
 void (*forwarder_callback)(void *start, size_t length);
@@ -48,4 +49,11 @@ void free(void *block)
         return;
     announce(block, 1);
     NEXT(free)(block);
+}
+
+void *sbrk(intptr_t increment)
+{
+    if (increment < 0)
+        announce(NULL, 0);
+    return NEXT(sbrk)(increment);
 }

@@ -1,5 +1,6 @@
 #include "tests/programs/safety/safety.h"
 
+#include <dirent.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -136,13 +137,92 @@ int find_descriptor(int first, const char *text)
     return -1;
 }
 
-/* safety without CALL PROGRAM [ARGUMENT]... */
+int count_mappings(void)
+{
+    FILE *list = fopen("/proc/self/maps", "r");
+    int count = 0;
+
+    for (int byte; (byte = getc(list)) != EOF;)
+        count += byte == '\n';
+    fclose(list);
+    return count;
+}
+
+char *map_apart(size_t length)
+{
+    char *start = (char *)mmap(NULL, length + 2 * PAGE, PROT_READ, ANONYMOUS, -1, 0) + PAGE;
+
+    EXPECT_OK(mprotect(start, length, READ_WRITE));
+    return memset(start, 0, length);
+}
+
+static bool has_name(const char *thread, const char *name)
+{
+    char path[300], found[32] = "";
+
+    snprintf(path, sizeof path, "/proc/self/task/%s/comm", thread);
+
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return false;
+
+    const bool matches = fscanf(file, "%31s", found) == 1 && strcmp(found, name) == 0;
+    fclose(file);
+    return matches;
+}
+
+static pid_t thread_named(const char *name)
+{
+    DIR *threads = opendir("/proc/self/task");
+    pid_t found = 0;
+
+    for (struct dirent *entry; !found && (entry = readdir(threads));)
+        if (has_name(entry->d_name, name))
+            found = atoi(entry->d_name);
+    closedir(threads);
+    return found;
+}
+
+pid_t find_thread(const char *name)
+{
+    EXPECT_SOON(thread_named(name));
+    return thread_named(name);
+}
+
+static long microseconds_of(clockid_t clock)
+{
+    struct timespec used;
+
+    EXPECT_OK(clock_gettime(clock, &used));
+    return used.tv_sec * 1000000 + used.tv_nsec / 1000;
+}
+
+static long microseconds_of_others(void)
+{
+    return microseconds_of(CLOCK_PROCESS_CPUTIME_ID) - microseconds_of(CLOCK_THREAD_CPUTIME_ID);
+}
+
+bool other_threads_are_idle(void)
+{
+    const long before = microseconds_of_others();
+
+    sleep_ms(50);
+    return microseconds_of_others() - before < 100;
+}
+
+/* safety without userfaultfd|membarrier|query PROGRAM [ARGUMENT]... */
 CASE(without)
 {
     const char *words[16] = {NULL};
 
-    EXPECT(argument_is(0, "userfaultfd") || argument_is(0, "membarrier"));
-    refuse_call(argument_is(0, "userfaultfd") ? SYS_userfaultfd : SYS_membarrier, EPERM);
+    if (argument_is(0, "query"))
+        refuse_procmap_query();
+    else if (argument_is(0, "membarrier"))
+        refuse_call(SYS_membarrier, EPERM);
+    else if (argument_is(0, "userfaultfd"))
+        refuse_call(SYS_userfaultfd, EPERM);
+    else
+        FAIL("cannot do without %s", argument(0, ""));
     for (int i = 0; i < 15; i++)
         words[i] = argument(i + 1, NULL);
     execvp(words[0], (char **)words);

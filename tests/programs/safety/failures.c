@@ -227,17 +227,6 @@ CASE(walks_through_chunks)
     EXPECT_THAT(pin->counters->pinned_bytes, >=, CHUNKS * CHUNK / 2);
 }
 
-static int count_mappings(void)
-{
-    FILE *maps = fopen("/proc/self/maps", "r");
-    int count = 0;
-
-    for (int byte; (byte = getc(maps)) != EOF;)
-        count += byte == '\n';
-    fclose(maps);
-    return count;
-}
-
 /* Every other page, so that watching each range by itself would make two mappings of it. */
 CASE(churns_through_ranges)
 {

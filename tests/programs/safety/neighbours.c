@@ -216,3 +216,25 @@ CASE(registers_in_the_middle_of_a_release)
     free(block);
     EXPECT(!awaited && wait_for_unpin(block, SIZE));
 }
+
+static void shrink_in_between(void *start, size_t length)
+{
+    if (!start && atomic_exchange(&awaited, NULL))
+        EXPECT(sbrk(-SIZE) != MAP_FAILED);
+}
+
+/*
+ * Another sbrk comes between the hook and its call, which then takes the buffer below the one that it named.
+ */
+CASE(moves_the_break_in_the_middle_of_an_sbrk)
+{
+    open_pin();
+    set_forwarder_callback(shrink_in_between);
+    cached_mapping();
+
+    char *buffer = sbrk(2 * SIZE);
+    EXPECT(is_cached(buffer));
+    awaited = buffer;
+    EXPECT(sbrk(-SIZE) == buffer + SIZE && !awaited);
+    EXPECT(wait_for_unpin(buffer, SIZE));
+}

@@ -6,17 +6,6 @@
 
 enum { PIECES = 6000 };
 
-static int count_mappings(void)
-{
-    FILE *list = fopen("/proc/self/maps", "r");
-    int count = 0;
-
-    for (int byte; (byte = getc(list)) != EOF;)
-        count += byte == '\n';
-    fclose(list);
-    return count;
-}
-
 static void *grow(void *unused)
 {
     static char *piece;
@@ -69,8 +58,23 @@ CASE(remaps_two_pieces)
     expect_both_pieces(mremap(read_only, 2 * SIZE, MIB, MREMAP_MAYMOVE));
 }
 
-/* The calls fail, but name fimrc's own pages among others, which must stay watched for the watcher to be
- * stopped. */
+CASE(remaps_two_pieces_without_proc)
+{
+    need_userfaultfd();
+    open_pin();
+    char *pieces = two_pieces(), *holed = two_pieces();
+    if (chroot("/usr/include") != 0)
+        skip_program("this process may not change its root (%s)", strerror(errno));
+    expect_both_pieces(mremap(pieces, 2 * SIZE, MIB, MREMAP_MAYMOVE));
+    EXPECT_OK(munmap(holed + SIZE, PAGE));
+    EXPECT(mremap(holed, 2 * SIZE, MIB, MREMAP_MAYMOVE) == MAP_FAILED && errno == EFAULT);
+    EXPECT(all_bytes_are(holed, SIZE, 1));
+}
+
+/*
+ * The calls fail, but name fimrc's own pages among others, which must stay watched for the watcher to be
+ * stopped.
+ */
 CASE(fails_to_remap_every_page)
 {
     need_userfaultfd();

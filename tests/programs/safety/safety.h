@@ -44,6 +44,13 @@ void churn_once(uint64_t *seed);
 void start_churn(void);
 void stop_churn(void);
 
+/* Zeroed memory with a mapping to itself. */
+char *map_apart(size_t length);
+int count_mappings(void);
+pid_t find_thread(const char *name);
+/* Whether the other threads use next to no processor time while this one sleeps a little. */
+bool other_threads_are_idle(void);
+
 /* The lowest descriptor from `first` on whose link in /proc contains the text, or -1. */
 int find_descriptor(int first, const char *text);
 

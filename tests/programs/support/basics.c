@@ -1,4 +1,5 @@
 /* The part of the support library that needs no libfabric. */
+#include "tests/programs/support/kernel.h"
 #include "tests/programs/support/support.h"
 
 #include <errno.h>
@@ -81,9 +82,11 @@ long process_status(const char *field)
     return strtol(line + strlen(label), NULL, 10);
 }
 
+/* The call goes around libc, or fimrc would stop before a filter that is there to watch it. */
 void filter_system_calls(struct sock_filter *code, unsigned short length)
 {
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){length, code}))
-        skip_program("seccomp filters are not available: %s", strerror(errno));
+    const struct sock_fprog filter = {length, code};
+
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || RAW(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
+        skip_program("seccomp filters are not available");
 }

@@ -46,6 +46,20 @@ void refuse_call(long number, int error)
         skip_program("no seccomp filter can be installed here (%s)", strerror(errno));
 }
 
+void refuse_procmap_query(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0xc0686611, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOTTY),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    filter_system_calls(code, sizeof code / sizeof *code);
+}
+
 void need_userfaultfd(void)
 {
     long descriptor = RAW(userfaultfd, UFFD_USER_MODE_ONLY);

@@ -1,4 +1,5 @@
-/* The kernel and threads as the safety tests use them: calls that go around libc, and calls that are refused.
+/*
+ * The kernel and threads as the safety tests use them: calls that go around libc, and calls that are refused.
  */
 #ifndef TESTS_SUPPORT_KERNEL_H
 #define TESTS_SUPPORT_KERNEL_H
@@ -23,6 +24,8 @@ long raw_call(long number, long a, long b, long c, long d, long e);
 
 /* From now on the call fails in every thread and child, as under a container's seccomp profile. */
 void refuse_call(long number, int error);
+/* From now on this thread cannot ask about one mapping, as before Linux 6.11. */
+void refuse_procmap_query(void);
 /* Skips the program if the kernel would refuse fimrc a userfaultfd. */
 void need_userfaultfd(void);
 

@@ -41,7 +41,8 @@ static uint64_t no_chores(uint64_t now)
 
 void start_table(struct cache_config config)
 {
-    static const struct thread_exit_handlers exit_handlers = {thread_context_release, cache_flush};
+    static const struct thread_exit_handlers exit_handlers = {.each = thread_context_release,
+                                                              .last = cache_flush};
 
     config.capacity = config.capacity ? config.capacity : 1 << 14;
     config.idle_timeout_ns = config.idle_timeout_ns ? config.idle_timeout_ns : NEVER;

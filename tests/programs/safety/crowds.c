@@ -1,0 +1,188 @@
+/* What the hooks cost among many threads and mappings, and in watched memory. Only counts are judged. */
+#include "tests/programs/safety/safety.h"
+
+#include <stdio.h>
+#include <threads.h>
+
+enum { MAPPINGS = 8000, LINE_OF_THE_LIST = 40 };
+
+static long field_of(const char *path, const char *format)
+{
+    FILE *file = fopen(path, "r");
+    char line[256];
+    long value = -1;
+
+    EXPECT(file);
+    while (fgets(line, sizeof line, file) && sscanf(line, format, &value) != 1)
+        continue;
+    fclose(file);
+    EXPECT_THAT(value, >=, 0);
+    return value;
+}
+
+static long bytes_read(void)
+{
+    return field_of("/proc/self/io", "rchar: %ld");
+}
+
+static long sleeps_of(const char *thread_name)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/self/task/%d/status", find_thread(thread_name));
+    return field_of(path, "voluntary_ctxt_switches: %ld");
+}
+
+/* They lie low, so that the kernel lists them before the buffers. */
+static void map_a_crowd(void)
+{
+    char *area = mmap((void *)(1L << 32), MAPPINGS * PAGE, PROT_NONE, ANONYMOUS, -1, 0);
+
+    for (int i = 0; i < MAPPINGS; i += 2)
+        EXPECT_OK(mprotect(area + i * PAGE, PAGE, PROT_READ));
+}
+
+static void expect_registered_once(char *buffer)
+{
+    const uint64_t before = pin->counters->registrations;
+
+    for (int turn = 0; turn < 2; turn++)
+        register_and_close(domain, buffer, SIZE, LOCAL_RIGHTS);
+    EXPECT_THAT(pin->counters->registrations - before, ==, 1);
+}
+
+CASE(misses_among_many_mappings)
+{
+    open_pin();
+    map_a_crowd();
+    EXPECT(is_cached(map_filled(SIZE, 0)));
+
+    /* A transfer would count as reading too, so these buffers are only registered. */
+    const long before = bytes_read();
+    for (int i = 0; i < 20; i++) {
+        char *mapping = map_filled(2 * SIZE, 0);
+
+        expect_registered_once(malloc(MIB));
+        expect_registered_once(mapping);
+        if (argument_is(0, "discarding")) {
+            replace_by_madvise(mapping);
+            expect_registered_once(mapping);
+        }
+    }
+    EXPECT_THAT(bytes_read() - before, <, MAPPINGS * LINE_OF_THE_LIST);
+}
+
+static void *outlive_main(void *main_thread)
+{
+    const long before = bytes_read();
+
+    join_thread((pthread_t)main_thread);
+    EXPECT_THAT(bytes_read() - before, <, 4 * MAPPINGS * LINE_OF_THE_LIST);
+    return NULL;
+}
+
+CASE(ends_main_among_many_mappings)
+{
+    need_userfaultfd();
+    open_pin();
+    map_a_crowd();
+    cached_mapping();
+    spawn_thread(outlive_main, (void *)pthread_self());
+    sleep_ms(50);
+    pthread_exit(NULL);
+}
+
+static void *stay(void *unused)
+{
+    pause();
+    return NULL;
+}
+
+/* Without the list of threads, fimrc could not tell a new mapping from a stack unless it knew them all. */
+CASE(misses_without_listing_threads)
+{
+    thrd_t c11_thread;
+
+    open_pin();
+    for (int i = 0; i < 8; i++)
+        spawn_thread(stay, NULL);
+    EXPECT(thrd_create(&c11_thread, (thrd_start_t)(void (*)(void))stay, NULL) == thrd_success);
+    EXPECT_SOON(other_threads_are_idle());
+    EXPECT(is_cached(map_apart(SIZE)));
+    EXPECT_SOON(other_threads_are_idle());
+    EXPECT(is_cached(map_apart(SIZE)));
+    refuse_call(SYS_getdents64, EPERM);
+    for (int i = 0; i < 8; i++)
+        EXPECT(is_cached(map_apart(SIZE)));
+}
+
+static void *use_own_stack(void *unused)
+{
+    char buffer[SIZE];
+
+    EXPECT(is_cached(buffer));
+    return NULL;
+}
+
+static void release_as_told(char *shared_mapping)
+{
+    if (argument_is(0, "munmap")) {
+        EXPECT_OK(munmap(cached_mapping(), SIZE));
+    } else if (argument_is(0, "mmap")) {
+        EXPECT(mmap(cached_mapping(), SIZE, PROT_NONE, ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
+    } else if (argument_is(0, "free")) {
+        char *block = malloc(MAPPED_BLOCK);
+
+        EXPECT(is_cached(block));
+        free(block);
+    } else if (argument_is(0, "pthread_exit")) {
+        join_thread(spawn_thread(use_own_stack, NULL));
+    } else {
+        EXPECT(is_cached(shared_mapping));
+        replace_by_madvise(shared_mapping + (argument_is(0, "madvise_beside") ? 2 * SIZE : 0));
+    }
+}
+
+CASE(releases_with_no_event)
+{
+    need_userfaultfd();
+    open_pin();
+
+    char *mapping = map_apart(4 * SIZE);
+    EXPECT(is_cached(mapping));
+
+    const long before = sleeps_of("fimrc-watcher");
+    for (int i = 0; i < 50; i++)
+        release_as_told(mapping);
+    EXPECT_THAT(sleeps_of("fimrc-watcher") - before, <, 5);
+    expect_noticed(replace_by_asm, mapping);
+}
+
+/* The hooks leave gaps in the watching of one mapping, and calls around libc must still be seen. */
+CASE(discards_at_random)
+{
+    enum { SLOTS = 1024, STEPS = 6000, MOST_PIECES = 200 };
+    uint64_t seed = number_argument(0, 1);
+
+    need_userfaultfd();
+    open_pin();
+
+    char *arena = map_apart(SLOTS * 2 * PAGE);
+    EXPECT(is_cached(map_apart(SIZE)));
+    const int mappings_before = count_mappings();
+    for (int step = 0; step < STEPS; step++) {
+        char *page = arena + random_below(&seed, SLOTS) * 2 * PAGE;
+        const bool adds_entries = step < STEPS / 3 || step > STEPS * 2 / 3;
+
+        for (int turn = 0; turn < 2 && adds_entries; turn++)
+            EXPECT(transfer_carries(domain, page, PAGE, LOCAL_RIGHTS, 1 + step % 255));
+        page = arena + random_below(&seed, 2 * SLOTS) * PAGE;
+        if (random_below(&seed, 2))
+            EXPECT_OK(RAW(madvise, page, PAGE, MADV_DONTNEED));
+        else
+            EXPECT_OK(madvise(page, PAGE, MADV_DONTNEED));
+        if (step % 500 == 0)
+            EXPECT_THAT(count_mappings() - mappings_before, <, MOST_PIECES);
+    }
+    EXPECT(mremap(arena, SLOTS * 2 * PAGE, SLOTS * 4 * PAGE, MREMAP_MAYMOVE) != MAP_FAILED);
+}

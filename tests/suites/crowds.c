@@ -1,0 +1,48 @@
+/* The hooks' costs do not grow with threads or mappings, and a hooked call waits for no other thread. */
+#include "tests/suites/checks.h"
+
+/* As before Linux 6.11. */
+#define LISTING "safety without query safety "
+
+static const char *const habits[] = {"keeping", "discarding"};
+
+TEST_EACH(a_miss_on_new_memory_reads_no_list_of_mappings_while, HOST, habits)
+{
+    passes(run_preloaded(PATIENT LISTING "misses_among_many_mappings %s", habits[row]));
+}
+
+TEST(the_end_of_main_reads_the_list_of_mappings_once, HOST)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 " LISTING "ends_main_among_many_mappings"));
+}
+
+TEST(a_miss_does_not_list_the_threads, HOST)
+{
+    passes(run_preloaded(PATIENT "FIMRC_USERFAULTFD=no safety misses_without_listing_threads"));
+}
+
+static const char *const releases[] = {"munmap", "mmap", "madvise", "madvise_beside", "free", "pthread_exit"};
+
+TEST_EACH(the_watcher_sleeps_through, HOST, releases)
+{
+    passes(run_preloaded(PATIENT "FIMRC_FREE=drop safety releases_with_no_event %s", releases[row]));
+}
+
+static const struct {
+    const char *name, *command;
+} kernels[] = {{"with queries", "safety "}, {"with a list", LISTING}};
+
+TEST_EACH(the_gaps_that_discards_leave_are_few_and_hide_nothing, HOST, kernels)
+{
+    EXPECT_COUNTER(passes(run_preloaded(PATIENT "%s discards_at_random", kernels[row].command)),
+                   "totals.hits", >, 4000);
+}
+
+TEST(nothing_is_stale_or_left_pinned_where_mappings_are_listed, HOST)
+{
+    struct run run =
+        run_preloaded(STALE_SETTINGS "STALE_SETTLE=1 STALE_ALLOW=read_only safety without query stale pin");
+
+    run.out = ""; /* A failure then shows the faults alone. */
+    passes(run);
+}

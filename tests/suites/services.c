@@ -1,0 +1,80 @@
+/* fimrc's threads and memory, in programs that choose their own sandbox, scheduling and limits. */
+#include "tests/suites/checks.h"
+
+#include <stdlib.h>
+
+#define BRIEF PATIENT "TIMEOUT=30 "
+
+static const char *const refused_calls[] = {
+    "close", "fcntl",      "fstat",       "futex",     "getdents64", "get_robust_list",
+    "ioctl", "membarrier", "munmap",      "nanosleep", "newfstatat", "openat",
+    "ppoll", "read",       "sched_yield", "tgkill",
+};
+
+TEST_EACH(nothing_hangs_spins_or_goes_stale_once_a_filter_refuses, HOST, refused_calls)
+{
+    passes(run_preloaded(BRIEF "FIMRC_STATS=off safety is_refused %s", refused_calls[row]));
+}
+
+TEST(nothing_hangs_or_spins_in_a_program_that_may_have_no_descriptor, HOST)
+{
+    passes(run_preloaded(BRIEF "FIMRC_STATS=off safety gives_up_its_descriptors"));
+}
+
+/* fimrc never calls acct, so it goes on caching under that filter. */
+static const char *const fatal_calls[] = {"ppoll seccomp", "membarrier seccomp", "read seccomp",
+                                          "ioctl prctl",   "openat prctl",       "acct seccomp"};
+
+TEST_EACH(a_program_survives_its_filter_that_kills_for, HOST, fatal_calls)
+{
+    passes(run_preloaded(BRIEF "FIMRC_STATS=off safety would_be_killed_for %s", fatal_calls[row]));
+}
+
+TEST(a_program_survives_such_a_filter_from_before_its_first_fabric, HOST)
+{
+    passes(run_preloaded(BRIEF "FIMRC_STATS=off safety enters_its_sandbox_first membarrier"));
+}
+
+TEST(the_threads_and_the_descriptor_go_with_the_last_fabric, ANY_HOST)
+{
+    EXPECT_COUNTER(passes(run_preloaded(BRIEF "safety closes_its_last_fabric")), "totals.hits", >=, 50);
+}
+
+static const char *const creators[] = {"ordinary", "idle", "real_time", "real_time_later"};
+
+TEST_EACH(the_threads_take_neither_the_core_nor_the_priority_of_a_thread_that_is, HOST, creators)
+{
+    passes(run_preloaded(BRIEF "safety registers_on_one_core %s", creators[row]));
+}
+
+TEST(an_unmap_does_not_wait_for_a_real_time_poller, RDMA)
+{
+    passes(run_preloaded(PATIENT OWN_CACHE_OFF "safety unmaps_beside_a_real_time_poller"));
+}
+
+TEST(large_thread_local_variables_leave_the_reaper_its_stack, HOST)
+{
+    struct run run = passes(run_preloaded(BRIEF "large_tls has_a_provider_that_needs_stack_to_close"));
+
+    EXPECT_COUNTER(run, "totals.hits", ==, 1);
+}
+
+TEST(mremap_works_across_watched_pieces_after_chroot, HOST | RDMA)
+{
+    passes(run_preloaded("FIMRC_STATS=off safety remaps_two_pieces_without_proc"));
+}
+
+TEST(mlockall_makes_little_of_fimrcs_memory_resident, HOST)
+{
+    const long plain_kib = atol(passes(run_plain("safety locks_all_its_memory")).out);
+
+    EXPECT_THAT(atol(passes(run_preloaded("safety locks_all_its_memory")).out) - plain_kib, <, 16 << 10);
+    passes(run_preloaded("safety locks_all_its_memory on_fault"));
+}
+
+TEST(fimrcs_tables_do_not_count_against_the_limit_for_mlockall, RDMA)
+{
+    const long plain_kib = atol(passes(run_plain("safety locks_all_under_a_limit")).out);
+
+    passes(run_preloaded("safety locks_all_under_a_limit %ld", plain_kib + (16 << 10)));
+}
