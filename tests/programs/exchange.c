@@ -146,6 +146,12 @@ static uint64_t rights_of(const struct side *side)
     return has("write") ? FI_WRITE : FI_SEND;
 }
 
+/* Programs on EFA ask for key 0 every time, since the provider ignores it. */
+static void open_region(struct side *side, char *buffer, size_t size)
+{
+    EXPECT_OK(fi_mr_reg(side->link.domain, buffer, size, rights_of(side), 0, 0, 0, &side->region, NULL));
+}
+
 static ssize_t try_to_post(struct side *side, struct iovec buffer, struct remote remote, void *context)
 {
     void *descriptor = side->region ? fi_mr_desc(side->region) : NULL;
@@ -174,8 +180,7 @@ static void take_turn(struct side *side, char *buffer, size_t size, int mark)
 
     memset(buffer, is_source ? mark : 0, size);
     if (!side->region && (exposes || !has("implicit")))
-        side->region =
-            must_register(side->link.domain, buffer, size - (exposes && has("beyond")), rights_of(side));
+        open_region(side, buffer, size - (exposes && has("beyond")));
 
     struct remote remote = {(uintptr_t)buffer, side->region ? fi_mr_key(side->region) : 0};
     if (exposes && has("closed") && mark > 2) /* The first transfers may be emulated with sends. */
