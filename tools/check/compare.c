@@ -102,6 +102,8 @@ void compare_sides(struct far_end *far_end, struct result *result)
             show_progress(side, number);
             result->answers[number][side] = run_case(&owner, far_end, result, side, number);
             look_for_error(far_end, result, side, number);
+            if (result->answers[CASE_REUSE][side].outcome == OUTCOME_BROKEN)
+                break; /* Every other case would fail or hang in the same way. */
         }
         worker_stop(&owner);
     }

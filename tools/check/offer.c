@@ -47,7 +47,7 @@ static struct fi_info *pick(struct fi_info *list, const char *provider, const ch
     return first;
 }
 
-static bool uses_sockets(const char *provider)
+bool uses_sockets(const char *provider)
 {
     static const char *const names[] = {"tcp", "net", "sockets", "udp"};
     const size_t length = strcspn(provider, ";");

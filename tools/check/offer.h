@@ -8,5 +8,7 @@
 
 /* Loads libfabric, and returns the first offer that suits. Ends the worker if there is none. */
 struct fi_info *offer_choose(const struct settings *settings);
+/* Whether the provider, or the core of a stack such as "tcp;ofi_rxm", sends through sockets. */
+bool uses_sockets(const char *provider);
 
 #endif

@@ -1,6 +1,7 @@
 #include "tools/check/result_text.h"
 
 #include "shim/config/quantity.h"
+#include "tools/check/offer.h"
 #include "tools/command.h"
 
 #include <inttypes.h>
@@ -93,6 +94,9 @@ static void print_conclusion(const struct result *result)
     say(".\n");
     if (skipped > 0)
         say("A skipped case does not arise on this provider, or fails on it without fimrc too.\n");
+    if (uses_sockets(result->opened.provider))
+        say("%s pins no memory, so this proves little about an RDMA device. See --provider.\n",
+            result->opened.provider);
     if (hits == 0)
         say("fimrc served no request from its cache here. 'fimrc doctor' says why.\n");
 }

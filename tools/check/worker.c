@@ -139,6 +139,7 @@ struct message worker_ask(struct worker *worker, const struct message *message)
         return next;
     if (arrival != ARRIVAL_TIMED_OUT)
         return explain_death(worker);
-    worker_stop(worker);
+    kill(worker->pid, SIGKILL);
+    end_process(worker);
     return message_answer(OUTCOME_BROKEN, "hung for %s", time_words(worker->timeout_ns).s);
 }
