@@ -18,10 +18,10 @@ struct job {
 
 static long registrations_on_verbs(void)
 {
-    return atol(passes(run_shell("awk '{sum += $1} END {print sum}' verbs-registrations")).out);
+    return atol(passes(run_shell("awk '{sum += $1} END {print sum + 0}' verbs-registrations")).out);
 }
 
-/* `settings` begins with the word that runs the program: env, or fimrc run. */
+/* `start` is what stands before the program's name: variables, and then perhaps fimrc run. */
 static struct job run_hpcc(const char *provider, const char *start)
 {
     const char *counter_plugin = place == RDMA ? "LD_PRELOAD=$PLUGINS/count_verbs.so" : "";
@@ -32,7 +32,7 @@ static struct job run_hpcc(const char *provider, const char *start)
     need("hpcc");
     need(SAMPLE_INPUT);
     need("mpirun.openmpi");
-    passes(run_shell("rm -rf hpccoutf.txt verbs-registrations reports && "
+    passes(run_shell("rm -rf hpccoutf.txt reports && : >verbs-registrations && "
                      "sed 's/^1000 /300 /; s/^2\\( *Ps\\)/1\\1/' " SAMPLE_INPUT " >hpccinf.txt"));
     if (place == RDMA) {
         setenv("HPCC_SCRIPT", script, 1);

@@ -99,8 +99,8 @@ TEST_EACH(it_fails_for_a_library_without, EFA_2, mutants)
     EXPECT_TEXT(verdict(result, mutants[row].unharmed), "ok");
 }
 
-#define LIBRARY_THAT(statement) \
-    "echo '__attribute__((constructor)) void start(void) { " statement "; }' | " \
+#define LIBRARY_THAT(statement)                                                                              \
+    "echo '__attribute__((constructor)) void start(void) { " statement "; }' | "                             \
     "cc -shared -fPIC -include stdio.h -include stdlib.h -include unistd.h -x c - -o "
 
 TEST(it_fails_for_a_library_that_crashes_and_shows_its_last_words, HOST_2)
@@ -177,7 +177,8 @@ static const struct {
      "offers no reliable endpoint with RMA on the provider none"},
     {"unknown_domain", "fimrc check --provider tcp --domain none", "in the domain none"},
     {"no_libfabric", "echo damaged >libfabric.so.1; LD_LIBRARY_PATH=. fimrc check", "Install libfabric"},
-    {"hung_libfabric", LIBRARY_THAT("pause()") "libfabric.so.1; LD_LIBRARY_PATH=. fimrc check --timeout 100ms",
+    {"hung_libfabric",
+     LIBRARY_THAT("pause()") "libfabric.so.1; LD_LIBRARY_PATH=. fimrc check --timeout 100ms",
      "hung for 100 ms"},
     {"no_library", "cp $BUILD/fimrc . && ./fimrc check", "cannot find libfimrc.so"},
     {"damaged_library", "cp $BUILD/fimrc . && echo damaged >libfimrc.so && ./fimrc check --provider tcp",
