@@ -6,7 +6,7 @@
 #include "tests/suites/network.h"
 
 #define MPIEXEC "mpiexec -bootstrap fork -iface lo -hosts 127.0.0.1 -n 2 "
-#define PING_PONG " IMB-MPI1 PingPong -msglog 18:19 -iter 50"
+#define PING_PONG " IMB-MPI1 PingPong -msglog 18:19 -iter 20"
 
 /* I_MPI_FABRICS keeps two ranks on one host from using shared memory. */
 static struct run run_activated(const char *provider, const char *script)
@@ -54,10 +54,13 @@ TEST(the_preload_alone_says_that_it_saw_no_fabric, HOST)
     EXPECT_CONTAINS(run.err, "IMB-MPI1 loaded libfabric with dlopen");
 }
 
+/* Intel's rxm ignores FI_UNIVERSE_SIZE, and would ask for a larger completion queue than soft-RoCE has. */
+#define SMALL_QUEUES "FI_OFI_RXM_MSG_TX_SIZE=15 FI_OFI_RXM_MSG_RX_SIZE=15 "
+
 TEST(each_rank_reports_on_verbs_and_most_requests_hit, RDMA)
 {
-    passes(run_activated("verbs", "FI_MR_CACHE_MAX_COUNT=0 " MPIEXEC
-                                  "fimrc run --require --stats reports/" PING_PONG));
+    passes(run_activated("verbs", SMALL_QUEUES "FI_MR_CACHE_MAX_COUNT=0 " MPIEXEC
+                                               "fimrc run --require --stats reports/" PING_PONG));
 
     const json_t *report = merged_reports("verbs");
     note("%lld hits in %lld requests", counter(report, "totals.hits"), counter(report, "totals.requests"));

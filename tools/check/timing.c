@@ -1,6 +1,7 @@
 #include "tools/check/timing.h"
 
 #include "base/clock.h"
+#include "base/integer.h"
 #include "tools/check/endpoint.h"
 #include "tools/check/ways.h"
 
@@ -11,7 +12,7 @@
 /* A batch that lasts this long hides the cost of reading the clock. */
 #define BATCH_NS (MILLISECOND / 2)
 
-enum { SAMPLES = 5 };
+enum { SAMPLES = 5, BATCHES = 3 };
 
 static uint64_t time_batch(void *buffer, size_t size, uint64_t turns)
 {
@@ -22,14 +23,17 @@ static uint64_t time_batch(void *buffer, size_t size, uint64_t turns)
     return clock_ns() - began_ns;
 }
 
+/* The fastest of several batches counts, since any of them may have lost the processor for a while. */
 static uint64_t time_repeat(void *buffer, size_t size)
 {
-    for (uint64_t turns = 2;; turns *= 2) {
-        const uint64_t batch_ns = time_batch(buffer, size, turns);
+    uint64_t turns = 2;
+    uint64_t fastest_ns = UINT64_MAX;
 
-        if (batch_ns >= BATCH_NS)
-            return batch_ns / turns;
-    }
+    while (time_batch(buffer, size, turns) < BATCH_NS)
+        turns *= 2;
+    for (size_t batch = 0; batch < BATCHES; batch++)
+        fastest_ns = min_u64(fastest_ns, time_batch(buffer, size, turns));
+    return fastest_ns / turns;
 }
 
 static int compare_times(const void *one, const void *other)
