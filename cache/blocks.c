@@ -22,6 +22,7 @@ static void survey_valid_entry(struct survey *survey, struct entry *entry, struc
     survey->held |= refcount_sum(entry) != 0;
     survey->exposed |= lets_peers_in && !partition->hides_keys;
     survey->layer_key |= lets_peers_in && partition->hides_keys;
+    survey->under_cover |= !lets_peers_in && (entry_rights(entry) & RIGHTS_REMOTE);
     survey->newest_ns = max_u64(survey->newest_ns, entry->policy.registered_ns);
 }
 

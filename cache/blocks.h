@@ -12,6 +12,7 @@ struct survey {
     bool held;          /* An entry on it is held or pending. */
     bool exposed;       /* One has rights that must not reach the block's next contents. */
     bool layer_key;     /* One has such rights, but only a layer such as rxm has ever had its key. */
+    bool under_cover;   /* One has remote rights and may serve any part of its range. */
     bool revoking;      /* An invalid one has a remotely writable key that the program believes closed. */
     size_t widest;      /* The most bytes of the block that one valid entry has. */
     uint64_t newest_ns; /* When the last valid one was registered. */

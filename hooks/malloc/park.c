@@ -18,13 +18,17 @@
 /* A parked block is unpinned within 250 ms. The reaper has the rest of that time to close its entries. */
 #define PARK_NS (240 * MILLISECOND)
 
+/* glibc gives a larger block a mapping of its own, whose region no cache keeps past the free. */
+enum { LARGEST_HEAP_BLOCK = 32 << 20 };
+
 #define NO_BLOCK ((struct range){0, 0})
 
 struct slot {
     struct range block; /* It starts at 0 in an empty slot. */
     uint64_t deadline_ns;
-    bool cheap_to_zero; /* Zeroing this parked block makes no more resident than calloc would. */
-    size_t slack;       /* What this unparked block is charged for being larger than was asked for. */
+    bool cheap_to_zero;  /* Zeroing this parked block makes no more resident than calloc would. */
+    bool in_cached_heap; /* A provider's own cache would keep this parked block registered. */
+    size_t slack;        /* What this unparked block is charged for being larger than was asked for. */
 };
 
 DEFINE_LOCK(park_lock);
@@ -93,16 +97,28 @@ static size_t smallest_request_for(struct range block)
     return size / 2 - min_u64(size / 8, sys_page_size());
 }
 
+/*
+ * Under cover we stand in for libfabric's cache, which keeps its regions on freed heap memory. To register no
+ * more than it does, so many bytes of such blocks do not give way to other allocations.
+ */
+static uint64_t cached_heap_allowance(void)
+{
+    return min_u64(hooks_config.largest_parked / 4, LARGEST_HEAP_BLOCK);
+}
+
 /* Works out everything that is read without the lock anew from the lists. */
 static void update_summary(void)
 {
     uint64_t bytes = 0;
+    uint64_t cached_heap_bytes = 0;
     size_t smallest = SIZE_MAX;
 
     ASSERT_LOCKED(&park_lock);
     for (const struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
         if (!is_empty(slot)) {
             bytes += range_size(slot->block);
+            if (slot->in_cached_heap)
+                cached_heap_bytes += range_size(slot->block);
             smallest = min_u64(smallest, smallest_request_for(slot->block));
         }
     }
@@ -111,9 +127,10 @@ static void update_summary(void)
 
     /* While much is parked, every allocation takes the slow path, so that the demand for memory is seen. */
     const bool counts_demand = hooks_config.parking == PARK_RECURRING && !hooks_config.observe;
+    const uint64_t yielding_bytes = bytes - min_u64(cached_heap_bytes, cached_heap_allowance());
     if (counts_demand)
-        reclaim_set_parked(bytes);
-    if (counts_demand && bytes > SPARE_BYTES)
+        reclaim_set_parked(yielding_bytes);
+    if (counts_demand && yielding_bytes > SPARE_BYTES)
         smallest = 1;
     smallest = min_u64(smallest, LARGE_BLOCK);
     if (load_relaxed(slow_path_size) != smallest)
@@ -237,12 +254,15 @@ static uint64_t parking_deadline(uint64_t now_ns)
     return now_ns + hooks_config.park_always_ns;
 }
 
+static bool is_in_glibc_heap(struct range block)
+{
+    return next_allocator.is_glibc && !is_mapped_chunk((void *)block.start);
+}
+
 /* Pinned pages are resident already, and glibc's calloc itself zeroes a block from its heap. */
 static bool is_cheap_to_zero(struct range block, const struct survey *survey)
 {
-    if (next_allocator.is_glibc && !is_mapped_chunk((void *)block.start))
-        return true;
-    return range_size(block) - survey->widest <= 2 * sys_page_size();
+    return is_in_glibc_heap(block) || range_size(block) - survey->widest <= 2 * sys_page_size();
 }
 
 bool park_offer(struct range block)
@@ -260,7 +280,12 @@ bool park_offer(struct range block)
         return false;
 
     const uint64_t deadline_ns = parking_deadline(now_ns);
-    const struct slot slot = {block, deadline_ns, .cheap_to_zero = is_cheap_to_zero(block, &survey)};
+    const struct slot slot = {
+        .block = block,
+        .deadline_ns = deadline_ns,
+        .cheap_to_zero = is_cheap_to_zero(block, &survey),
+        .in_cached_heap = survey.under_cover && is_in_glibc_heap(block),
+    };
     lock_park();
     const bool added = add_parked(&slot);
     const bool expires_first = added && deadline_ns < next_deadline_ns;

@@ -271,6 +271,23 @@ CASE(next_phase)
     EXPECT_THAT(resident(), <, before + 24 * MIB);
 }
 
+/* libfabric's own cache registers this buffer once, because the heap keeps its pages. */
+CASE(allocates_scratch_space_between_messages)
+{
+    enum { TURNS = 40 };
+
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    start();
+    for (int turn = 0; turn < TURNS; turn++) {
+        char *message = malloc(8 * MIB);
+
+        register_and_close(domain, message, 8 * MIB, REMOTE_RIGHTS);
+        free(message);
+        free(malloc(20 * MIB));
+    }
+    EXPECT_THAT(pin->counters->registrations, <=, TURNS / 4);
+}
+
 /* For a cgroup with room for one block and a quarter. */
 CASE(fills_its_cgroup)
 {

@@ -67,6 +67,11 @@ TEST_EACH(a_large_parked_block_gives_way_to_allocations_of, HOST, pieces)
     EXPECT_COUNTER(passes(run_preloaded("footprint next_phase %s", pieces[row])), "totals.parked", >, 0);
 }
 
+TEST(under_cover_a_parked_heap_block_stays_while_memory_is_plentiful, HOST)
+{
+    passes(run_preloaded("%s FIMRC_REMOTE=cover footprint allocates_scratch_space_between_messages", ROOMY));
+}
+
 static const struct {
     const char *name, *line, *folder, *file, *no_limit;
 } cgroups[] = {
