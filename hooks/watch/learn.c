@@ -67,6 +67,17 @@ static void watch_reserve_above(struct range mapping)
         watcher_add(above.range);
 }
 
+/* Narrows a private mapping to the part that the hooks saw being made, if they did. */
+static bool narrow_to_new_mapping(struct mapping *mapping, uintptr_t address)
+{
+    struct range pages;
+
+    if (mapping->kind != KIND_PRIVATE || !new_mappings_find(address, &pages))
+        return false;
+    mapping->range = range_intersection(mapping->range, pages);
+    return true;
+}
+
 static bool learn_from_kernel(uintptr_t address, bool watch, enum mapping_kind file_kind,
                               struct mapping *mapping)
 {
@@ -74,12 +85,15 @@ static bool learn_from_kernel(uintptr_t address, bool watch, enum mapping_kind f
         return false;
 
     const struct range whole = mapping->range;
+    const bool is_new = narrow_to_new_mapping(mapping, address);
     if (mapping->kind == KIND_PRIVATE_FILE)
         mapping->kind = file_kind;
-    if (mapping->kind == KIND_PRIVATE)
+    if (mapping->kind == KIND_PRIVATE && !is_new)
         stacks_narrow(mapping, address);
     if (watch && kind_is_cacheable(mapping->kind) && watcher_add(whole))
         mapping->watched = trim_to_watched(mapping, address);
+    if (is_new)
+        return true;
     if (mapping->watched && mapping->kind == KIND_PRIVATE)
         watch_reserve_above(whole);
     if (!mapping->watched && may_begin_with_stack(mapping))
@@ -119,9 +133,11 @@ static bool learn_from_hooks(uintptr_t address, bool watch, struct mapping *mapp
 bool learn_mapping(uintptr_t address, bool watch, enum mapping_kind file_kind, struct mapping *mapping)
 {
     known_mappings_begin_query();
+    maps_begin_series();
 
     const bool found =
         learn_from_hooks(address, watch, mapping) || learn_from_kernel(address, watch, file_kind, mapping);
+    maps_end_series();
     if (found)
         known_mappings_add(mapping, watch || !kind_is_cacheable(mapping->kind));
     known_mappings_end_query();

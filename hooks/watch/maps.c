@@ -31,6 +31,8 @@ static INHERITED char line[LINE_SIZE];
 
 /* A signal handler's mremap must not wait for the lock if the thread that it interrupted holds it. */
 static __thread volatile bool in_query;
+static __thread volatile bool in_series;
+static __thread volatile long kept_fd = -1;
 
 static INHERITED atomic_bool ioctl_missing;
 static INHERITED atomic_bool huge_pages_seen;
@@ -226,7 +228,7 @@ static bool search_list(long fd, uintptr_t address, struct mapping *mapping,
 }
 
 /*
- * The file is opened each time, because the program could close a descriptor that we kept. /proc/self would
+ * No descriptor is kept past the return to the program, which could close it. /proc/self would
  * be empty once the main thread has ended.
  */
 static long open_list(void)
@@ -236,19 +238,37 @@ static long open_list(void)
 
 static bool query_file(uintptr_t address, struct mapping *mapping)
 {
-    const long fd = open_list();
+    const long fd = kept_fd >= 0 ? kept_fd : open_list();
 
     store_relaxed(proc_unreadable, fd < 0);
     if (fd < 0)
         return false;
     lock_acquire(&buffer_lock);
     const long result = query_by_ioctl(fd, address, mapping);
-    bool found = result == 0;
-    if (!found && result != -ENOENT)
-        found = search_list(fd, address, mapping, NULL, NULL);
+    const bool must_read = result != 0 && result != -ENOENT;
+    const bool found = must_read ? search_list(fd, address, mapping, NULL, NULL) : result == 0;
     lock_release(&buffer_lock);
-    SYS(close, fd);
+
+    /* A file that has been read is no longer at its start. */
+    kept_fd = in_series && !must_read ? fd : -1;
+    if (kept_fd < 0)
+        SYS(close, fd);
     return found;
+}
+
+void maps_begin_series(void)
+{
+    in_series = true;
+}
+
+void maps_end_series(void)
+{
+    in_series = false;
+    in_query = true;
+    if (kept_fd >= 0)
+        SYS(close, kept_fd);
+    kept_fd = -1;
+    in_query = false;
 }
 
 bool maps_query(uintptr_t address, struct mapping *mapping)

@@ -1,15 +1,13 @@
 #include "hooks/watch/new_mappings.h"
 
 #include "base/fork.h"
-#include "hooks/watch/maps.h"
 #include "hooks/watch/range_set.h"
 
 static PER_PROCESS struct range_set mappings;
 
 void new_mappings_add(struct range pages)
 {
-    if (maps_are_listed())
-        range_set_add(&mappings, pages);
+    range_set_add(&mappings, pages);
 }
 
 void new_mappings_forget(struct range range)

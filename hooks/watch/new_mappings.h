@@ -1,7 +1,6 @@
 /*
- * The latest private mappings that the hooks saw being made, by mmap or by malloc. Before Linux 6.11 the
- * kernel answers a question about one mapping by listing all of them, and these spare a miss that question.
- * On a later kernel none is kept.
+ * The latest private mappings that the hooks saw being made, by mmap or by malloc. A miss in one of them need
+ * not look for stacks. Before Linux 6.11 it need not ask the kernel either, which would list every mapping.
  *
  * This module takes no lock, so it may run in any hook and in a signal handler.
  */
