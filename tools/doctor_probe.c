@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/text.h"
+#include "tools/libfabric.h"
 
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -13,14 +14,6 @@
 
 /* malloc hands a freed block of this size out again at the same address. */
 enum { BUFFER_SIZE = 64 * 1024 };
-
-/* Looks a function up in the global scope, where the preload comes first, as it does for a linked program. */
-#define FABRIC(function) ((__typeof__(&(function)))dlsym(RTLD_DEFAULT, #function))
-
-static bool load(void)
-{
-    return dlopen("libfabric.so.1", RTLD_NOW | RTLD_GLOBAL) != NULL;
-}
 
 /* The hints that change what fimrc does, as programs give them. */
 static const struct kind {
@@ -96,8 +89,10 @@ const char *probe_list(struct providers *providers)
     struct fi_info *lists[COUNT_OF(kinds)];
     Dl_info where;
 
-    if (!load())
-        return dlerror();
+    const char *error = libfabric_load();
+
+    if (error)
+        return error;
     providers->version = FABRIC(fi_version)();
     providers->path = dladdr((void *)FABRIC(fi_version), &where) ? where.dli_fname : "";
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
@@ -166,7 +161,7 @@ static int probe_first_that_opens(struct fi_info *list, const char *provider)
 
 int probe_run(const char *provider, const char *kind)
 {
-    if (!load())
+    if (libfabric_load() != NULL)
         return PROBE_UNUSABLE;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (strcmp(kinds[i].words, kind) == 0)
