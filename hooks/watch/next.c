@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <gnu/libc-version.h>
 
+extern void (*glibc_free_hook)(void *, const void *) __asm__("__free_hook") __attribute__((weak));
+
 static INHERITED atomic_bool next_known;
 INHERITED struct next_calls next_calls;
 
@@ -141,8 +143,12 @@ void next_identify_allocator(void)
 
     size_t (*usable_size)(void *) = next_definition("malloc_usable_size");
     size_t (*class_size)(size_t, int) = next_definition("nallocx");
+    const bool reaches_glibc = same_object(next_allocator.free, gnu_get_libc_version());
 
+    /* Before 2.34, glibc hands its calls to whoever has set its hooks, as jemalloc and tcmalloc do. */
+    if (reaches_glibc && &glibc_free_hook && glibc_free_hook)
+        return;
     next_allocator.class_size = same_object(next_allocator.free, class_size) ? class_size : NULL;
-    next_allocator.is_glibc = same_object(next_allocator.free, gnu_get_libc_version());
+    next_allocator.is_glibc = reaches_glibc;
     next_allocator.usable_size = same_object(next_allocator.free, usable_size) ? usable_size : NULL;
 }

@@ -1,6 +1,8 @@
 # Builds with RHEL 8's toolchain, and runs a sample of the suites on its glibc and on RHEL 9's.
 OLD_GLIBCS := 2.28 2.34
 OLD_GLIBC_TESTS := loading/ allocator/ neighbours/nothing_is_stale_under neighbours/*delete stress/
+# conda-forge's jemalloc lacks aligned_alloc, which only a glibc before 2.34 hands back to it.
+OLD_GLIBC_TESTS_2.28 := failures/every_entry_point*_under/
 OLD_GLIBC_FILES := provider/libpin-fi.so \
 	$(addprefix programs/,bystander bystander-jemalloc heap_checks heap_checks-mcheck \
 		direct indirect loader operators stale stress safety) \
@@ -21,5 +23,5 @@ check-glibc: $(RUNNER) toolchain
 	$(MAKE) $(PORTABLE_OPTIONS) STATIC_JEMALLOC=$(STATIC_JEMALLOC) \
 		all $(addprefix $(PORTABLE_BUILD)/tests/,$(OLD_GLIBC_FILES))
 	cp -f $(RUNNER) $(PORTABLE_BUILD)/tests/
-	set -f; status=0; for version in $(OLD_GLIBCS); do \
-		tests/harness/run-on-glibc $$version $(PORTABLE_BUILD) $(OLD_GLIBC_TESTS) || status=1; done; exit $$status
+	set -f; status=0; $(foreach version,$(OLD_GLIBCS),tests/harness/run-on-glibc $(version) $(PORTABLE_BUILD) \
+		$(OLD_GLIBC_TESTS) $(OLD_GLIBC_TESTS_$(version)) || status=1;) exit $$status

@@ -136,7 +136,7 @@ CASE(forks_around_libc)
 /* The program after an exec. */
 CASE(inherits_nothing)
 {
-    sigset_t blocked;
+    sigset_t blocked = {0};
 
     EXPECT_THAT(find_descriptor(0, "userfaultfd"), ==, -1);
     EXPECT_THAT(find_descriptor(0, "/maps"), ==, -1);
