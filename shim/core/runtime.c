@@ -8,6 +8,7 @@
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/start.h"
 #include "hooks/mmap/fork_pins.h"
+#include "hooks/watch/checkers.h"
 #include "hooks/watch/selftest.h"
 #include "shim/config/options.h"
 #include "shim/core/limits.h"
@@ -17,6 +18,8 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
 
 static INHERITED pthread_once_t options_once = PTHREAD_ONCE_INIT;
@@ -25,12 +28,28 @@ static INHERITED void (*_Atomic use_listener)(void);
 static INHERITED uint64_t (*_Atomic added_chore)(uint64_t now_ns);
 static PER_PROCESS atomic_bool in_use;
 
+/* These tools would report fimrc's threads as faults of the program, so only FIMRC_MODE keeps it on. */
+static void stand_aside_for(const char *tool)
+{
+    if (options.mode == MODE_OFF || getenv("FIMRC_MODE"))
+        return;
+    options.mode = MODE_OFF;
+
+    const bool report_expected = strcmp(options.stats, "off") != 0;
+    log_line(report_expected ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
+             "off under %s, so there is no cache and no report; FIMRC_MODE=cache overrides that", tool);
+}
+
 static void load_options(void)
 {
     if (getauxval(AT_SECURE))
         options.mode = MODE_OFF;
     else
         options_load();
+    if (checker_is_valgrind())
+        stand_aside_for("Valgrind");
+    else if (checker_is_thread_sanitizer())
+        stand_aside_for("ThreadSanitizer");
 }
 
 bool runtime_enabled(void)
