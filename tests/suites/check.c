@@ -214,6 +214,15 @@ TEST_EACH(it_exits_2_and_says_why_for, HOST_2, obstacles)
     EXPECT_TEXT(run.out, "");
 }
 
+/* A user namespace takes away the right to ignore the limit. */
+TEST(it_names_a_memlock_limit_that_stops_the_provider, EFA_2)
+{
+    struct run run = run_isolated("ulimit -l 64 && unshare --map-root-user fimrc check --provider efa");
+
+    EXPECT_THAT(run.status, ==, 2);
+    EXPECT_CONTAINS(run.err, "the memlock limit is 64 KiB");
+}
+
 TEST(the_json_of_a_check_that_could_not_run_has_the_reason_and_the_settings, HOST_2)
 {
     const json_t *result =

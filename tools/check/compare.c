@@ -1,5 +1,9 @@
 #include "tools/check/compare.h"
 
+#include "base/host.h"
+#include "shim/config/quantity.h"
+#include "tools/check/offer.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +72,20 @@ static struct message run_case(struct worker *owner, struct far_end *far_end, st
     return answer;
 }
 
+/* Providers fail in many ways for want of locked memory, and rarely name it. */
+static void explain_no_baseline(const struct result *result, struct text *why)
+{
+    const struct memlock memlock = host_memlock();
+    const char *provider = result->opened.provider;
+
+    if (*provider)
+        text_add(why, "%s fails even without fimrc: ", provider);
+    text_add(why, "%s", result->answers[CASE_REUSE][WITHOUT_FIMRC].text);
+    if (!memlock.lifted && memlock.limit != UINT64_MAX && !uses_sockets(provider))
+        text_add(why, " (the memlock limit is %s, which may be too low for an RDMA device)",
+                 size_words(memlock.limit).s);
+}
+
 /* Sets the result's error if this answer shows that going on would prove nothing. */
 static void look_for_error(const struct far_end *far_end, struct result *result, enum side side,
                            size_t number)
@@ -81,11 +99,8 @@ static void look_for_error(const struct far_end *far_end, struct result *result,
     }
     if (number != CASE_REUSE)
         return;
-    if (side == WITHOUT_FIMRC && answer->outcome != OUTCOME_RIGHT) {
-        if (*result->opened.provider)
-            text_add(&why, "%s fails even without fimrc: ", result->opened.provider);
-        text_add(&why, "%s", answer->text);
-    }
+    if (side == WITHOUT_FIMRC && answer->outcome != OUTCOME_RIGHT)
+        explain_no_baseline(result, &why);
     if (side == WITH_FIMRC && answer->outcome == OUTCOME_RIGHT && answer->requests == 0)
         text_add(&why, "%s did not attach to %s, so there is nothing to compare. Try 'fimrc doctor'",
                  result->library, result->opened.provider);
