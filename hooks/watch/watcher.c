@@ -28,8 +28,8 @@ enum { MAX_ADJACENT_MAPPINGS = 2048, ADDS_PER_COUNT = 512, MAPPINGS_COUNTED_PER_
 enum state { UNUSED, RUNNING, SHORT_OF_RESOURCES, BLOCKED, UNSUPPORTED };
 
 #define NOTHING_CACHED ", so nothing that pins is cached"
-#define SANDBOXED "lost to a limit or a seccomp filter of the program's" NOTHING_CACHED
-#define TAKEN "busy: something else in the process has a userfaultfd" NOTHING_CACHED
+#define SANDBOXED "userfaultfd was lost to a limit or a seccomp filter of the program's" NOTHING_CACHED
+#define TAKEN "busy: something else in the process has taken userfaultfd" NOTHING_CACHED
 
 DEFINE_LOCK(watcher_lock);
 
@@ -230,7 +230,7 @@ void watcher_stand_down(void)
 void watcher_note_missing(void)
 {
     needed_and_missing = true;
-    mark_lost("not available, and Go releases memory around libc" NOTHING_CACHED);
+    mark_lost("Go releases memory around libc and there is no userfaultfd" NOTHING_CACHED);
 }
 
 static bool descriptor_is_lost(void)
@@ -247,7 +247,7 @@ static void restart_if_lost(void)
         if (worth_starting())
             state = start();
         if (state != RUNNING)
-            mark_lost("lost when the program closed its descriptor" NOTHING_CACHED);
+            mark_lost("userfaultfd was lost when the program closed its descriptor" NOTHING_CACHED);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "shim/core/serve.h"
 
+#include "base/service.h"
 #include "hooks/watch/watcher.h"
 #include "shim/config/options.h"
 #include "shim/core/limits.h"
@@ -109,8 +110,8 @@ static int serve(struct call *call, const struct mr_attrs *mr_attrs, enum bypass
     struct miss miss;
     int result = 0;
 
-    if (unlikely(call->domain->rules.pins && watcher_was_lost()))
-        domain_stop_caching(call->domain, "something else in the process has taken userfaultfd");
+    if (unlikely(watcher_was_lost() && (call->domain->rules.pins || services_are_banned())))
+        domain_stop_caching(call->domain, watcher_status().note);
     if (unlikely(!load_relaxed(call->domain->caching)))
         reason = BYPASS_DOMAIN;
     if (likely(reason == CACHEABLE))

@@ -5,7 +5,12 @@
 
 TEST(memory_that_cannot_be_watched_is_not_cached, HOST)
 {
-    passes(run_preloaded(HOOKS_ALONE "stale pin file_truncate child_punch stack_cached"));
+    passes(run_preloaded(HOOKS_ALONE "stale pin file_truncate child_punch stack_of_a_c11_thread"));
+}
+
+TEST(a_stack_is_cached_until_its_thread_ends_and_keeps_no_remote_key, HOST)
+{
+    EXPECT_COUNTER(passes_either_way("", "uses_stacks"), "bypasses.stack", ==, 4);
 }
 
 TEST(the_allocator_hooks_see_what_glibc_unmaps_by_itself, HOST)

@@ -124,6 +124,28 @@ static void *use_own_stack(void *unused)
     return NULL;
 }
 
+static void *use_stack_both_ways(void *unused)
+{
+    char buffer[2 * SIZE] = {0};
+
+    EXPECT_OK(mlock(buffer + SIZE + PAGE, 1)); /* This splits the stack's mapping. */
+    EXPECT(is_cached(buffer));
+    register_and_close(domain, buffer, SIZE, REMOTE_RIGHTS);
+    EXPECT_THAT(pin->counters->live_regions, ==, 1);
+    return NULL;
+}
+
+/* Only the entry with local rights stays, and only as long as its thread. */
+CASE(uses_stacks)
+{
+    open_pin();
+    for (int i = 0; i < 3; i++) {
+        join_thread(spawn_thread(use_stack_both_ways, NULL));
+        expect_nothing_pinned();
+    }
+    use_stack_both_ways(NULL);
+}
+
 static void release_as_told(char *shared_mapping)
 {
     if (argument_is(0, "munmap")) {

@@ -1,4 +1,7 @@
-/* Memory that libc and the loader give back by themselves: stacks and libraries. */
+/*
+ * Memory that libc and the loader give back by themselves: stacks and libraries. Whether a stack is cached
+ * depends on the rights that a driver needs, so the `layers` suite checks that it is.
+ */
 #include "tests/programs/stale/stale.h"
 
 #include <dlfcn.h>
@@ -38,13 +41,13 @@ static void twice_on_stack(size_t stack_size)
     run_on_stack(use_own_stack, NULL, stack_size);
 }
 
-WAY(stack_cached, PLAIN)
+WAY(stack_cached, UNCACHEABLE)
 {
     twice_on_stack(2 * MIB);
 }
 
 /* Too large for glibc's cache of stacks. */
-WAY(stack_unmapped, PLAIN)
+WAY(stack_unmapped, UNCACHEABLE)
 {
     twice_on_stack(128 * MIB);
 }
@@ -59,7 +62,7 @@ static void *use_below_a_split(void *unused)
     return NULL;
 }
 
-WAY(stack_split, ALONE)
+WAY(stack_split, UNCACHEABLE | ALONE)
 {
     run_on_stack(use_below_a_split, NULL, 2 * MIB);
     released();
@@ -67,7 +70,7 @@ WAY(stack_split, ALONE)
 }
 
 /* glibc gives the second and third threads the stack of the first, which is larger than they asked for. */
-WAY(stack_larger_than_asked_for, ALONE)
+WAY(stack_larger_than_asked_for, UNCACHEABLE | ALONE)
 {
     run_on_stack(use_own_stack, NULL, 3 * MIB);
     released();
@@ -98,7 +101,7 @@ WAY(stack_in_a_late_destructor, UNCACHEABLE | ALONE)
     run_on_stack(leave_it_to_a_destructor, NULL, 2 * MIB);
 }
 
-WAY(stack_of_the_main_thread, ALONE)
+WAY(stack_of_the_main_thread, UNCACHEABLE | ALONE)
 {
     char space[2 * SIZE];
     char *buffer = first_use(page_above(space), 0);
@@ -161,7 +164,7 @@ static void borrow_from_c11_thread(void)
     released();
 }
 
-WAY(stack_of_another_thread, PLAIN)
+WAY(stack_of_another_thread, UNCACHEABLE)
 {
     prepare_loan();
     borrow_from_posix_thread();
