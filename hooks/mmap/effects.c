@@ -333,8 +333,9 @@ static void note_success(const struct effect *effect, uintptr_t result)
 bool effect_calls_for_repeat(struct effect *effect, long result)
 {
     const long number = effect->number;
-    const bool takes_memory =
-        number == SYS_mmap || number == SYS_mremap || number == SYS_brk || number == SYS_shmat;
+    /* An attempt to grow in place fails as a matter of course. */
+    const bool may_move = number == SYS_mremap && (effect->arguments[3] & MREMAP_MAYMOVE);
+    const bool takes_memory = may_move || number == SYS_mmap || number == SYS_brk || number == SYS_shmat;
 
     if (likely(result != -1) || errno != ENOMEM || !takes_memory || effect->repeated || !reclaim_all())
         return false;

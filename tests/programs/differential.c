@@ -230,7 +230,7 @@ CASE(asks_for_no_bytes_of_a_closed_region)
     struct fid_mr *region;
 
     register_and_close(domain, buffer, SIZE, FI_SEND);
-    for (size_t offset = 6000; offset < SIZE; offset += 6000) {
+    for (size_t offset = 0; offset < 16 * KIB; offset += 2 * KIB) {
         errno = EDOM;
         const int result = fi_mr_reg(domain, buffer + offset, 0, FI_SEND, 0, 0, 0, &region, NULL),
                   error = errno;

@@ -5,6 +5,8 @@
 
 /* Values of FI_PIN_MR_MODE: EFA's bits, less or plus one. */
 #define BASIC "FI_PIN_MR_MODE=0x1"
+/* Under an ordinary user's memlock limit, no region serves a part of its range by default. */
+#define ROOM_FOR_PARTS "FIMRC_MAX_BYTES=4M "
 #define OFFSETS "FI_PIN_MR_MODE=0x64"
 #define OWN_KEYS "FI_PIN_MR_MODE=0x34"
 #define RAW "FI_PIN_MR_MODE=0x7c"
@@ -53,15 +55,16 @@ static const struct script reused[] = {
      2},
     {"with remote rights", "", TWICE("use:0+64K:srRW") "real=1", "totals.hits", 1},
     {"at any alignment", "", TWICE("use:13+1:s") TWICE("use:8191+4099:r") "real=2", "totals.hits", 2},
-    {"for a part", "", "use:0+64K:s use:0+1:s use:100+9K:s use:65535+1:s real=1", "totals.hits", 3},
+    {"for a part", ROOM_FOR_PARTS, "use:0+64K:s use:0+1:s use:100+9K:s use:65535+1:s real=1", "totals.hits",
+     3},
     {"for fewer local rights", "", "use:0+64K:srio use:0+64K:r use:0+64K:io real=1", "totals.hits", 2},
     {"while held", "", "hold:0+64K:sr hold:0+64K:sr real=1 close close live=1", "totals.hits", 1},
     {"while held with remote rights under cover", "FIMRC_REMOTE=cover", TWICE("hold:0+64K:RW") "real=1"},
     {"with a new context", "", "use:0+64K:s:context=1 use:0+64K:s:context=2 use:0+64K:s real=1"},
     {"whatever key is requested", "", "use:0+64K:RW:key=1 use:0+64K:RW:key=2 real=1"},
     {"with the same authorisation key", "", TWICE("use:0+64K:s:regattr:auth=abc") "real=1"},
-    {"under FI_MR_BASIC", BASIC, "use:0+64K:s:key=1 use:4K+4K:s:key=2 real=1"},
-    {"from the same start under offsets", OFFSETS, "use:0+64K:s use:0+4K:s real=1"},
+    {"under FI_MR_BASIC", ROOM_FOR_PARTS BASIC, "use:0+64K:s:key=1 use:4K+4K:s:key=2 real=1"},
+    {"from the same start under offsets", ROOM_FOR_PARTS OFFSETS, "use:0+64K:s use:0+4K:s real=1"},
     {"with the same chosen key", OWN_KEYS, TWICE("use:0+64K:RW:key=7") "real=1"},
     {"exactly under FI_MR_RAW", RAW, TWICE("use:0+64K:s") "real=1"},
     {"when idle under FI_RMA_EVENT", "", "domain:rma-event " TWICE("use:0+64K:RW") "real=1"},
