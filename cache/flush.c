@@ -43,12 +43,11 @@ void cache_flush_except_exempt(void)
     flush(NULL, SPARE_EXEMPT);
 }
 
-void cache_flush_idle_pins(void)
+void cache_flush_pins(void)
 {
     table_lock();
     FOR_EACH_ENTRY (entry)
-        if (entry_is_valid(entry) && entry_partition(entry)->pins && !entry->policy.exempt &&
-            !refcount_sum(entry))
+        if (entry_is_valid(entry) && entry_partition(entry)->pins && !entry->policy.exempt)
             entry_invalidate(entry, CAUSE_FLUSHED);
     table_unlock();
     cache_await_reaper();

@@ -9,8 +9,11 @@
 
 void cache_flush(void);
 void cache_flush_except_exempt(void);
-/* Has the reaper close the idle entries that pin, except exempt ones. It waits only a bounded time. */
-void cache_flush_idle_pins(void);
+/*
+ * Before a fork. It invalidates the entries that pin, except exempt ones, and waits a bounded time for the
+ * reaper to close the idle ones. The child may close a held one, and that destroys the parent's too.
+ */
+void cache_flush_pins(void);
 void cache_partition_drain(const struct partition *partition);
 /* Closes the entries that are invalid now, without waiting for the reaper to wake. */
 void cache_close_invalid(void);

@@ -38,6 +38,8 @@ static int finish_under_lock(struct entry *entry)
     case ENTRY_INVALID:
     case ENTRY_INVALID_HELD:
         return close_entry(entry);
+    case ENTRY_ABANDONED:
+        return close_abandoned(entry);
     case ENTRY_CLOSING:
         /* The reaper got there first, but our caller expects the key to be gone when we return. */
         while (entry_state(entry) == ENTRY_CLOSING && !close_in_this_thread())

@@ -25,7 +25,8 @@ enum { ENTRIES_PER_LOCKING = 1024 };
 
 static PER_PROCESS _Atomic uint32_t pauses;
 static PER_PROCESS _Atomic uint32_t in_provider;
-static PER_PROCESS atomic_bool turned_away; /* A pause has kept the reaper from its work. */
+static PER_PROCESS atomic_bool turned_away; /* A pause has kept the reaper from work that it still owes. */
+static __thread uint32_t own_pauses;
 static PER_PROCESS uint64_t next_recount_ns;
 
 /* A thread that waits for a round draws a ticket. A round answers those that were drawn before it began. */
@@ -40,7 +41,9 @@ static bool enter_provider(void)
     if (!pauses)
         return true;
     turned_away = true; /* This pairs with cache_resume_reaper() in the same way. */
-    return !pauses;
+    if (!pauses)
+        alarm_wake();
+    return false;
 }
 
 static void leave_provider(void)
@@ -144,6 +147,8 @@ static void reap(void)
     while (!reaper_service.stopping) {
         const uint32_t tickets = tickets_drawn;
         const uint64_t now_ns = clock_ns();
+
+        turned_away = false;
         const uint64_t chores_due_ns = run_chores(now_ns);
 
         table_lock();
@@ -154,7 +159,8 @@ static void reap(void)
         if (now_ns >= recount_due_ns())
             recount(now_ns);
         work_through_close_queue();
-        answer(tickets);
+        if (!turned_away)
+            answer(tickets);
         const uint64_t table_due_ns =
             min_u64(min_u64(alarm_due_ns(ALARM_IDLE), alarm_due_ns(ALARM_HOLDS)), recount_due_ns());
         table_unlock();
@@ -176,9 +182,17 @@ void cache_wake_reaper(void)
     alarm_wake();
 }
 
+/* The forking thread has paused the parent's reaper, and nothing will resume the child's. */
+static void forget_own_pauses(void)
+{
+    own_pauses = 0;
+}
+AFTER_FORK(forget_own_pauses);
+
 static bool reaper_can_answer(void)
 {
-    return reaper_service.running && !reaper_service.stopping && !is_reaper && !cache_reentered();
+    return reaper_service.running && !reaper_service.stopping && !is_reaper && !own_pauses &&
+           !cache_reentered();
 }
 
 bool cache_await_reaper(void)
@@ -206,8 +220,12 @@ bool cache_await_reaper(void)
 
 void cache_pause_reaper(void)
 {
-    const uint64_t deadline = clock_ns() + PAUSE_PATIENCE_NS;
+    /* Pauses that overlap could otherwise keep the reaper out for good. */
+    if (turned_away)
+        cache_await_reaper();
 
+    const uint64_t deadline = clock_ns() + PAUSE_PATIENCE_NS;
+    own_pauses++;
     pauses++;
     while (in_provider && !cache_reentered() && clock_ns() < deadline)
         futex_wait(&in_provider, true, deadline);
@@ -215,7 +233,7 @@ void cache_pause_reaper(void)
 
 void cache_resume_reaper(void)
 {
-    pauses--;
-    if (atomic_exchange(&turned_away, false))
+    own_pauses--;
+    if (--pauses == 0 && turned_away)
         alarm_wake();
 }

@@ -107,14 +107,15 @@ struct entry_bias {
 
 struct entry_policy {
     uint64_t registered_ns;
-    uint8_t pending_cause; /* Why it was invalidated while it was pending, or CAUSE_NONE. */
-    bool remote_write;     /* It was asked for with remote write. */
-    bool outlived_close;   /* The program has closed it at least once. */
-    bool exempt;           /* The limits and the timeout pass it by, so it is never on the idle ring. */
-    bool returning;        /* Its range was evicted not long ago. */
-    bool remote;           /* Its key lets a peer in, so it is on the remote list while it is valid. */
-    bool known_unheld;     /* It has been found idle since its last request. */
-    bool subscription;     /* It holds no registration. See cache/subscriptions.h. */
+    uint8_t pending_cause;    /* Why it was invalidated while it was pending, or CAUSE_NONE. */
+    bool remote_write;        /* It was asked for with remote write. */
+    bool outlived_close;      /* The program has closed it at least once. */
+    bool exempt;              /* The limits and the timeout pass it by, so it is never on the idle ring. */
+    bool returning : 1;       /* Its range was evicted not long ago. */
+    bool remote;              /* Its key lets a peer in, so it is on the remote list while it is valid. */
+    bool known_unheld : 1;    /* It has been found idle since its last request. */
+    bool child_may_close : 1; /* It is abandoned, but the parent will never serve it again. */
+    bool subscription;        /* It holds no registration. See cache/subscriptions.h. */
 };
 
 struct entry_remote {

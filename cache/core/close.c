@@ -79,6 +79,21 @@ int close_entry(struct entry *entry)
     return result;
 }
 
+int close_abandoned(struct entry *entry)
+{
+    const struct partition *partition = entry_partition(entry);
+
+    if (!entry->policy.child_may_close || !partition)
+        return 0;
+    entry->policy.child_may_close = false;
+    table_unlock();
+    const int result = call_back_end(partition, entry);
+    table_lock();
+    /* The handle's memory may now be reused, and must not lead here again. */
+    store_relaxed(entry->handle, NULL);
+    return result;
+}
+
 struct entry *close_next_for_program(void)
 {
     for (uint32_t id = 0; id < table.partition_ids_used; id++) {

@@ -255,6 +255,7 @@ void entry_inherit(struct entry *entry)
         link_entry(entry);
         queue_close(entry);
     } else {
+        entry->policy.child_may_close = state == ENTRY_INVALID || state == ENTRY_INVALID_HELD;
         store_relaxed(entry->ref.state, ENTRY_ABANDONED);
         table.last_abandoned = (uint32_t)max_u64(table.last_abandoned, index_of(entry));
     }

@@ -71,7 +71,7 @@ static void unpin_for_fork(void)
     if (fork_endangers_pins())
         cache_flush();
     else
-        cache_flush_idle_pins();
+        cache_flush_pins();
 }
 
 /* The reaper must not be inside a provider, or the child would find that provider's locks taken. */

@@ -24,7 +24,8 @@ $(BENCH_BUILD)/floor.so: $(BUILD)/tests/objects/bench/floor/floor.o
 	$(CC) $(TEST_LINK) -shared -o $@ $^
 
 .PHONY: bench bench-programs bench-run bench-doc check-bench
-bench-programs: $(BUILD)/libfimrc.so $(PIN_PROVIDER) $(BENCH_BUILD)/worker $(BENCH_BUILD)/floor.so $(BENCH_UCX)
+bench-programs: $(BUILD)/libfimrc.so $(PIN_PROVIDER) $(BENCH_BUILD)/worker $(BENCH_BUILD)/floor.so $(BENCH_UCX) \
+	$(BUILD)/tests/efa/libefa-standin.so
 
 bench:
 	@scripts/install-packages build demo bench

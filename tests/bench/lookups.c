@@ -56,8 +56,10 @@ static double hit_alone(size_t count)
     return hit_in(lanes, count);
 }
 
-/* The share of buffers whose registration is another on a second pass: how a cache with no counters is
- * checked. */
+/*
+ * The share of buffers whose registration is another on a second pass: how a cache with no counters is
+ * checked.
+ */
 static double share_renamed(void)
 {
     static uint64_t names[MOST_SAMPLED];
@@ -86,6 +88,46 @@ CASE(hit)
         fill(lanes, reserve(regions * stride));
     serve(hit_alone);
     fact("renamed", share_renamed());
+    subject_facts();
+}
+
+/* Other forms of a hit, on one buffer */
+
+enum { SLICES = 16 };
+
+static double hit_by_slice(size_t count)
+{
+    char *const buffer = lanes->buffers;
+
+    return TIMED(count, subject_use(buffer + turn % SLICES * SIZE, SIZE, LOCAL_RIGHTS, 0, NULL));
+}
+
+static double hit_by_attr(size_t count)
+{
+    char *const buffer = lanes->buffers;
+
+    return TIMED(count, subject_use_by_attr(buffer, SLICES * SIZE, LOCAL_RIGHTS));
+}
+
+static double hit_by_context(size_t count)
+{
+    char *const buffer = lanes->buffers;
+
+    return TIMED(count, subject_use_with_context(buffer, SLICES * SIZE, LOCAL_RIGHTS, (void *)turn));
+}
+
+/* hit_by PROVIDER slice|regattr|context */
+CASE(hit_by)
+{
+    const char *form = argument(1, "slice");
+
+    subject_open(argument(0, "pin"));
+    lanes->buffers = reserve(SLICES * SIZE);
+    subject_use(lanes->buffers, SLICES * SIZE, LOCAL_RIGHTS, 0, NULL);
+    if (strcmp(form, "slice") == 0)
+        serve(hit_by_slice);
+    else
+        serve(strcmp(form, "regattr") == 0 ? hit_by_attr : hit_by_context);
     subject_facts();
 }
 

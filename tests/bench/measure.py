@@ -27,6 +27,7 @@ class Side:
     claim: str = "True"  # an expression over the worker's facts and the totals of fimrc's report
     count: int = 0  # operations in a round, if not the experiment's
     warm: int = None  # untimed ones before them, if not as many
+    efa: bool = False  # whether the stand-in EFA device is loaded
 
 
 @dataclass
@@ -70,6 +71,9 @@ class Worker:
             env.update(LD_PRELOAD=f"{paths.build}/libfimrc.so", FIMRC_STATS=self.report, FIMRC_IDLE_TIMEOUT="1000s")
         if side.kind == "floor":
             env["LD_PRELOAD"] = f"{paths.build}/bench/floor.so"
+        if side.efa:
+            env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {paths.build}/tests/efa/libefa-standin.so".strip()
+            env["FI_EFA_ENABLE_SHM_TRANSFER"] = "0"
         program = paths.ucx if side.kind == "ucx" else f"{paths.build}/bench/worker"
         self.errors = open(os.path.join(self.folder.name, "errors"), "w+")
         self.process = subprocess.Popen([program] + [word for word in words if "=" not in word], env=env,

@@ -271,13 +271,13 @@ CASE(a_forked_childs_calls_leave_the_parents_regions_alone)
     int status;
 
     start();
-    must_register(fabric.domain, first, SIZE, LOCAL_RIGHTS);
+    struct fid_mr *held = must_register(fabric.domain, first, SIZE, LOCAL_RIGHTS);
     pid_t child = fork();
     if (!child)
         _exit(fimrc_invalidate(first, SIZE) || fimrc_flush() || fimrc_exclude(first, SIZE) ||
               counted("requests") || pin->counters->inherited_closes);
     EXPECT(waitpid(child, &status, 0) == child && status == 0);
-    EXPECT(transfer_carries(fabric.domain, first, SIZE, LOCAL_RIGHTS, 'A') && REAL == 1);
+    EXPECT(pin_matches(held, memset(first, 'A', SIZE), SIZE) && LIVE == 1);
 }
 
 static void *meddle(void *seed)

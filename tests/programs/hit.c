@@ -114,7 +114,8 @@ static void *hit_for_ever(void *unused)
     return NULL;
 }
 
-/* If hits shared a lock, the other thread would sooner or later be stopped holding it, and this would hang.
+/*
+ * If hits shared a lock, the other thread would sooner or later be stopped holding it, and this would hang.
  */
 CASE(waits_for_no_other_thread)
 {
@@ -209,6 +210,24 @@ CASE(is_shared_among_threads)
     EXPECT_THAT(pin->counters->registrations, <=, THREADS * BUFFERS);
     close_link(&opened);
     EXPECT_THAT(pin->counters->live_regions, ==, 0);
+}
+
+/* As without fimrc, the child's close destroys the parent's registration, which must then not be served. */
+CASE(a_child_may_close_what_it_held)
+{
+    int status;
+
+    start();
+    struct fid_mr *region = must_register(opened.domain, buffers, SIZE, LOCAL_RIGHTS);
+    if (!fork()) {
+        must_close(region);
+        close_link(&opened);
+        _exit(0);
+    }
+    EXPECT(wait(&status) > 0);
+    EXPECT_THAT(status, ==, 0);
+    must_close(region);
+    EXPECT(transfer_carries(opened.domain, buffers, SIZE, LOCAL_RIGHTS, 'Q'));
 }
 
 CASE(is_not_inherited)

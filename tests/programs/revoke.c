@@ -12,8 +12,11 @@
  * context endpoint       closes an endpoint              probe       probes for a message and finds none
  *   counter        reads a counter's errors        refusal     reads an event queue's error
  *   elsewhere      cancels on the peer's domain    sleep=MS    waits
+ *   polled-counter as counter, but after fi_poll
  *   with-counter   as the first step, binds a counter to the owner's endpoint
  */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* for fi_poll */
+
 #include "tests/programs/support/support.h"
 
 #include <netinet/in.h>
@@ -233,6 +236,20 @@ static void read_counter_errors(void)
     EXPECT_THAT(fi_cntr_readerr(counter), ==, 1);
 }
 
+/* The provider reads the counter's errors itself in the poll. */
+static void poll_and_read_counter_errors(void)
+{
+    struct fid_cntr *counter = open_counter();
+    struct fid_poll *set;
+    void *ready;
+
+    EXPECT_OK(fi_poll_open(owner.link.domain, &(struct fi_poll_attr){0}, &set));
+    EXPECT_OK(fi_poll_add(set, &counter->fid, 0));
+    EXPECT_OK(fi_cntr_adderr(counter, 1));
+    EXPECT_THAT(fi_poll(set, &ready, 1), ==, 1);
+    EXPECT_THAT(fi_cntr_readerr(counter), ==, 1);
+}
+
 /* Connects, on a fabric of its own, to a port of ours on which nothing listens. */
 static void read_a_refusal(void)
 {
@@ -291,6 +308,7 @@ static void carry_out(const char *word)
         {"probe", probe},
         {"counter", read_counter_errors},
         {"refusal", read_a_refusal},
+        {"polled-counter", poll_and_read_counter_errors},
     };
 
     if (strncmp(word, "sleep=", strlen("sleep=")) == 0) {

@@ -28,3 +28,9 @@ TEST(a_forked_child_starts_with_an_empty_table, ANY_HOST)
 {
     passes(run_preloaded("hit is_not_inherited"));
 }
+
+TEST(a_child_closes_a_region_that_it_held_and_then_its_domain, HOST)
+{
+    passes(run_plain("hit a_child_may_close_what_it_held"));
+    passes(run_preloaded("hit a_child_may_close_what_it_held"));
+}

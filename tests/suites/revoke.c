@@ -108,6 +108,13 @@ TEST(a_cancel_on_a_shared_context_revokes, HOST)
     expect_refused("sockets", "write", &way, "");
 }
 
+TEST(a_counters_errors_revoke_although_the_provider_read_them_first, HOST)
+{
+    const struct way way = {"", "close polled-counter", "totals.revoked_by_error"};
+
+    expect_refused(provider_here(), "write", &way, "");
+}
+
 TEST(an_event_queues_error_revokes, ANY_HOST)
 {
     const struct way way = {"", "close refusal", "totals.revoked_by_error"};
