@@ -30,20 +30,32 @@ static void save_ranks(const char *folder, int count, int slow_rank)
     }
 }
 
+/* Any object may have gained keys since, but nothing else may differ. */
+static void expect_kept(json_t *saved, json_t *read, const char *path)
+{
+    const char *key;
+    json_t *value;
+    size_t i;
+
+    if (json_is_object(saved)) {
+        json_object_foreach(saved, key, value)
+            expect_kept(value, json_object_get(read, key), text_of("%s.%s", path, key));
+    } else if (json_is_array(saved)) {
+        EXPECT_MSG(json_is_array(read) && json_array_size(read) == json_array_size(saved), "%s", path);
+        json_array_foreach(saved, i, value)
+            expect_kept(value, json_array_get(read, i), text_of("%s[%zu]", path, i));
+    } else {
+        EXPECT_MSG(json_equal(saved, read), "%s", path);
+    }
+}
+
 TEST(a_saved_format_1_report_reads_as_it_did, HOST)
 {
-    json_t *saved = fixture(), *read = merged(FIXTURE);
-    const char *key, *name;
-    json_t *part, *value;
+    json_t *saved = fixture();
+
     json_object_del(saved, "version");
     json_object_del(saved, "advice");
-    json_object_foreach(saved, key, part)
-    {
-        json_t *again = json_object_get(read, key);
-        json_object_foreach(part, name, value)
-            EXPECT_MSG(json_equal(value, json_object_get(again, name)), "%s.%s", key, name);
-        EXPECT_MSG(json_is_object(part) || json_equal(part, again), "%s", key);
-    }
+    expect_kept(saved, merged(FIXTURE), "report");
     EXPECT_CONTAINS(passes(run_plain("fimrc report " FIXTURE)).out, "set FIMRC_MAX_BYTES=");
 }
 
