@@ -1,13 +1,16 @@
 #include "hooks/watch/new_mappings.h"
 
 #include "base/fork.h"
+#include "hooks/watch/config.h"
 #include "hooks/watch/range_set.h"
 
 static PER_PROCESS struct range_set mappings;
 
+/* Until the hooks are armed, nothing would tell us that the mapping has changed. */
 void new_mappings_add(struct range pages)
 {
-    range_set_add(&mappings, pages);
+    if (hooks_armed)
+        range_set_add(&mappings, pages);
 }
 
 void new_mappings_forget(struct range range)

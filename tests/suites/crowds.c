@@ -11,6 +11,11 @@ TEST_EACH(a_miss_on_new_memory_reads_no_list_of_mappings_while, HOST, habits)
     passes(run_preloaded(PATIENT LISTING "misses_among_many_mappings %s", habits[row]));
 }
 
+TEST(a_block_is_not_taken_for_what_it_was_before_the_first_fabric, HOST)
+{
+    passes(run_preloaded("FIMRC_USERFAULTFD=no " LISTING "shares_a_block_before_its_first_fabric"));
+}
+
 TEST(the_end_of_main_reads_the_list_of_mappings_once, HOST)
 {
     passes(run_preloaded(PATIENT "TIMEOUT=30 " LISTING "ends_main_among_many_mappings"));

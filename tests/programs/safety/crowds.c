@@ -1,6 +1,8 @@
 /* What the hooks cost among many threads and mappings, and in watched memory. Only counts are judged. */
 #include "tests/programs/safety/safety.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdio.h>
 #include <threads.h>
 
@@ -72,6 +74,17 @@ CASE(misses_among_many_mappings)
     EXPECT_THAT(bytes_read() - before, <, MAPPINGS * LINE_OF_THE_LIST);
 }
 
+/* The hooks see the block being made, but do not follow mapping calls until a fabric is open. */
+CASE(shares_a_block_before_its_first_fabric)
+{
+    char *block = aligned_alloc(PAGE, MAPPED_BLOCK);
+
+    EXPECT(mmap(block, SIZE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == block);
+    open_pin();
+    cached_mapping();
+    EXPECT(!is_cached(block));
+}
+
 static void *outlive_main(void *main_thread)
 {
     const long before = bytes_read();
@@ -98,7 +111,19 @@ static void *stay(void *unused)
     return NULL;
 }
 
-/* Without the list of threads, fimrc could not tell a new mapping from a stack unless it knew them all. */
+static void forbid_listing_folders(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getdents64, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    filter_system_calls(code, sizeof code / sizeof *code);
+}
+
+/* The hooks do not see these mappings being made writable memory, so each might be some thread's stack. */
 CASE(misses_without_listing_threads)
 {
     thrd_t c11_thread;
@@ -111,7 +136,7 @@ CASE(misses_without_listing_threads)
     EXPECT(is_cached(map_apart(SIZE)));
     EXPECT_SOON(other_threads_are_idle());
     EXPECT(is_cached(map_apart(SIZE)));
-    refuse_call(SYS_getdents64, EPERM);
+    forbid_listing_folders();
     for (int i = 0; i < 8; i++)
         EXPECT(is_cached(map_apart(SIZE)));
 }
