@@ -79,6 +79,19 @@ void program_threads_add_self(void)
     lock_release(&last_thread_lock);
 }
 
+bool program_threads_try_add_self(void)
+{
+    if (counted || !exit_handlers)
+        return true;
+    if (!lock_try_acquire(&last_thread_lock))
+        return false;
+    counted = pthread_setspecific(exit_key, &exit_key) == 0;
+    if (counted)
+        thread_count++;
+    lock_release(&last_thread_lock);
+    return counted;
+}
+
 static void count_forking_thread(void)
 {
     counted = false;

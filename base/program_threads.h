@@ -9,6 +9,8 @@
 #ifndef BASE_PROGRAM_THREADS_H
 #define BASE_PROGRAM_THREADS_H
 
+#include <stdbool.h>
+
 struct thread_exit_handlers {
     void (*each)(void); /* Runs as each counted thread ends. */
     void (*last)(
@@ -20,6 +22,8 @@ struct thread_exit_handlers {
 void program_threads_init(const struct thread_exit_handlers *handlers);
 /* Counts the calling thread, unless it is counted already. Call it before starting a service. */
 void program_threads_add_self(void);
+/* The same for a caller that holds a provider's lock, for which the lock's holder may be waiting. */
+bool program_threads_try_add_self(void);
 
 /* A libibverbs protection domain that fimrc serves counts as a fabric. */
 void program_threads_add_fabric(void);

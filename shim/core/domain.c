@@ -151,7 +151,9 @@ void domain_drain(struct domain *domain)
 void domain_stop_caching(struct domain *domain, const char *why)
 {
     if (atomic_exchange(&domain->caching, false)) {
-        subscriptions_forbid_parking(); /* Its keys may now come from a cache that we are the monitor of. */
+        /* The program may now get keys from that cache, and nothing tells us when. */
+        if (domain->rules.goes_around_cache)
+            subscriptions_forbid_parking();
         stats_refuse(domain->tally, why);
         domain_drain(domain);
     }

@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 #include "cache/revoke.h"
+#include "cache/subscriptions.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -14,6 +15,7 @@ void revoke_on_trouble(const struct domain *domain, enum cause cause)
     int cancellation;
 
     trouble_seen = true;
+    subscriptions_forbid_parking();
     if (!cache_is_started() || cache_reentered())
         return;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);

@@ -3,7 +3,9 @@
 #include "shim/core/limits.h"
 #include "shim/core/path.h"
 #include "shim/core/runtime.h"
+#include "shim/ofi/guard.h"
 #include "shim/ofi/hit.h"
+#include "shim/ofi/monitor.h"
 #include "shim/ofi/mr.h"
 #include "shim/ofi/region.h"
 #include "shim/ofi/wrapper.h"
@@ -16,6 +18,8 @@
 static int close_domain(struct fid *fid)
 {
     struct fabric_domain *wrapper = wrapper_of(fid);
+
+    unpin_remove(&wrapper->guard.unpin);
 
     const void *outer_domain = cache_begin_program_close(&wrapper->domain);
     domain_drain(&wrapper->domain);
@@ -34,8 +38,10 @@ static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
     struct fabric_domain *wrapper = wrapper_of(fid);
     const int result = wrapper->provider_fid_ops->bind(fid, other, flags);
 
-    if (result == 0 && (flags & BIND_REG_MR))
+    if (result == 0 && (flags & BIND_REG_MR)) {
         domain_stop_caching(&wrapper->domain, "registrations complete on an event queue (FI_REG_MR)");
+        unpin_remove(&wrapper->guard.unpin);
+    }
     return result;
 }
 
@@ -69,6 +75,7 @@ static struct reuse_rules reuse_rules(const struct domain_facts *facts, const st
          */
         .layer_above = facts->layer == SEEN_LAYER && rule->own_cache == OWN_CACHE_NONE,
         .frees_key_first = rule->frees_key_first,
+        .goes_around_cache = rule->own_cache == OWN_CACHE_BYPASSED,
         .closer = provider_closer(rule, info),
         .close = region_close_for_real,
     };
@@ -154,7 +161,7 @@ static void set_up_observing(struct fabric_domain *wrapper, struct fid_domain *d
 static bool is_wrapped(const struct fid_domain *domain)
 {
     return domain->mr->regattr == hit_regattr || domain->mr->regattr == mr_regattr ||
-           domain->fid.ops->close == close_domain;
+           domain->mr->regattr == guarded_regattr || domain->fid.ops->close == close_domain;
 }
 
 struct domain *domain_wrap(struct fid_domain *domain, const struct fi_info *info,
@@ -174,6 +181,10 @@ struct domain *domain_wrap(struct fid_domain *domain, const struct fi_info *info
     if (wrapper->domain.path == &observing_path && !facts->rule->pins)
         assume_network_card(&wrapper->domain.rules);
     wrapper->domain.object = domain;
+    if (facts->rule->own_cache != OWN_CACHE_NONE) {
+        wrapper->domain.why_not_guarded = monitor_refusal(facts);
+        wrapper->domain.guarded = !wrapper->domain.why_not_guarded;
+    }
     domain_open(&wrapper->domain, facts->provider, attr && attr->name ? attr->name : "",
                 refusal(facts, info));
     if (wrapper->domain.caching && facts->rule->pins && attr)
@@ -190,5 +201,7 @@ struct domain *domain_wrap(struct fid_domain *domain, const struct fi_info *info
         set_up_observing(wrapper, domain, facts->rule);
     else
         set_up_caching(wrapper, domain, facts->rule);
+    if (wrapper->domain.guarded)
+        guard_start(wrapper, domain, info, facts);
     return &wrapper->domain;
 }

@@ -20,7 +20,8 @@ enum layer_above {
 struct domain_facts {
     const char *provider;
     const struct provider_rule *rule;
-    uint32_t api_version;
+    void *library; /* A handle on this copy of libfabric, or NULL. */
+    uint32_t libfabric_version, api_version;
     enum layer_above layer;
     bool maps_keys; /* The layer refuses two open regions with one key. */
 };

@@ -4,6 +4,7 @@
  */
 #include "base/program_threads.h"
 #include "base/text.h"
+#include "cache/subscriptions.h"
 #include "hooks/watch/selftest.h"
 #include "shim/core/libraries.h"
 #include "shim/core/runtime.h"
@@ -11,6 +12,7 @@
 #include "shim/ofi/adopt.h"
 #include "shim/ofi/binding.h"
 #include "shim/ofi/domain.h"
+#include "shim/ofi/monitor.h"
 #include "shim/ofi/queues.h"
 #include "shim/ofi/trouble.h"
 
@@ -73,9 +75,17 @@ static void finish_opening(struct fid_domain *domain, const struct fi_info *info
     if (self->outer && self->core_count) {
         self->outer->core = self->core;
         self->outer->core_count += self->core_count;
-    } else if (self->core_count == 1 && self->core->caching && facts->layer != UNSEEN_LAYER) {
-        trouble_watch_domain(domain, self->core, facts->rule->atomics_unsafe, facts->rule->layered, caller);
+    } else if (self->core_count == 1 && (self->core->caching || self->core->guarded) &&
+               facts->layer != UNSEEN_LAYER) {
+        /* FI_ATOMIC matters only where the reaper would otherwise enter the provider. */
+        const bool atomics_unsafe =
+            facts->rule->atomics_unsafe && self->core->rules.closer == CLOSER_ANY_THREAD;
+
+        trouble_watch_domain(domain, self->core, atomics_unsafe, facts->rule->layered, caller);
     }
+    /* Where trouble cannot be seen, it must be assumed. */
+    if (!self->outer && self->core && self->core->guarded && !self->core->keeps_remote_keys)
+        subscriptions_forbid_parking();
     errno = saved_errno;
 }
 
@@ -102,6 +112,8 @@ static int open_either(struct fid_fabric *fid, struct fi_info *info, struct fid_
     struct domain_facts facts = {
         .provider = fabric->provider,
         .rule = provider_rule(fabric->provider, fabric->libfabric_version, info),
+        .library = fabric->library,
+        .libfabric_version = fabric->libfabric_version,
         .api_version = fid->api_version,
     };
     struct opening self = {
@@ -111,6 +123,7 @@ static int open_either(struct fid_fabric *fid, struct fi_info *info, struct fid_
         self.layered &= self.outer->layered;
         self.maps_keys |= self.outer->maps_keys;
     }
+    monitor_prepare(&facts);
     errno = saved_errno;
     opening_domain = &self;
     const int result = forward_open(fid, info, domain, flags, context);

@@ -20,9 +20,9 @@ enum condition {
 #define UNSAFE_CLOSE "its regions cannot be closed from another thread"
 
 #define LEFT_TO_EFA "without FI_MR_LOCAL it is left to EFA's own cache"
-#define VERBS .name = "verbs", .keys = KEYS_PROVIDER, .pins = true
+#define VERBS .name = "verbs", .keys = KEYS_PROVIDER, .monitor = MONITOR_ASKED, .pins = true
 #define EFA .name = "efa", .keys = KEYS_PROVIDER, .pins = true, .frees_key_first = true, .gains_hmem = true
-#define EFA_RDM EFA, .lends_to_peers = true, .atomics_unsafe = true
+#define EFA_RDM EFA, .lends_to_peers = true, .monitor = MONITOR_ASKED, .atomics_unsafe = true
 #define SINCE(major, minor) .from_release = FI_VERSION(major, minor)
 
 /* The first row that applies is the rule. A column that is left out means what its first value does. */
@@ -74,13 +74,13 @@ static const struct provider_rule rules[] = {
     {"sm2", .closer = CLOSER_BY_THREADING},
 
     {"cxi", .refusal = UNSAFE_CLOSE, .closer = CLOSER_BY_THREADING, .own_cache = OWN_CACHE_SERVES,
-     .pins = true},
+     .monitor = MONITOR_ASKED, .pins = true},
     {"ucx", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE, .pins = true},
     {"lnx", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE, .pins = true},
     {"psm", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
     {"psm2", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
     {"psm3", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
-    {"opx", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
+    {"opx", .refusal = UNSAFE_CLOSE, .monitor = MONITOR_UNSAFE, .closer = CLOSER_PROGRAM_CLOSE},
 };
 
 /*
@@ -182,6 +182,14 @@ const struct provider_rule *provider_rule(const char *name, uint32_t release, co
         if (strncasecmp(name, rule->name, strlen(rule->name)) == 0)
             return rule;
     return &unlisted;
+}
+
+bool provider_all_guardable(bool (*holds)(const char *name))
+{
+    for (const struct provider_rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
+        if (rule->monitor == MONITOR_ASKED && !holds(rule->name))
+            return false;
+    return true;
 }
 
 bool provider_chooses_keys(const struct provider_rule *rule, const struct fi_info *info)

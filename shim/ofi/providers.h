@@ -22,6 +22,13 @@ enum own_cache {
     OWN_CACHE_INTERNAL, /* It serves only the provider's own registrations, which never come to us. */
 };
 
+/* What the provider does with libfabric's memory monitor. */
+enum monitor_use {
+    MONITOR_UNUSED,
+    MONITOR_ASKED,  /* Its cache asks the monitor at every hit, and accepts a refusal. */
+    MONITOR_UNSAFE, /* Its cache does neither, so it must be told of each change at once. */
+};
+
 struct provider_rule {
     const char *name;
     uint32_t from_release; /* As FI_VERSION() gives it. */
@@ -31,6 +38,7 @@ struct provider_rule {
     enum key_chooser keys;
     enum closer closer;
     enum own_cache own_cache;
+    enum monitor_use monitor;
     bool pins;
     bool layered;          /* It registers on a core domain, which is cached in its place. */
     bool lends_to_peers;   /* Its protocols let a peer read a buffer that is only sent or written from. */
@@ -49,6 +57,9 @@ const struct provider_rule *provider_rule(const char *name, uint32_t release, co
 const char *provider_refusal(const struct provider_rule *rule, const struct fi_info *info);
 bool provider_chooses_keys(const struct provider_rule *rule, const struct fi_info *info);
 bool provider_takes_addresses(const struct provider_rule *rule, const struct fi_info *info);
+
+/* Whether this holds for each provider whose cache we could guard. */
+bool provider_all_guardable(bool (*holds)(const char *name));
 
 static inline bool provider_serves_from_cache(const struct provider_rule *rule)
 {

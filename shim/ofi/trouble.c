@@ -30,8 +30,10 @@ static struct watched_domain *watch_of(const struct fid_domain *domain)
 /* An endpoint may ask for more than its domain was opened with. */
 static void check_capabilities(const struct watched_domain *watch, const struct fi_info *info)
 {
-    if (watch->scope.atomics_unsafe && info && (info->caps & FI_ATOMIC))
-        domain_stop_caching(watch->scope.cached, "an endpoint has added FI_ATOMIC, which the domain lacked");
+    if (!watch->scope.atomics_unsafe || !info || !(info->caps & FI_ATOMIC))
+        return;
+    domain_stop_caching(watch->scope.cached, "an endpoint has added FI_ATOMIC, which the domain lacked");
+    unpin_remove(&CONTAINER_OF(watch->scope.cached, struct fabric_domain, domain)->guard.unpin);
 }
 
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep, void *context)

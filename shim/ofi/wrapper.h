@@ -6,6 +6,7 @@
 #define SHIM_OFI_WRAPPER_H
 
 #include "shim/core/domain.h"
+#include "shim/ofi/unpin.h"
 
 #include <rdma/fi_domain.h>
 #include <string.h>
@@ -31,6 +32,14 @@
 enum { ACCESS_SHIFT = 8 };
 #define PLAIN_ACCESS ((uint64_t)RIGHTS_ALL << ACCESS_SHIFT)
 
+/* What shim/ofi/guard.h keeps for a guarded domain. */
+struct guard {
+    _Atomic uint64_t first_key_access; /* The remote rights, until the program has asked for one. */
+    bool layered;                      /* The program registers through a layer such as rxm. */
+    struct range provider_code;
+    struct unpin_target unpin;
+};
+
 struct fabric_domain {
     struct domain domain;
     uint64_t key_mask; /* All ones if the program chooses the keys, and otherwise 0. */
@@ -53,6 +62,7 @@ struct fabric_domain {
     ROOMY(struct fi_ops) region_ops;
     _Atomic(struct fi_ops *) provider_region_ops;
     atomic_bool region_ops_ready;
+    struct guard guard;
 };
 
 ALWAYS_INLINE struct fabric_domain *wrapper_of(const struct fid *fid)

@@ -336,6 +336,10 @@ static bool nothing_to_gain(struct draft *draft)
     const bool software = draft->figures->domain_count > 0 && !report_pins(draft->report);
     const char *why;
 
+    /* A provider's own cache was in use, and fimrc kept it right. */
+    if (draft->totals[TOTAL_SUBSCRIPTIONS] > 0 ||
+        (requests == 0 && draft->totals[TOTAL_REFUSED_SUBSCRIPTIONS] > 0))
+        return false;
     if (requests == 0)
         why = "the program registered no memory where fimrc could see it.";
     else if (draft->totals[TOTAL_HITS] == 0 && unrepeated >= requests)

@@ -122,11 +122,18 @@ void size_class_text(size_t size_class, struct text *text)
 
 void domain_text(const struct domain_row *domain, struct text *text)
 {
-    text_add(text, "%s", domain->cached ? "cached" : "not cached");
+    if (domain->cached)
+        text_add(text, "cached");
+    else
+        text_add(text, "%s", domain->guarded ? "guarded" : "not cached");
     if (domain->note[0])
         text_add(text, " (%s)", domain->note);
     if (domain->cached && domain->own_cache)
         text_add(text, " in place of its own cache");
+    if (domain->cached && domain->guarded)
+        text_add(text, ", and its internal cache is guarded");
+    if (domain->why_not_guarded[0])
+        text_add(text, ", and its own cache is left alone (%s)", domain->why_not_guarded);
 }
 
 void frame_text(const struct frame *frame, struct text *text)
@@ -238,6 +245,18 @@ static void add_domains(const struct snapshot *figures, uint32_t rows, struct te
     }
 }
 
+static void add_monitor(const struct snapshot *figures, struct text *text)
+{
+    static const enum total shown[] = {TOTAL_SUBSCRIPTIONS, TOTAL_REFUSED_SUBSCRIPTIONS, TOTAL_STALE_STOPPED};
+
+    if (!figures->totals[TOTAL_SUBSCRIPTIONS] && !figures->totals[TOTAL_REFUSED_SUBSCRIPTIONS])
+        return;
+    label(text, "monitor");
+    for (size_t i = 0; i < COUNT_OF(shown); i++)
+        text_add(text, "%s%s %" PRIu64, i ? ", " : "", total_names[shown[i]].words,
+                 figures->totals[shown[i]]);
+}
+
 static void add_layers(const struct snapshot *figures, struct text *text)
 {
     bool first = true;
@@ -316,6 +335,7 @@ void report_figures_text(const struct report *report, uint32_t rows, struct text
     }
     add_sizes(figures, text);
     add_domains(figures, rows, text);
+    add_monitor(figures, text);
     add_layers(figures, text);
     add_options(report, text);
     add_sites(report, rows, text);

@@ -46,6 +46,9 @@ enum list_rule { LIST_NEVER, LIST_IF_NONZERO, LIST_ALWAYS };
       "times the provider ran out of resources")                                                             \
     X(WRITABLE_KEYS, "writable_keys_kept", UNIT_COUNT, MERGE_SUM, LIST_NEVER,                                \
       "remotely writable keys that outlived their close")                                                    \
+    X(SUBSCRIPTIONS, "subscriptions", UNIT_COUNT, MERGE_SUM, LIST_NEVER, "subscriptions")                    \
+    X(REFUSED_SUBSCRIPTIONS, "refused_subscriptions", UNIT_COUNT, MERGE_SUM, LIST_NEVER, "refusals")         \
+    X(STALE_STOPPED, "stale_stopped", UNIT_COUNT, MERGE_SUM, LIST_NEVER, "stale entries stopped")            \
     X(PEAK_IDLE_BYTES, "peak_idle_bytes", UNIT_BYTES, MERGE_MAX, LIST_NEVER, "peak idle bytes")              \
     X(PEAK_IDLE_REGIONS, "peak_idle_regions", UNIT_COUNT, MERGE_MAX, LIST_NEVER, "peak idle regions")        \
     X(REFETCHED_BYTES, "refetched_bytes", UNIT_BYTES, MERGE_MAX, LIST_NEVER,                                 \

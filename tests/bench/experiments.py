@@ -70,6 +70,18 @@ def soft_roce():
                      launches=1, emulated=True)
 
 
+def guarded():
+    for buffers, threading, section in ((1, "threaded", "targets"), (1000, "threaded", "targets"), (1, "alone", "losses")):
+        command = f"guarded {buffers} {threading}"
+        title = "Guarded hit on the EFA stand-in, " + ("one buffer" if buffers == 1 else f"{buffers:,} buffers")
+        if threading == "alone":
+            title += ", in a program with no other thread"
+        sides = {"fimrc": Side("fimrc", command, f"real == 0 and subscriptions >= {buffers}", efa=True),
+                 "base": Side("plain", command, "real == 0", efa=True)}
+        yield Experiment(f"guarded-{buffers}-{threading}", 5000, sides,
+                         [Row(section, title, BUILT_IN + " and monitor", 1.25 if section == "targets" else None)])
+
+
 def with_and_without(name, count, command, row, claim="True", plain_claim="True", **options):
     sides = {"fimrc": Side("fimrc", command, claim), "base": Side("plain", command, plain_claim)}
     return Experiment(name, count, sides, [row], **options)
@@ -200,6 +212,6 @@ def growth():
                               of="fimrc/1000", against="ucx/1000")], launches=1, heavy=True)
 
 
-EXPERIMENTS = [experiment for group in (hits, threads, allocations, cold_buffers, programs, slow_paths, losses, growth,
+EXPERIMENTS = [experiment for group in (hits, threads, guarded, allocations, cold_buffers, programs, slow_paths, losses, growth,
                                           soft_roce)
                for experiment in group()]

@@ -1,12 +1,12 @@
 /*
  * Eight threads register, verify through the pin, close, free, remap and fork at random.
  *
- * usage: stress runs OPERATIONS SEED [watched|hooked|hidden_free]
+ * usage: stress runs OPERATIONS SEED [watched|hooked|hidden_free [pin|verbs|efa]]
  * "watched" adds calls that go around libc. The seed fixes each thread's choices, though not their
  * interleaving.
  */
+#include "tests/programs/support/echo.h"
 #include "tests/programs/support/kernel.h"
-#include "tests/programs/support/support.h"
 
 #include <malloc.h>
 #include <stdatomic.h>
@@ -30,6 +30,7 @@ struct worker {
 };
 
 static struct fid_domain *domains[2];
+static struct echo *echoes[2];              /* NULL on the pin provider */
 static struct fid_mr *_Atomic cells[CELLS]; /* regions that stay open for any thread to close */
 static _Atomic uint64_t progress, stamps, forks;
 static atomic_int working = THREADS;
@@ -54,9 +55,13 @@ static void close_if_open(struct fid_mr *region)
 /* One operation. A region left in a cell may outlive its pages, and is then only closed. */
 static void use(struct worker *worker, char *start, size_t length, uint64_t access, bool may_linger)
 {
-    struct fid_mr *region = must_register(domains[(uintptr_t)start >> 20 & 1], start, length, access);
+    /* A provider's caches have one monitor between them, so there both domains get each buffer. */
+    const size_t side = echoes[0] ? below(worker, 2) : (uintptr_t)start >> 20 & 1;
+    struct fid_mr *region = must_register(domains[side], start, length, access);
 
-    if (!pin_matches(region, start, length))
+    if (echoes[side] && !echo_matches(echoes[side], region, start, length))
+        FAIL("stale bytes in %zu at %p", length, (void *)start);
+    if (!echoes[side] && !pin_matches(region, start, length))
         FAIL("stale bytes in %zu at %p, from registration %llu", length, (void *)start,
              (unsigned long long)real_region(region).serial);
     if (may_linger && !below(worker, 16))
@@ -159,12 +164,13 @@ static void fork_and_use(struct worker *worker, struct slot *slot)
 
     if (!child) {
         alarm(STALL_MS / 1000);
-        for (int turn = 0; turn < 2; turn++) {
+        /* A real provider's domain is of no use to a child. */
+        for (int turn = 0; turn < 2 && pin; turn++) {
             stamp(slot->start, slot->size);
             use(worker, slot->start, CHUNK, LOCAL_RIGHTS, false);
         }
         empty_slot(slot, false);
-        _exit(pin->counters->inherited_closes != 0);
+        _exit(pin && pin->counters->inherited_closes != 0);
     }
     await_child(child);
     worker->operations++;
@@ -232,33 +238,65 @@ static uint64_t run_workers(uint64_t seed)
     return operations;
 }
 
-CASE(runs)
+/* Returns the number of operations, once every region has been closed and every buffer released. */
+static uint64_t run_and_release(void)
 {
     struct worker founder = {number_argument(1, 1)};
-    struct link links[] = {open_link("pin"), open_link("pin")};
 
-    around_libc = !strcmp(argument(2, ""), "watched");
-    if (around_libc)
-        need_userfaultfd();
-    for (int i = 0; i < 2; i++)
-        domains[i] = links[i].domain;
-    pin->settings->max_regions = PROVIDER_REGIONS;
     for (struct slot *slot = slots; slot < slots + SLOTS; slot++) {
         pthread_rwlock_init(&slot->lock, NULL);
         fill_slot(&founder, slot);
         stamp(slot->start, slot->size);
     }
 
-    uint64_t operations = run_workers(founder.seed);
+    const uint64_t operations = run_workers(founder.seed);
     for (int i = 0; i < CELLS; i++)
         close_if_open(cells[i]);
     for (int i = 0; i < SLOTS; i++)
         empty_slot(&slots[i], false);
+    return operations;
+}
+
+static uint64_t run_on_pin(void)
+{
+    struct link links[] = {open_link("pin"), open_link("pin")};
+
+    for (int i = 0; i < 2; i++)
+        domains[i] = links[i].domain;
+    pin->settings->max_regions = PROVIDER_REGIONS;
+
+    const uint64_t operations = run_and_release();
     if (strcmp(argument(2, ""), "hidden_free") != 0)
         EXPECT_SOON(pin->counters->live_regions == 0);
     for (int i = 0; i < 2; i++)
         close_link(&links[i]);
     EXPECT_THAT(pin->counters->pinned_bytes, ==, 0);
+    return operations;
+}
+
+/* The domains stay open, so the exit finds their caches running. */
+static uint64_t run_on(const char *provider)
+{
+    for (int i = 0; i < 2; i++) {
+        echoes[i] = open_echo(provider);
+        domains[i] = echoes[i]->connection.link.domain;
+    }
+
+    const long pinned_kib = echo_pinned_kib();
+    const uint64_t operations = run_and_release();
+    EXPECT_SOON(echo_pinned_kib() == pinned_kib);
+    return operations;
+}
+
+CASE(runs)
+{
+    const char *provider = argument(3, "pin");
+
+    around_libc = !strcmp(argument(2, ""), "watched");
+    if (around_libc)
+        need_userfaultfd();
+
+    const uint64_t operations = strcmp(provider, "pin") == 0 ? run_on_pin() : run_on(provider);
     printf("%llu operations, %llu of them forks\n", (unsigned long long)operations,
            (unsigned long long)forks);
 }

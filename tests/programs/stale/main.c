@@ -146,8 +146,10 @@ char *first_use(char *buffer, int flags)
 {
     unsigned exempt = UNCACHEABLE | (caches_shared_memory() ? 0 : SHARED);
 
-    if (!transfer(buffer, 'A', flags))
-        conclude(STALE, "the first transfer");
+    /* A cache that fimrc guards admits a range only at its second use. */
+    for (int turn = getenv("FIMRC_MONITOR") ? 2 : 1; turn > 0; turn--)
+        if (!transfer(buffer, 'A', flags))
+            conclude(STALE, "the first transfer");
     cached_kib = driver->pinned_kib() - baseline_kib;
     if (cached_kib < (long)(SIZE / KIB) && !(shared->way->traits & exempt) && !allowed("uncached"))
         conclude_uncached();

@@ -1,0 +1,78 @@
+#include "shim/ofi/unpin.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/reserve.h"
+#include "shim/core/call.h"
+
+/* Each round is a real registration on each domain, so rounds are at least this far apart. */
+#define ROUND_INTERVAL_NS (5 * MILLISECOND)
+
+DEFINE_LOCK(unpin_lock);
+static PER_PROCESS struct unpin_target *targets;
+static PER_PROCESS atomic_bool wanted;
+static PER_PROCESS uint64_t next_round_ns;
+static INHERITED void *page;
+
+static void register_and_close(const struct unpin_target *target)
+{
+    struct fid_mr *region;
+
+    provider_depth++;
+    if (target->provider_ops->reg(&target->domain->fid, page, 1, FI_SEND | FI_RECV, 0, 0, 0, &region, NULL) ==
+        0)
+        fi_close(&region->fid);
+    provider_depth--;
+}
+
+uint64_t unpin_chores(uint64_t now_ns)
+{
+    if (!wanted)
+        return NEVER;
+    if (now_ns < next_round_ns)
+        return next_round_ns;
+    wanted = false;
+    next_round_ns = now_ns + ROUND_INTERVAL_NS;
+    lock_acquire(&unpin_lock);
+    for (const struct unpin_target *target = targets; target; target = target->next)
+        register_and_close(target);
+    lock_release(&unpin_lock);
+    return NEVER;
+}
+
+bool unpin_start(void)
+{
+    page = reserve_memory(1);
+    return page != NULL;
+}
+
+void unpin_add(struct unpin_target *target)
+{
+    lock_acquire(&unpin_lock);
+    target->next = targets;
+    targets = target;
+    lock_release(&unpin_lock);
+}
+
+void unpin_remove(struct unpin_target *target)
+{
+    lock_acquire(&unpin_lock);
+    for (struct unpin_target **link = &targets; *link; link = &(*link)->next) {
+        if (*link == target) {
+            *link = target->next;
+            break;
+        }
+    }
+    lock_release(&unpin_lock);
+}
+
+void unpin_soon(void)
+{
+    if (!atomic_exchange(&wanted, true))
+        cache_wake_reaper();
+}
+
+bool unpin_owns(const void *address)
+{
+    return address == page;
+}

@@ -1,0 +1,348 @@
+/*
+ * guarded CASE [HINTS]
+ * Sends large messages between two EFA endpoints with no registration of the program's own, so that they go
+ * through the provider's cache on every release. Counts are taken at the stand-in device.
+ */
+#include "tests/fakes/efa/efa.h"
+#include "tests/programs/support/endpoints.h"
+#include "tests/programs/support/kernel.h"
+
+#include <fcntl.h>
+#include <fimrc.h>
+#include <linux/userfaultfd.h>
+#include <rdma/fi_ext.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* EFA has the receiver read a message of this size, through a registration of the sender's buffer. */
+#define SIZE MIB
+#define HUGE_BLOCK (40 * MIB)
+
+enum { ROUNDS = 20 };
+
+struct pair {
+    struct connection connection;
+    char *inbox;
+};
+
+static const struct efa_counters *device;
+static struct pair pair;
+
+static bool pair_carries(struct pair *through, char *buffer, int byte)
+{
+    struct connection *connection = &through->connection;
+    struct fi_context2 contexts[2];
+
+    memset(buffer, byte, SIZE);
+    POST(connection, fi_recv(connection->target, through->inbox, SIZE, NULL, 0, &contexts[0]));
+    POST(connection, fi_send(connection->initiator, buffer, SIZE, NULL, 0, &contexts[1]));
+    EXPECT(await_completion(connection));
+    EXPECT(await_completion(connection));
+    return all_bytes_are(through->inbox, SIZE, byte);
+}
+
+static void send_from(char *buffer)
+{
+    static int mark;
+
+    EXPECT_MSG(pair_carries(&pair, buffer, ++mark % 100 + 1), "message %d carried old bytes", mark);
+}
+
+/* The first messages pin the provider's pools, and bring the inbox into its cache. */
+static struct pair open_pair(void)
+{
+    struct fi_info *hints = hints_with("efa", argument(0, "plain"));
+
+    device = efa_counters();
+    EXPECT_MSG(device, "the stand-in EFA device is not preloaded");
+    change_hints(hints, "no-local");
+
+    struct pair opened = {open_endpoints(hints), map_filled(SIZE, 0)};
+    char *outbox = map_filled(SIZE, 0);
+    for (int turn = 1; turn <= 4; turn++)
+        EXPECT(pair_carries(&opened, outbox, turn));
+    return opened;
+}
+
+/* Returns a buffer that the provider's cache holds. */
+static char *cached_buffer(void)
+{
+    char *buffer = map_filled(SIZE, 0);
+
+    send_from(buffer);
+    send_from(buffer);
+
+    const long pins = device->pins;
+    send_from(buffer);
+    EXPECT_THAT(device->pins, ==, pins);
+    return buffer;
+}
+
+static void replace_around_libc(char *buffer)
+{
+    EXPECT(RAW(mmap, buffer, SIZE, READ_WRITE, ANONYMOUS | MAP_FIXED, -1) == (long)buffer);
+}
+
+/* Prints how many real registrations some messages from one buffer take. */
+static void print_pins_for(char *buffer)
+{
+    const long pins = device->pins;
+
+    for (int round = 0; round < ROUNDS; round++)
+        send_from(buffer);
+    printf("%ld\n", device->pins - pins);
+}
+
+CASE(replaced)
+{
+    pair = open_pair();
+
+    char *buffer = cached_buffer();
+    for (int round = 0; round < ROUNDS; round++) {
+        replace_around_libc(buffer);
+        for (int turn = 0; turn < 3; turn++)
+            send_from(buffer);
+    }
+}
+
+/*
+ * The callbacks do not say which cache is asking, so one cache's new region must not vouch for the other's.
+ */
+CASE(two_domains)
+{
+    struct pair other = open_pair();
+    pair = open_pair();
+
+    char *buffer = map_filled(SIZE, 0);
+    for (int round = 1; round <= ROUNDS; round++) {
+        for (int turn = 0; turn < 3; turn++)
+            send_from(buffer);
+        for (int turn = 0; turn < 3; turn++)
+            EXPECT_MSG(pair_carries(&other, buffer, 100 + round), "the second domain sent old bytes");
+        replace_around_libc(buffer);
+    }
+}
+
+CASE(unpinned)
+{
+    pair = open_pair();
+
+    const long before = device->pinned_bytes;
+    char *buffer = cached_buffer();
+    EXPECT_THAT(device->pinned_bytes, ==, before + SIZE);
+    EXPECT_OK(munmap(buffer, SIZE));
+    EXPECT_SOON(device->pinned_bytes == before);
+}
+
+static uint64_t counter_of(const char *name)
+{
+    uint64_t count;
+
+    EXPECT_OK(fimrc_counter(name, &count));
+    return count;
+}
+
+/* Only the program's thread may enter such a domain, so the pages go at its next message. */
+CASE(unpinned_by_the_program)
+{
+    pair = open_pair();
+
+    char *kept = cached_buffer();
+    const long before = device->pinned_bytes;
+
+    EXPECT_OK(munmap(cached_buffer(), SIZE));
+
+    const long pins = device->pins;
+    EXPECT_SOON(counter_of("totals.stale_stopped") > 0);
+    sleep_ms(50);
+    EXPECT_THAT(device->pins, ==, pins);
+    EXPECT_THAT(device->pinned_bytes, ==, before + SIZE);
+    send_from(kept);
+    EXPECT_THAT(device->pinned_bytes, ==, before);
+}
+
+CASE(from_static_data)
+{
+    static char initialised[SIZE] = {1};
+    static char zeroed[SIZE];
+
+    pair = open_pair();
+    print_pins_for(initialised);
+    print_pins_for(zeroed);
+}
+
+static void *send_from_own_stack(void *unused)
+{
+    char buffer[SIZE];
+
+    print_pins_for(buffer);
+    return unused;
+}
+
+/* The second thread gets the first one's stack, whose pages glibc has discarded meanwhile. */
+CASE(from_stacks)
+{
+    pair = open_pair();
+    send_from_own_stack(NULL);
+    for (int turn = 0; turn < 2; turn++)
+        join_thread(spawn_thread(send_from_own_stack, NULL));
+}
+
+CASE(from_shared_memory)
+{
+    const int file = memfd_create("guarded", 0);
+
+    pair = open_pair();
+    EXPECT_OK(ftruncate(file, SIZE));
+
+    char *buffer = mmap(NULL, SIZE, READ_WRITE, MAP_SHARED, file, 0);
+    for (int round = 0; round < ROUNDS; round++) {
+        send_from(buffer);
+        EXPECT_OK(fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, SIZE));
+    }
+}
+
+static void take_remote_key(void)
+{
+    register_and_close(pair.connection.link.domain, map_filled(PAGE, 0), PAGE, FI_REMOTE_WRITE);
+}
+
+static void cancel_a_receive(void)
+{
+    struct connection *connection = &pair.connection;
+    struct fi_context2 context;
+
+    POST(connection, fi_recv(connection->target, pair.inbox, SIZE, NULL, 0, &context));
+    EXPECT_OK(fi_cancel(&connection->target->fid, &context));
+    EXPECT(!await_completion(connection));
+}
+
+/*
+ * recurring HINTS SIZE none|key|cancel [unpins] prints the real registrations for a malloc and a free around
+ * each message.
+ */
+CASE(recurring)
+{
+    const size_t size = number_argument(1, HUGE_BLOCK);
+
+    pair = open_pair();
+    if (strcmp(argument(2, ""), "key") == 0)
+        take_remote_key();
+    if (strcmp(argument(2, ""), "cancel") == 0)
+        cancel_a_receive();
+
+    const long pins = device->pins, pinned_bytes = device->pinned_bytes;
+    for (int round = 0; round < 2 * ROUNDS; round++) {
+        char *block = malloc(size);
+
+        send_from(block);
+        free(block);
+    }
+    printf("%ld\n", device->pins - pins);
+    if (strcmp(argument(3, ""), "unpins") == 0)
+        EXPECT_SOON(device->pinned_bytes == pinned_bytes);
+}
+
+CASE(userfaultfd_lost)
+{
+    pair = open_pair();
+
+    char *buffer = cached_buffer();
+    EXPECT(syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY) >= 0);
+    for (int round = 0; round < ROUNDS; round++) {
+        replace_around_libc(buffer);
+        for (int turn = 0; turn < 3; turn++)
+            send_from(buffer);
+    }
+}
+
+/* A monitor of the program's own, such as Open MPI imports. */
+
+static struct {
+    struct fid_mem_monitor fid;
+    int starts, subscriptions;
+    bool vetoes;
+} own;
+
+static int own_start(struct fid_mem_monitor *monitor)
+{
+    EXPECT(monitor == &own.fid);
+    own.starts++;
+    return 0;
+}
+
+static void own_stop(struct fid_mem_monitor *monitor)
+{
+    EXPECT(monitor == &own.fid);
+}
+
+static int own_subscribe(struct fid_mem_monitor *monitor, const void *start, size_t size)
+{
+    EXPECT(monitor == &own.fid && start && size);
+    own.subscriptions++;
+    return 0;
+}
+
+static void own_unsubscribe(struct fid_mem_monitor *monitor, const void *start, size_t size)
+{
+    EXPECT(monitor == &own.fid && start && size);
+}
+
+static bool own_valid(struct fid_mem_monitor *monitor, const void *start, size_t size)
+{
+    EXPECT(monitor == &own.fid && start && size);
+    return !own.vetoes;
+}
+
+static int import_own_monitor(struct fid_mem_monitor *monitor)
+{
+    static struct fi_ops_mem_monitor ops = {sizeof ops,    own_start,       own_stop,
+                                            own_subscribe, own_unsubscribe, own_valid};
+
+    *monitor = (struct fid_mem_monitor){.fid.fclass = FI_CLASS_MEM_MONITOR, .export_ops = &ops};
+    return fi_import(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &monitor->fid, NULL);
+}
+
+/* All of this holds with fimrc and without. */
+CASE(own_monitor)
+{
+    struct fid_mem_monitor second;
+    struct fi_info *offers;
+
+    EXPECT_OK(
+        fi_getinfo(fi_version(), NULL, NULL, 0, NULL, &offers)); /* This sets libfabric's monitors up. */
+    EXPECT_OK(import_own_monitor(&own.fid));
+    EXPECT_OK(fi_close(&own.fid.fid));
+    EXPECT_OK(import_own_monitor(&own.fid));
+    EXPECT_THAT(import_own_monitor(&second), ==, -FI_EBUSY);
+    pair = open_pair();
+
+    char *buffer = cached_buffer();
+    EXPECT_THAT(own.starts, ==, 1);
+    EXPECT_THAT(own.subscriptions, >, 0);
+
+    long pins = device->pins;
+    own.fid.import_ops->notify(&own.fid, buffer + PAGE, 1);
+    send_from(buffer);
+    EXPECT_THAT(device->pins, >, pins);
+
+    buffer = cached_buffer();
+    pins = device->pins;
+    own.vetoes = true;
+    send_from(buffer);
+    EXPECT_THAT(device->pins, >, pins);
+}
+
+CASE(own_monitor_too_late)
+{
+    pair = open_pair();
+    EXPECT_THAT(import_own_monitor(&own.fid), ==, -FI_EBUSY);
+    cached_buffer();
+}
+
+/* The program's monitor sees nothing here. */
+CASE(replaced_beside_own_monitor)
+{
+    EXPECT_OK(import_own_monitor(&own.fid));
+    case_replaced();
+}
