@@ -10,7 +10,7 @@ void cache_revoke(const void *domain, enum cause cause)
 {
     table_lock();
     FOR_EACH_REMOTE (entry)
-        if (!domain || entry_partition(entry)->domain == domain)
+        if ((!domain || entry_partition(entry)->domain == domain) && !entry_partition(entry)->spares_keys)
             entry_invalidate(entry, cause);
     table_unlock();
     /* This includes the entries that were invalid already, whose keys still work too. */

@@ -184,6 +184,7 @@ struct partition {
     _Atomic uint8_t private_rights;   /* A request with any of these gets exactly what it asks for. */
     _Atomic uint8_t exclusive_rights; /* A request with any of these shares its entry with no other holder. */
     uint8_t remote_rights;            /* An entry with any of these lets a peer in, and may be revoked. */
+    _Atomic bool spares_keys;         /* For now, revocation passes its entries by. */
     enum closer closer;
     uint32_t id; /* cache_partition_open() sets it. */
 };

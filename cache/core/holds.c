@@ -4,6 +4,7 @@
 #include "cache/core/entry.h"
 #include "cache/core/refcount.h"
 #include "cache/core/remote.h"
+#include "cache/core/table.h"
 
 /* The request came up to one period before we saw it, and we do not look again for another. */
 enum { MARGIN_PERIODS = 2 };
@@ -16,8 +17,8 @@ static void review(struct entry *entry, uint64_t periods)
         entry->policy.known_unheld = false;
         return;
     }
-    /* Nobody can come to hold the entry without setting that bit. */
-    if (entry->policy.known_unheld)
+    /* Nobody can come to hold an unheld entry without setting that bit. */
+    if (entry->policy.known_unheld || entry_partition(entry)->spares_keys)
         return;
 
     entry->remote.quiet_periods = (uint16_t)min_u64(entry->remote.quiet_periods + periods, UINT16_MAX);

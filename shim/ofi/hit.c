@@ -2,9 +2,9 @@
 
 #include "cache/hit.h"
 #include "shim/config/options.h"
+#include "shim/ofi/first_key.h"
 #include "shim/ofi/mr.h"
 #include "shim/ofi/mr_attr.h"
-#include "shim/ofi/trouble.h"
 
 /* A request that has only the six rights, and no flag or attribute. */
 struct plain_request {
@@ -91,6 +91,7 @@ static NOINLINE bool try_any(const struct fid *fid, struct range range, uint32_t
 
     if (range.end < range.start || range_size(range) < wrapper->smallest_size)
         return false;
+    first_key_check(wrapper_of(fid), rights);
     domain_shape_request(&wrapper->domain.ordinary, &request);
 
     const struct entry *entry = cache_get_unlocked(fast_thread_context, &request);

@@ -197,5 +197,6 @@ void trouble_watch_domain(struct fid_domain *domain, struct domain *cached, bool
     replace_tables(watch, domain);
     if (layered)
         mark_registrations(watch, domain);
+    cached->under_layer = layered;
     cached->keeps_remote_keys = true;
 }

@@ -121,6 +121,24 @@ TEST(a_block_under_a_key_of_rxms_own_is_parked_until_there_is_trouble, RDMA)
     EXPECT_THAT(troubled, >=, 100);
 }
 
+static long one_buffer(const char *settings, const char *between)
+{
+    struct job job = launch(true, settings, patterns_program(), text_of("one_buffer %s", between));
+
+    return count_of(&job, "one_buffer");
+}
+
+/* Each rank registers its buffer once, as it does with no probe. */
+TEST(a_probe_before_each_message_costs_no_registration, ANY_RDMA)
+{
+    EXPECT_THAT(one_buffer("FI_MR_CACHE_MAX_COUNT=0 FIMRC_REVOKE_AFTER=never", "probing"), <=, 2);
+}
+
+TEST(in_place_of_libfabrics_cache_a_cancel_before_each_message_costs_no_registration, RDMA)
+{
+    EXPECT_THAT(one_buffer("", "cancelling"), <=, 2);
+}
+
 TEST(the_merged_report_agrees_with_the_count_at_libibverbs, ANY_RDMA)
 {
     struct job job = launch(true, "FIMRC_STATS=rank-%r.json", place == RDMA ? "NPopenmpi" : "NPmpich2",

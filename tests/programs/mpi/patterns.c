@@ -25,6 +25,7 @@ static const struct pattern {
 };
 
 static int rank;
+static const char *between = ""; /* What happens before each message. */
 
 static void exchange(const struct pattern *pattern, char *buffer, int length, int index)
 {
@@ -53,6 +54,16 @@ static void exchange(const struct pattern *pattern, char *buffer, int length, in
     MPI_Type_free(&type);
 }
 
+static void cancel_a_receive(void)
+{
+    MPI_Request request;
+    char byte;
+
+    MPI_Irecv(&byte, 1, MPI_BYTE, 1 - rank, 1, MPI_COMM_WORLD, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 /* Each pattern has a buffer that no other has used, and never frees it. */
 static void run(const struct pattern *pattern, int messages)
 {
@@ -64,22 +75,16 @@ static void run(const struct pattern *pattern, int messages)
                          : SMALLEST;
         char *block = pattern->block ? malloc(pattern->block == 1 ? (size_t)length : pattern->block) : NULL;
 
+        if (strcmp(between, "probing") == 0)
+            MPI_Iprobe(1 - rank, 1, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
+        if (strcmp(between, "cancelling") == 0)
+            cancel_a_receive();
         exchange(pattern, block ? block : kept, length, i);
         free(block);
     }
 }
 
-static void cancel_a_receive(void)
-{
-    MPI_Request request;
-    char byte;
-
-    MPI_Irecv(&byte, 1, MPI_BYTE, 1 - rank, 1, MPI_COMM_WORLD, &request);
-    MPI_Cancel(&request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-}
-
-/* usage: patterns [PATTERN [cancel]] */
+/* usage: patterns [PATTERN [cancel|cancelling|probing]] */
 int main(int argc, char **argv)
 {
     long (*registrations)(void) = dlsym(RTLD_DEFAULT, "verbs_registrations");
@@ -90,6 +95,8 @@ int main(int argc, char **argv)
         MPI_Abort(MPI_COMM_WORLD, 2);
     run(patterns, 2); /* connects, and fills the provider's pools */
     if (argc > 2)
+        between = argv[2];
+    if (strcmp(between, "cancel") == 0)
         cancel_a_receive();
     MPI_Barrier(MPI_COMM_WORLD);
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++) {
