@@ -197,8 +197,8 @@ static void *resize(struct range old, size_t size)
     } else {
         blocks_drop(old);
         park_forget(old);
-        if (was_mapped_chunk) /* glibc copies the block if mremap refuses it for being watched only in part.
-                               */
+        /* glibc copies the block if mremap refuses it for being watched only in part. */
+        if (was_mapped_chunk)
             unwatch_before_unmap(footprint);
         resized = next_allocator.realloc((void *)old.start, size);
     }
@@ -210,17 +210,17 @@ static void *resize(struct range old, size_t size)
     return resized;
 }
 
-void *reallocate_tracked(void *block, size_t size)
+/* Whether glibc would leave the block as it is, as for most calls of a program that appends. */
+static bool has_that_size_already(struct range old, size_t size)
 {
-    const struct range old = block_extent(block);
-    const int saved_errno = errno;
+    if (is_mapped_chunk((void *)old.start))
+        return range_size(old) - size <= sys_page_size() - MALLOC_ALIGNMENT;
+    return next_allocator.is_glibc && range_size(old) - size < MALLOC_ALIGNMENT;
+}
 
-    if (size > range_size(old))
-        reclaim_note_demand(size - range_size(old));
-
-    void *resized = resize(old, size);
-    if (!resized && size && give_back_all(saved_errno))
-        resized = resize(old, size);
+/* Records the result of a realloc, and returns the block for the program. */
+static void *track_resized(void *resized, size_t size)
+{
     if (resized && is_exposed(resized)) {
         void *safe = allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT);
 
@@ -228,4 +228,36 @@ void *reallocate_tracked(void *block, size_t size)
             return move_block(block_extent(resized), safe, size);
     }
     return track_allocation(resized, size);
+}
+
+/* The other allocators leave room to grow, and it is no harm to drop the extent of a block of theirs late. */
+static void *resize_within_room(struct range old, size_t size)
+{
+    void *resized = next_allocator.realloc((void *)old.start, size);
+
+    if (!resized || ((uintptr_t)resized == old.start && block_extent(resized).end == old.end))
+        return resized;
+    blocks_drop(old);
+    park_forget(old);
+    return track_resized(resized, size);
+}
+
+void *reallocate_tracked(void *block, size_t size)
+{
+    const struct range old = block_extent(block);
+    const bool has_room = size && size <= range_size(old);
+
+    if (has_room && has_that_size_already(old, size))
+        return block;
+    if (has_room && !next_allocator.is_glibc && !cache_may_overlap(old))
+        return resize_within_room(old, size);
+
+    const int saved_errno = errno;
+    if (size > range_size(old))
+        reclaim_note_demand(size - range_size(old));
+
+    void *resized = resize(old, size);
+    if (!resized && size && give_back_all(saved_errno))
+        resized = resize(old, size);
+    return track_resized(resized, size);
 }

@@ -13,6 +13,7 @@
 #include "hooks/watch/selftest.h"
 #include "hooks/watch/verdict.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 /* A parked block is unpinned within 250 ms. The reaper has the rest of that time to close its entries. */
@@ -237,12 +238,25 @@ static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_n
     return recurs;
 }
 
-static bool pages_allow_parking(struct range block)
+/* Gives the pages the attributes of a new mapping. Returns false if it cannot, as when they are locked. */
+static bool reset_attributes(struct range pages)
 {
-    /* The program may count on free to undo its own mprotect, mmap or madvise within a large block. */
+    const size_t size = range_size(pages);
+
+    /* With these flags msync does nothing, except to fail on locked pages. */
+    if (pins_hidden_from_children() || SYS(msync, pages.start, size, MS_ASYNC | MS_INVALIDATE) != 0)
+        return false;
+    SYS(madvise, pages.start, size, MADV_KEEPONFORK);
+    SYS(madvise, pages.start, size, MADV_DODUMP);
+    return SYS(mprotect, pages.start, size, PROT_READ | PROT_WRITE) == 0;
+}
+
+/* The program may count on free to undo its own mprotect, mmap, madvise or mlock within a large block. */
+static bool prepare_pages(struct range block)
+{
     if (!range_is_private(block))
         return false;
-    return !(is_mapped_chunk((void *)block.start) && pins_hidden_from_children());
+    return !is_mapped_chunk((void *)block.start) || reset_attributes(block_footprint(block));
 }
 
 static uint64_t parking_deadline(uint64_t now_ns)
@@ -276,7 +290,7 @@ bool park_offer(struct range block)
 
     const uint64_t now_ns = clock_ns();
     const bool wanted = note_free(block, survey.newest_ns, now_ns) || hooks_config.parking == PARK_ALWAYS;
-    if (!wanted || !pages_allow_parking(block))
+    if (!wanted || !prepare_pages(block))
         return false;
 
     const uint64_t deadline_ns = parking_deadline(now_ns);

@@ -10,9 +10,11 @@ enum { DEMAND_TO_RELEASE = 1 << 20 };
 static PER_PROCESS _Atomic uint64_t released_bytes; /* Since the reaper's last round began. */
 static INHERITED _Atomic uint64_t parked_bytes;
 static PER_PROCESS atomic_bool parked_wanted;
+static INHERITED _Atomic uint32_t period; /* A new one begins each time that `parked_bytes` gets too large. */
 
-/* What this thread has taken since it last parked or unparked a block. */
+/* What this thread has taken in one period, since it last parked or unparked a block. */
 static __thread size_t demand;
+static __thread uint32_t demand_period;
 
 void reclaim_note_release(size_t bytes)
 {
@@ -24,6 +26,10 @@ void reclaim_note_demand(size_t bytes)
 {
     if (likely(load_relaxed(parked_bytes) <= SPARE_BYTES))
         return;
+    if (demand_period != load_relaxed(period)) {
+        demand_period = load_relaxed(period);
+        demand = 0;
+    }
     demand += bytes;
     if (demand < DEMAND_TO_RELEASE)
         return;
@@ -43,6 +49,8 @@ bool reclaim_all(void)
 
 void reclaim_set_parked(uint64_t bytes)
 {
+    if (bytes > SPARE_BYTES && load_relaxed(parked_bytes) <= SPARE_BYTES)
+        period++;
     store_relaxed(parked_bytes, bytes);
     demand = 0;
 }

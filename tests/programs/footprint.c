@@ -417,10 +417,11 @@ CASE(forks)
     fork_and_expect_less_private_than(size);
 }
 
-static bool is_hidden_from_children(const void *address)
+/* `flag` is one of the pairs of letters that smaps gives as VmFlags. */
+static bool has_flag(const void *address, const char *flag)
 {
     FILE *file = fopen("/proc/self/smaps", "r");
-    bool inside = false, hidden = false;
+    bool inside = false, found = false;
     char line[512], *rest;
 
     EXPECT(file);
@@ -430,10 +431,10 @@ static bool is_hidden_from_children(const void *address)
         if (*rest == '-')
             inside = start <= (uintptr_t)address && (uintptr_t)address < strtoul(rest + 1, NULL, 16);
         else if (inside && strncmp(line, "VmFlags", 7) == 0)
-            hidden = strstr(line, " dc");
+            found = strstr(line + 7, flag);
     }
     fclose(file);
-    return hidden;
+    return found;
 }
 
 /* libibverbs counts its regions by address, and hides a page from children only if it has none there. */
@@ -448,7 +449,7 @@ CASE(registers_where_a_dead_region_lay)
         EXPECT(map_into_hole(mapping, MIB));
 
         struct fid_mr *region = must_register(domain, mapping, MIB, LOCAL_RIGHTS);
-        EXPECT_MSG(is_hidden_from_children(mapping), "an open region is not hidden in turn %d", turn);
+        EXPECT_MSG(has_flag(mapping, "dc"), "an open region is not hidden in turn %d", turn);
         must_close(region);
         EXPECT_OK(munmap(mapping, MIB));
     }
@@ -490,4 +491,76 @@ CASE(forks_with_a_slice_open)
     if (child == 0)
         _exit(mapping[MIB - 1] != 1);
     await_child(child);
+}
+
+static pthread_barrier_t turns;
+
+static void *allocate_much_and_later_a_little(void *unused)
+{
+    void *volatile block = malloc(8 * MIB);
+
+    pthread_barrier_wait(&turns);
+    pthread_barrier_wait(&turns);
+    free(malloc(64));
+    return block;
+}
+
+/* The small allocation could come from under a provider's lock, where a wait for the reaper would stall. */
+CASE(allocates_a_little_on_a_thread_that_once_took_much)
+{
+    pthread_t thread;
+
+    start();
+    pthread_barrier_init(&turns, NULL, 2);
+    cycle(40 * MIB, 4 * KIB, LOCAL_RIGHTS);
+    EXPECT_OK(pthread_create(&thread, NULL, allocate_much_and_later_a_little, NULL));
+    pthread_barrier_wait(&turns);
+    cycle(40 * MIB, 4 * KIB, LOCAL_RIGHTS);
+
+    const uint64_t before = pin->counters->registrations;
+    pthread_barrier_wait(&turns);
+    pthread_join(thread, NULL);
+    cycle(40 * MIB, 4 * KIB, LOCAL_RIGHTS);
+    EXPECT_THAT(pin->counters->registrations, ==, before);
+}
+
+/* usage: marks_a_block wf|dd|ex|lo. The unmapping in free would have taken the mark away. */
+CASE(marks_a_block)
+{
+    const size_t size = MIB;
+
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    start();
+    for (int turn = 0; turn < 2 * PARKING_TURNS; turn++) {
+        char *block = aligned_alloc(PAGE, size);
+
+        EXPECT_MSG(!has_flag(block, argument(0, "")), "a new block is marked in turn %d", turn);
+        if (argument_is(0, "wf"))
+            EXPECT_OK(madvise(block, size, MADV_WIPEONFORK));
+        else if (argument_is(0, "dd"))
+            EXPECT_OK(madvise(block, size, MADV_DONTDUMP));
+        else if (argument_is(0, "ex"))
+            EXPECT_OK(mprotect(block, size, READ_WRITE | PROT_EXEC));
+        else
+            EXPECT_OK(mlock(block, size));
+        EXPECT(has_flag(block, argument(0, "")));
+        register_and_close(domain, block, size, LOCAL_RIGHTS);
+        free(block);
+    }
+}
+
+/* The discard leaves the block watched only in part, and mremap refuses such a range. */
+CASE(grows_a_sparse_block)
+{
+    const size_t size = 128 * MIB;
+
+    start();
+    char *block = malloc(size);
+    char *scratch = map_filled(MIB + PAGE, 1);
+    register_and_close(domain, block + size - PAGE, 64, LOCAL_RIGHTS);
+    EXPECT_OK(madvise(scratch, MIB + PAGE, MADV_DONTNEED));
+
+    const size_t before = resident();
+    EXPECT(realloc(block, size + 16 * MIB));
+    EXPECT_THAT(resident(), <, before + 16 * MIB);
 }

@@ -14,6 +14,7 @@ static const char *const cases[] = {
     "keeps_a_smaller_block_after_each_message",
     "trims_between_messages",
     "registers_while_a_dead_region_closes",
+    "grows_a_sparse_block",
     "forks idle",
     "forks parked",
 };
@@ -21,6 +22,18 @@ static const char *const cases[] = {
 TEST_EACH(the_limits_hold_for, HOST, cases)
 {
     passes(run_preloaded(PATIENT "%s footprint %s", ROOMY, cases[row]));
+}
+
+static const char *const marks[] = {"wf", "dd", "ex", "lo"};
+
+TEST_EACH(a_new_block_lacks_its_last_owners_mark, HOST, marks)
+{
+    passes(run_preloaded("footprint marks_a_block %s", marks[row]));
+}
+
+TEST(a_threads_old_allocations_do_not_count_against_a_parked_block, HOST)
+{
+    passes(run_preloaded("%s footprint allocates_a_little_on_a_thread_that_once_took_much", ROOMY));
 }
 
 TEST(a_program_that_has_forked_holds_no_more_than_it_asks_for, HOST)
