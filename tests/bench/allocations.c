@@ -67,6 +67,22 @@ CASE(alloc)
                                    : map_touch_and_unmap);
 }
 
+static double append_bytes(size_t count)
+{
+    char *array = NULL;
+    const double ns = TIMED(count, (array = realloc(array, turn + 1))[turn] = 1);
+
+    free(array);
+    return ns;
+}
+
+/* Grows an array a byte at a time, in a process that has a cached region elsewhere. */
+CASE(append)
+{
+    register_and_close(open_link("pin").domain, map_filled(REGION_SIZE, 1), REGION_SIZE, LOCAL_RIGHTS);
+    serve(append_bytes);
+}
+
 static double replace_blocks(size_t count)
 {
     return TIMED(count, {

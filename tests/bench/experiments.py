@@ -1,4 +1,5 @@
 """Every experiment of `make bench`. The commands are the CASEs of the C files here."""
+from hit_experiments import efa_hits, other_hits
 from measure import Experiment, Row, Side
 
 RAISED = "FIMRC_MAX_REGIONS=2000000 FIMRC_MAX_BYTES=unlimited"
@@ -24,13 +25,13 @@ def hit_sides(provider, regions, settings):
 
 
 def hits():
-    for regions, target in ((1, 0.4), (1000, 0.5), (100000, 1.0)):
+    for regions in (1, 1000, 100000):
         ours, theirs = hit_sides("tcp", regions, RAISED if regions > 1000 else "")
         title = "Hit on one buffer" if regions == 1 else f"Hit among {regions:,} regions"
         floor = Side("floor", f"hit tcp {regions}", warm=warming(regions))
         yield Experiment(f"hit-{regions}", 20000 if regions <= 1000 else 5000,
                          {"fimrc": ours, "base": theirs, "floor": floor},
-                         [Row("targets", title, UCX, target),
+                         [Row("targets", title, UCX, 0.7),
                           Row("floor", title + ", with no lookup at all", UCX, of="floor")],
                          rounds=41 if regions <= 1000 else 15)
 
@@ -103,6 +104,9 @@ def allocations():
             yield with_and_without(f"beside-{place}-{size}", 8192, f"beside {place} {size}",
                                    Row("targets", title, "no preload, one idle thread", 1.3),
                                    f"misses == 10000 and hits == 10000 and {sharing}", sharing)
+    yield with_and_without("alloc-append", 300000, "append",
+                           Row("targets", "realloc by one byte, with a region cached elsewhere", NO_PRELOAD, 3),
+                           "misses == 1", rounds=11)
 
 
 def cold_buffers():
@@ -167,6 +171,15 @@ def slow_paths():
                              300, f"hits > 0 and invalidations == 0 and {all_cached}", rounds=15)
 
 
+def generated():
+    """Each round is another program, which counts by the cheapest of its three runs."""
+    sides = {"fimrc": Side("fimrc", "generated", "faults == 0", warm=0), "base": Side("plain", "generated", "faults == 0", warm=0)}
+    yield Experiment("generated", 3, sides,
+                     [Row("targets", "CPU time of 100 generated programs, the median", NO_PRELOAD, 3),
+                      Row("targets", "CPU time of 100 generated programs, the worst", NO_PRELOAD, 3, worst=True)],
+                     rounds=100, launches=1)
+
+
 def losses():
     yield with_and_without("loss-tcp-miss", 500, "arena tcp 4K 40000",
                            Row("losses", "Buffers that never repeat, on tcp", NO_PRELOAD), "hits == 0")
@@ -195,7 +208,7 @@ def growth():
         sides[f"fimrc/{regions}"], sides[f"ucx/{regions}"] = hit_sides("pin", regions, settings)
         sides[f"hot/{regions}"] = Side("fimrc", f"{settings} hit pin {regions} 10", only_hits(regions))
     yield Experiment("growth-hit", 5000, sides,
-                     [growth_row("Hit on any of 1,000,000 regions", "fimrc"),
+                     [Row("growth", "Hit on any of 1,000,000 regions", UCX, of="fimrc/1000000", against="ucx/1000000"),
                       growth_row("Hit on 10 of 1,000,000 regions", "hot")], rounds=21, launches=1, heavy=True)
     for operation in ("miss", "invalidation"):
         sides = {}
@@ -212,6 +225,6 @@ def growth():
                               of="fimrc/1000", against="ucx/1000")], launches=1, heavy=True)
 
 
-EXPERIMENTS = [experiment for group in (hits, threads, guarded, allocations, cold_buffers, programs, slow_paths, losses, growth,
-                                          soft_roce)
-               for experiment in group()]
+GROUPS = (hits, other_hits, efa_hits, threads, guarded, allocations, cold_buffers, programs, slow_paths, generated, losses,
+          growth, soft_roce)
+EXPERIMENTS = [experiment for group in GROUPS for experiment in group()]
