@@ -177,6 +177,11 @@ bool cache_start_reaper(void)
     return service_start(&reaper_service, &spec);
 }
 
+bool cache_is_reaper(void)
+{
+    return is_reaper;
+}
+
 void cache_wake_reaper(void)
 {
     alarm_wake();

@@ -9,7 +9,8 @@
 
 /* Does nothing if the reaper already runs. Returns false if no thread could be had. */
 bool cache_start_reaper(void);
-/* This one may be called anywhere. */
+/* These two may be called anywhere. */
+bool cache_is_reaper(void);
 void cache_wake_reaper(void);
 /*
  * Waits a bounded time for the reaper to run its chores, close the invalid entries and empty the quarantine.

@@ -81,6 +81,35 @@ struct range library_extent(const void *address)
     return dl_iterate_phdr(widen_to_object, &extent) ? extent : (struct range){0, 0};
 }
 
+struct text_search {
+    struct range object;
+    const char *text;
+};
+
+static int search_constants(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    const struct text_search *search = argument;
+
+    (void)size;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        const uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+        const bool is_constant = segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R;
+
+        if (is_constant && range_contains(search->object, start) &&
+            memmem((const void *)start, segment->p_filesz, search->text, strlen(search->text)))
+            return true;
+    }
+    return false;
+}
+
+bool library_has_text(const void *address, const char *text)
+{
+    struct text_search search = {library_extent(address), text};
+
+    return dl_iterate_phdr(search_constants, &search);
+}
+
 static bool starts_with(const char *string, const char *prefix)
 {
     return strncmp(string, prefix, strlen(prefix)) == 0;

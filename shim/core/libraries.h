@@ -13,6 +13,8 @@ void *library_next(const char *symbol, const char *soname, const void *caller);
 void *library_hold(const void *address);
 /* Returns the addresses of the loaded object that holds this one, or an empty range. */
 struct range library_extent(const void *address);
+/* Whether the object that holds this address has the string among its constants. */
+bool library_has_text(const void *address, const char *text);
 /* Whether the address lies in libfabric or in one of its providers. */
 bool library_is_libfabric(const void *address);
 /* The same for the path of a loaded object. This one takes no lock. */

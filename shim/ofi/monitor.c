@@ -1,15 +1,19 @@
 #include "shim/ofi/monitor.h"
 
 #include "base/fork.h"
+#include "base/syscall.h"
 #include "cache/start.h"
 #include "hooks/watch/watcher.h"
 #include "shim/config/options.h"
+#include "shim/core/libraries.h"
 #include "shim/core/runtime.h"
 #include "shim/ofi/import.h"
+#include "shim/ofi/provider_miss.h"
 #include "shim/ofi/subscribe.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -49,19 +53,62 @@ static const char *refusal_by_options(void)
     return NULL;
 }
 
-static const char *refusal_by_host(const struct domain_facts *facts)
+static bool exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+/*
+ * From 2.4 a build that has kdreg2 prefers it, and runs with no cache where its device is missing. Only the
+ * device's name in the library shows such a build.
+ */
+static bool may_choose_kdreg2(const struct domain_facts *facts)
+{
+    static const char device[] = "/dev/kdreg2";
+
+    if (exists(device))
+        return true;
+    return facts->libfabric_version >= FI_VERSION(2, 4) &&
+           library_has_text(symbol_in(facts, "fi_open"), device);
+}
+
+/* Before 2.0 libfabric asks for a userfaultfd that needs a privilege, and runs with no cache if that fails.
+ */
+static bool would_lack_userfaultfd(const struct domain_facts *facts)
+{
+    if (facts->libfabric_version >= FI_VERSION(2, 0))
+        return false;
+
+    const long fd = SYS(userfaultfd, O_CLOEXEC);
+    if (fd >= 0)
+        SYS(close, fd);
+    return fd < 0;
+}
+
+/* An import must not switch on a cache that would be off, since its regions have every right. */
+static const char *refusal_by_choice_of_monitor(const struct domain_facts *facts)
 {
     const char *named = named_monitor(facts);
-    const bool names_replaceable =
-        strcmp(named, "userfaultfd") == 0 || strcmp(named, "uffd") == 0 || strcmp(named, "memhooks") == 0;
 
     if (strcmp(named, "disabled") == 0)
         return "FI_MR_CACHE_MONITOR=disabled";
-    if (strcmp(named, "kdreg2") == 0 || (!names_replaceable && access("/dev/kdreg2", F_OK) == 0))
-        return "kdreg2 watches it from the kernel";
-    /* An opx domain may be opened later than this one, so its device is reason enough. */
-    if (facts->rule->monitor == MONITOR_UNSAFE || access("/dev/hfi1_0", F_OK) == 0)
+    if (strcmp(named, "userfaultfd") == 0 || strcmp(named, "uffd") == 0)
+        return would_lack_userfaultfd(facts) ? "libfabric may not have the userfaultfd that was named" : NULL;
+    if (strcmp(named, "kdreg2") == 0 || (strcmp(named, "memhooks") != 0 && may_choose_kdreg2(facts)))
+        return "libfabric may use kdreg2, which watches from the kernel";
+    return NULL;
+}
+
+/* Such a domain may be opened later than this one, so its device is reason enough. */
+static const char *refusal_by_provider(const struct domain_facts *facts)
+{
+    const bool has_cxi = strcmp(facts->rule->name, "cxi") == 0 || exists("/dev/cxi0");
+
+    if (facts->rule->monitor == MONITOR_UNSAFE || exists("/dev/hfi1_0"))
         return "opx's cache would not be safe with fimrc's monitor";
+    /* Its misses do not pass through libibverbs, where shim/ofi/provider_miss.h would see them. */
+    if (has_cxi && facts->libfabric_version >= FIRST_RELEASE_WITH_UNLOCKED_MISSES)
+        return "from libfabric 2.6 cxi's cache is not safe to call from fimrc's thread";
     return NULL;
 }
 
@@ -70,7 +117,9 @@ static const char *decide(const struct domain_facts *facts)
     const char *refusal = refusal_by_options();
 
     if (!refusal)
-        refusal = refusal_by_host(facts);
+        refusal = refusal_by_choice_of_monitor(facts);
+    if (!refusal)
+        refusal = refusal_by_provider(facts);
     if (refusal)
         return refusal;
     /* 1.13 was the first release to import a monitor, and could deadlock with one. */

@@ -114,7 +114,7 @@ static bool util_cache_is_on(void)
 
     if (monitor && strcmp(monitor, "disabled") == 0)
         return false;
-    return !variable_is_zero("FI_MR_CACHE_MAX_COUNT") && !variable_is_zero("FI_MR_CACHE_MAX_SIZE");
+    return !variable_is_zero("FI_MR_CACHE_MAX_COUNT");
 }
 
 static int mr_mode_of(const struct fi_info *info)

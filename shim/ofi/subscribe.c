@@ -12,6 +12,7 @@
 #include "shim/core/runtime.h"
 #include "shim/core/stats.h"
 #include "shim/ofi/import.h"
+#include "shim/ofi/provider_miss.h"
 #include "shim/ofi/unpin.h"
 
 #include <errno.h>
@@ -103,6 +104,7 @@ static int subscribe(struct fid_mem_monitor *unused, const void *start, size_t s
     (void)unused;
     if (unpin_owns(start))
         return -EAGAIN;
+    provider_miss_end();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     const bool accepted = guest_subscribe(start, size) == 0 &&
                           accepts((struct range){(uintptr_t)start, (uintptr_t)start + size});
@@ -135,6 +137,12 @@ static bool is_valid(struct fid_mem_monitor *unused, const void *start, size_t s
     return guest_says_valid(start, size);
 }
 
+static void notify(struct range range)
+{
+    provider_miss_await();
+    import_notify(range);
+}
+
 static void count_and_unpin(void)
 {
     stats_add(TOTAL_STALE_STOPPED, 1);
@@ -148,7 +156,7 @@ static uint64_t chores(uint64_t now_ns)
 
 static void start(void)
 {
-    static const struct subscriber caches = {.notify = import_notify, .dropped = count_and_unpin};
+    static const struct subscriber caches = {.notify = notify, .dropped = count_and_unpin};
 
     has_room = unpin_start() && subscriptions_start(&caches);
     runtime_set_chore(chores);

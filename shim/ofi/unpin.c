@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/reserve.h"
 #include "shim/core/call.h"
+#include "shim/ofi/provider_miss.h"
 
 /* Each round is a real registration on each domain, so rounds are at least this far apart. */
 #define ROUND_INTERVAL_NS (5 * MILLISECOND)
@@ -18,6 +19,7 @@ static void register_and_close(const struct unpin_target *target)
 {
     struct fid_mr *region;
 
+    provider_miss_await();
     provider_depth++;
     if (target->provider_ops->reg(&target->domain->fid, page, 1, FI_SEND | FI_RECV, 0, 0, 0, &region, NULL) ==
         0)

@@ -10,6 +10,7 @@
 #include "shim/core/limits.h"
 #include "shim/core/path.h"
 #include "shim/core/runtime.h"
+#include "shim/ofi/provider_miss.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -31,6 +32,7 @@ enum function {
     REG,
     REG_IOVA,
     REG_IOVA2,
+    REG_DMABUF,
     REREG,
     DEREG,
     DEALLOC_PD,
@@ -63,9 +65,9 @@ static INHERITED _Atomic uint32_t domains_used;
 /* The library is held for good, so that the answer can be kept. */
 static void *next(enum function function, const void *caller)
 {
-    static const char *const names[] = {"ibv_reg_mr",      "ibv_reg_mr_iova",  "ibv_reg_mr_iova2",
-                                        "ibv_rereg_mr",    "ibv_dereg_mr",     "ibv_dealloc_pd",
-                                        "ibv_unimport_pd", "ibv_close_device", "ibv_query_device"};
+    static const char *const names[] = {
+        "ibv_reg_mr",   "ibv_reg_mr_iova", "ibv_reg_mr_iova2", "ibv_reg_dmabuf_mr", "ibv_rereg_mr",
+        "ibv_dereg_mr", "ibv_dealloc_pd",  "ibv_unimport_pd",  "ibv_close_device",  "ibv_query_device"};
 
     if (unlikely(!functions[function])) {
         const int saved_errno = errno;
@@ -191,9 +193,12 @@ static int perform(struct call *call, struct range range)
 /* libibverbs' own ibv_reg_mr calls ibv_reg_mr_iova2, which comes back here and must not be served either. */
 static void forward(struct call *call)
 {
+    const bool followed = provider_miss_before_pin();
+
     provider_depth++;
     perform(call, call->request.range);
     provider_depth--;
+    provider_miss_after_pin(followed);
 }
 
 static bool prepare(struct call *call, struct entry *entry)
@@ -269,6 +274,27 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
                                        unsigned access)
 {
     return register_region(REG_IOVA2, pd, addr, length, iova, access, __builtin_return_address(0));
+}
+
+/* Older headers lack it. */
+typedef struct ibv_mr *reg_dmabuf_function(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int);
+EXPORT reg_dmabuf_function ibv_reg_dmabuf_mr;
+
+/* Nothing is cached here, but the call may be part of a miss in a guarded cache. */
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd,
+                                 int access)
+{
+    reg_dmabuf_function *const function = NEXT(REG_DMABUF, ibv_reg_dmabuf_mr);
+
+    if (!function) {
+        errno = EOPNOTSUPP;
+        return NULL;
+    }
+
+    const bool followed = provider_miss_before_pin();
+    struct ibv_mr *const mr = function(pd, offset, length, iova, fd, access);
+    provider_miss_after_pin(followed);
+    return mr;
 }
 
 static bool is_observing(void)

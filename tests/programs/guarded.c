@@ -161,6 +161,29 @@ CASE(unpinned_by_the_program)
     EXPECT_THAT(device->pinned_bytes, ==, before);
 }
 
+static char *released_in_miss;
+
+static void release_and_linger(void)
+{
+    EXPECT_OK(munmap(released_in_miss, SIZE));
+    sleep_ms(100);
+    EXPECT_THAT(counter_of("totals.stale_stopped"), ==, 0);
+    EXPECT_THAT(device->unpins_by_other_threads, ==, 0);
+}
+
+/* This holds a miss of the provider's cache open while the reaper has something to tell that cache. */
+CASE(released_during_a_miss)
+{
+    pair = open_pair();
+    released_in_miss = cached_buffer();
+
+    char *fresh = map_filled(SIZE, 0);
+    efa_counters()->after_next_pin = release_and_linger;
+    send_from(fresh);
+    EXPECT(!device->after_next_pin);
+    EXPECT_SOON(counter_of("totals.stale_stopped") > 0);
+}
+
 CASE(from_static_data)
 {
     static char initialised[SIZE] = {1};

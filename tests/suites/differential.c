@@ -115,7 +115,9 @@ TEST(a_program_sees_no_difference_on_efa_with_its_inner_shm_domain, EVERY_EFA)
 
 TEST(a_program_sees_no_difference_on_efa_without_fi_mr_local, EVERY_EFA)
 {
-    compare_transcripts(&(struct variant){"", "", "efa", "no-local"}, defaults, 2000);
+    /* The cache answers a zero or wrapping length from whatever it holds, as it does on verbs. */
+    compare_transcripts(&(struct variant){"", "", "efa", "no-local"}, (struct comparison){"", "", "lengths"},
+                        2000);
 }
 
 static const struct variant verbs[] = {

@@ -132,7 +132,7 @@ TEST(the_doctor_reports_on_each_kind_of_domain, EVERY_EFA)
     EXPECT_CONTAINS(out, " efa with FI_ATOMIC: cached");
     EXPECT_CONTAINS(out, " efa under FI_THREAD_COMPLETION: cached");
     if (release < RELEASE(2, 2))
-        EXPECT_CONTAINS(out, " efa without FI_MR_LOCAL: passed through");
+        EXPECT_CONTAINS(out, " efa without FI_MR_LOCAL: guarded");
     else
         EXPECT_CONTAINS(out, " efa without FI_MR_LOCAL: cached");
     EXPECT_THAT(strstr(out, " efa-direct: cached") != NULL, ==, release >= RELEASE(2, 1));

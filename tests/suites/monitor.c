@@ -67,6 +67,11 @@ TEST(a_dead_entry_is_unpinned_by_the_reaper_where_the_release_allows, EVERY_EFA)
     expect_guarded(run_preloaded("guarded %s", allowed ? "unpinned" : "unpinned_by_the_program"));
 }
 
+TEST(the_reaper_stays_out_of_the_cache_during_a_miss_in_it, EVERY_EFA)
+{
+    expect_guarded(run_preloaded("guarded released_during_a_miss"));
+}
+
 TEST(with_atomics_no_other_thread_enters_the_provider, EVERY_EFA)
 {
     expect_guarded(run_preloaded("guarded unpinned_by_the_program atomic"));
@@ -185,19 +190,50 @@ TEST(a_disabled_monitor_stays_disabled, ANY_EFA)
     EXPECT_CONTAINS(run_preloaded("%s", command).err, "fi_domain");
 }
 
+/* The device is an empty file, in a /dev that only this run sees. */
+static struct run run_with_device(const char *device)
+{
+    if (run_plain("unshare --mount mount -t tmpfs none /dev").status != 0)
+        skip("this user may not make a mount namespace");
+    return run_preloaded(
+        "FI_MR_CACHE_MONITOR= unshare --mount sh -c 'mount -t tmpfs none /dev && mkdir /dev/shm && "
+        ": >/dev/%s && exec guarded from_static_data'",
+        device);
+}
+
 static const struct {
     const char *device, *why;
 } devices[] = {{"kdreg2", "kdreg2"}, {"hfi1_0", "opx"}};
 
-/* The device is an empty file, in a /dev that only this run sees. */
 TEST_EACH(fimrc_stands_aside_on_a_host_with, ANY_EFA, devices)
 {
-    if (run_plain("unshare --mount mount -t tmpfs none /dev").status != 0)
-        skip("this user may not make a mount namespace");
+    expect_left_alone(run_with_device(devices[row].device), devices[row].why);
+}
 
-    const struct run run = run_preloaded(
-        "FI_MR_CACHE_MONITOR= unshare --mount sh -c 'mount -t tmpfs none /dev && mkdir /dev/shm && "
-        ": >/dev/%s && exec guarded from_static_data'",
-        devices[row].device);
-    expect_left_alone(run, devices[row].why);
+TEST(a_host_with_cxi_is_guarded_only_before_libfabric_2_6, ANY_EFA)
+{
+    if (libfabric_release() >= RELEASE(2, 6))
+        expect_left_alone(run_with_device("cxi0"), "cxi");
+    else
+        expect_guarded(run_with_device("cxi0"));
+}
+
+/* No packaged libfabric has kdreg2, so a copy gets the device's name in place of a word of its help. */
+TEST(fimrc_stands_aside_for_a_build_that_has_kdreg2, EFA_2)
+{
+    passes(run_shell("sed 's|loadable Li|/dev/kdreg2|' \"$LIBFABRIC2/lib/libfabric.so.1\" >libfabric.so.1"));
+    expect_left_alone(
+        run_preloaded(
+            "sh -c 'LD_LIBRARY_PATH=.:$LD_LIBRARY_PATH:$LIBFABRIC2/lib exec guarded from_static_data'"),
+        "kdreg2");
+}
+
+/* EFA then opens no domain, and verbs would run with no cache. */
+TEST(a_named_userfaultfd_that_libfabric_may_not_have_gives_no_monitor, EFA)
+{
+    const char *command =
+        "FI_MR_CACHE_MONITOR=userfaultfd safety without privileged_userfaultfd guarded from_static_data";
+
+    EXPECT_CONTAINS(run_plain("%s", command).err, "fi_domain");
+    EXPECT_CONTAINS(run_preloaded("%s", command).err, "fi_domain");
 }

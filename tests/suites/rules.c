@@ -24,6 +24,15 @@ TEST(the_no_cache_flag_goes_to_verbs_but_not_with_fi_hmem, HOST)
                    "totals.hits", ==, 1);
 }
 
+/* To libfabric a size of 0 means the default size. */
+TEST(a_size_of_zero_leaves_the_cache_of_verbs_on, HOST)
+{
+    const struct run run =
+        passes(run_preloaded("FI_MR_CACHE_MAX_SIZE=0 FI_PIN_NAME=verbs steps verbs domain:hmem " TWO_USES));
+
+    EXPECT_COUNTER(run, "bypasses.domain", ==, 2);
+}
+
 TEST(on_efa_iface_counts_even_without_fi_hmem, HOST)
 {
     const struct run run = passes(run_preloaded("FI_PIN_NAME=efa steps efa use:0+4K:r:regattr:iface=3"));

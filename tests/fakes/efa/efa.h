@@ -19,10 +19,11 @@ struct efa_counters {
     _Atomic long sends, reads, writes; /* those that succeeded */
     _Atomic long refused_keys;
     _Atomic long unpins_by_other_threads; /* than the main one */
+    void (*_Atomic after_next_pin)(void); /* A test may set it. It is called once, inside the registration. */
 };
 
 /* Returns NULL unless the stand-in is loaded. */
-static inline const struct efa_counters *efa_counters(void)
+static inline struct efa_counters *efa_counters(void)
 {
     return dlsym(RTLD_DEFAULT, "efa_standin_counters");
 }

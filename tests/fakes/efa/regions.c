@@ -3,6 +3,7 @@
  */
 #include "tests/fakes/efa/internal.h"
 
+#include <stdatomic.h>
 #include <unistd.h>
 
 struct region {
@@ -53,6 +54,10 @@ static struct ibv_mr *create(struct ibv_pd *pd, void *start, size_t length, int 
     }
     efa_standin_counters.pins++;
     efa_standin_counters.pinned_bytes += length;
+
+    void (*callback)(void) = atomic_exchange(&efa_standin_counters.after_next_pin, NULL);
+    if (callback)
+        callback();
     return &region->verbs;
 }
 

@@ -210,7 +210,7 @@ bool other_threads_are_idle(void)
     return microseconds_of_others() - before < 100;
 }
 
-/* safety without userfaultfd|membarrier|query PROGRAM [ARGUMENT]... */
+/* safety without userfaultfd|privileged_userfaultfd|membarrier|query PROGRAM [ARGUMENT]... */
 CASE(without)
 {
     const char *words[16] = {NULL};
@@ -221,6 +221,8 @@ CASE(without)
         refuse_call(SYS_membarrier, EPERM);
     else if (argument_is(0, "userfaultfd"))
         refuse_call(SYS_userfaultfd, EPERM);
+    else if (argument_is(0, "privileged_userfaultfd"))
+        refuse_privileged_userfaultfd();
     else
         FAIL("cannot do without %s", argument(0, ""));
     for (int i = 0; i < 15; i++)

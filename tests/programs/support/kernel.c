@@ -60,6 +60,20 @@ void refuse_procmap_query(void)
     filter_system_calls(code, sizeof code / sizeof *code);
 }
 
+void refuse_privileged_userfaultfd(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, UFFD_USER_MODE_ONLY, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    filter_system_calls(code, sizeof code / sizeof *code);
+}
+
 void need_userfaultfd(void)
 {
     long descriptor = RAW(userfaultfd, UFFD_USER_MODE_ONLY);

@@ -26,6 +26,8 @@ long raw_call(long number, long a, long b, long c, long d, long e);
 void refuse_call(long number, int error);
 /* From now on this thread cannot ask about one mapping, as before Linux 6.11. */
 void refuse_procmap_query(void);
+/* Treats the process as vm.unprivileged_userfaultfd=0 treats an ordinary user's. */
+void refuse_privileged_userfaultfd(void);
 /* Skips the program if the kernel would refuse fimrc a userfaultfd. */
 void need_userfaultfd(void);
 
