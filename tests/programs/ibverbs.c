@@ -217,7 +217,7 @@ CASE(a_forked_child_leaves_the_parents_regions_alone)
     int status;
 
     start();
-    use(buffer, SIZE, WRITABLE);
+    const uint32_t key = hold(buffer, SIZE, WRITABLE)->rkey; /* An idle one would be closed at the fork. */
     pid_t child = fork();
     if (!child) {
         munmap(buffer, SIZE);
@@ -225,7 +225,6 @@ CASE(a_forked_child_leaves_the_parents_regions_alone)
         _exit(0);
     }
     EXPECT(waitpid(child, &status, 0) == child && status == 0);
-    uint32_t key = hold(buffer, SIZE, WRITABLE)->rkey;
     EXPECT_THAT(real(), ==, 1);
     EXPECT(peer_writes((uintptr_t)buffer, key, 'A') && all_bytes_are(buffer, KIB, 'A'));
 }

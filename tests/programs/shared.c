@@ -96,15 +96,19 @@ CASE(replace)
 CASE(written_by_another_process)
 {
     char *mapping = start();
-    int status;
+    int status, registered[2];
 
-    must_register(domain, mapping, USED, FI_SEND); /* An idle one would be closed at the fork. */
+    /* The fork comes first, since no entry outlives one. */
+    EXPECT_OK(pipe(registered));
     pid_t child = fork();
     if (!child) {
+        EXPECT(read(registered[0], &status, 1) == 1);
         memset(mapping, 'A', USED);
         detach(mapping);
         _exit(0);
     }
+    register_and_close(domain, mapping, USED, FI_SEND);
+    EXPECT(write(registered[1], "", 1) == 1);
     EXPECT(waitpid(child, &status, 0) == child && status == 0 && all_bytes_are(mapping, USED, 'A'));
     EXPECT(pin_matches(must_register(domain, mapping, USED, FI_SEND), mapping, USED));
     EXPECT_THAT(REAL, ==, 1);

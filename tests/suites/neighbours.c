@@ -112,20 +112,21 @@ TEST_EACH(open_mpi_and_fimrc_both_see_releases_when_its_patcher_starts, HOST, or
     passes_either_way("", text_of("lives_beside_open_mpi %s", orders[row]));
 }
 
+/* Once libfabric has a userfaultfd, fimrc caches nothing that pins. */
 static const struct {
-    const char *name, *monitor, *order;
+    const char *name, *monitor, *arguments;
 } monitors[] = {
     {"memhooks before", "memhooks", "before"},
     {"memhooks after", "memhooks", "after"},
-    {"userfaultfd before", "userfaultfd", "before"},
-    {"userfaultfd after", "userfaultfd", "after"},
+    {"userfaultfd before", "userfaultfd", "before may_not_cache"},
+    {"userfaultfd after", "userfaultfd", "after may_not_cache"},
 };
 
 TEST_EACH(libfabric_and_fimrc_both_see_releases_with_its_monitor, ANY_RDMA, monitors)
 {
     passes(run_preloaded(
         PATIENT "FIMRC_PROVIDERS=pin FI_MR_CACHE_MONITOR=%s safety lives_beside_libfabrics_monitor %s",
-        monitors[row].monitor, monitors[row].order));
+        monitors[row].monitor, monitors[row].arguments));
 }
 
 /* Here both watch the same domain. memhooks is the default, which tests/suites/stale.c runs under. */

@@ -180,7 +180,7 @@ static const struct script efa[] = {
      "bypasses.irrevocable", 2},
 };
 
-TEST_EACH(on_a_provider_named_efa, ANY_HOST, efa)
+TEST_EACH(on_a_provider_named_efa, HOST, efa)
 {
     play_on("efa", &efa[row]);
 }

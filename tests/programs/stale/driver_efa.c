@@ -54,7 +54,7 @@ static void open_pair(void)
 static long pinned_kib(void)
 {
     if (pair.link.info->caps & FI_ATOMIC)
-        register_and_close(pair.link.domain, inbox, SIZE, FI_SEND | FI_RECV);
+        register_and_close(pair.link.domain, inbox, SIZE, FI_REMOTE_READ); /* This is never cached there. */
     return counters->pinned_bytes / (long)KIB;
 }
 
