@@ -19,10 +19,11 @@ enum { GUESS_BITS = 14, FREED_BITS = 10 };
 
 /* What is kept for each entry. It is written under the table's lock. */
 struct subscription {
-    _Atomic uint32_t
-        subscribers; /* A cache does not always say when it drops a region, so it may be too high. */
+    /* A cache does not always say when it drops a region, so this may be too high. */
+    _Atomic uint32_t subscribers;
     enum watch watch;
-    uint64_t freed_ns; /* When its block was last freed, or 0. A hit since then has set USE_REQUESTED. */
+    bool outlived_block; /* Its own block has been freed, so any block under it may now be its last user. */
+    uint64_t freed_ns;   /* When its block was last freed, or 0. A hit since then has set USE_REQUESTED. */
 };
 
 static INHERITED struct partition partition;
@@ -114,10 +115,13 @@ static bool outlives_free(struct entry *entry, struct range block)
 
     if (!entry_is_valid(entry) || subscription_of(entry)->watch != WATCH_KERNEL)
         return false;
-    if (shared_bytes < range_size(range) / 2)
-        return true;
-    if (!note_free(range.start))
-        return false;
+    if (!subscription_of(entry)->outlived_block) {
+        if (shared_bytes < range_size(range) / 2)
+            return true;
+        if (!note_free(range.start))
+            return false;
+        subscription_of(entry)->outlived_block = true;
+    }
     await_reuse(entry);
     return true;
 }
@@ -216,6 +220,7 @@ static struct entry *add_pending(struct range range)
 static void activate(struct entry *entry, enum watch watch)
 {
     subscription_of(entry)->watch = watch;
+    subscription_of(entry)->outlived_block = false;
     subscription_of(entry)->freed_ns = 0;
     store_relaxed(entry->ref.use, USE_EVER | USE_REFERENCED);
     entry_activate(entry, BIAS_ANYONE, 0);
@@ -270,7 +275,15 @@ static struct finding find(struct range range)
     return finding;
 }
 
-/* The same, once an entry whose subscribers saw another stamp has been invalidated. */
+bool sentinel_covers(struct range range)
+{
+    table_lock();
+    const bool covered = find(range).covered;
+    table_unlock();
+    return covered;
+}
+
+/* The same as find(), once an entry whose subscribers saw another stamp has been invalidated. */
 static struct finding find_with_stamp(struct range range, uint64_t stamp)
 {
     const struct finding finding = find(range);

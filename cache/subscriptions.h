@@ -7,7 +7,7 @@
  * sentinel. The other caches are not told apart. An entry therefore counts its subscribers, and while an
  * invalid one has any left its range is neither valid nor open to new ones.
  *
- * The caller holds one lock of its own around the sentinel_ and subscription_ functions, and `notify` takes
+ * The caller holds one lock of its own around the subscription_ functions, and `notify` takes
  * that lock too. So they close nothing, although they take the table's lock. Program context.
  */
 #ifndef CACHE_SUBSCRIPTIONS_H
@@ -38,6 +38,8 @@ enum watch {
     WATCH_KERNEL, /* That would be seen, so the entry may outlive a free, as the other cache's regions do. */
 };
 
+/* Whether a valid entry covers the range. */
+bool sentinel_covers(struct range range);
 /* Makes a sentinel pending, or returns NULL. The caller then starts to watch its memory, if it can. */
 struct entry *sentinel_begin(struct range range);
 void sentinel_end(struct entry *sentinel, enum watch watch);

@@ -104,8 +104,7 @@ void guard_start(struct fabric_domain *wrapper, struct fid_domain *domain, const
 
     if (options.remote == REMOTE_OFF)
         subscriptions_forbid_parking();
-    if (facts->rule->frees_key_first || facts->libfabric_version >= FIRST_RELEASE_WITH_UNLOCKED_MISSES)
-        provider_miss_start_following();
+    provider_miss_start_following();
     guard->unpin = (struct unpin_target){domain, wrapper->provider_mr_ops, NULL};
     if (provider_closer(facts->rule, info) == CLOSER_ANY_THREAD)
         unpin_add(&guard->unpin);

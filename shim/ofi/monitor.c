@@ -8,7 +8,6 @@
 #include "shim/core/libraries.h"
 #include "shim/core/runtime.h"
 #include "shim/ofi/import.h"
-#include "shim/ofi/provider_miss.h"
 #include "shim/ofi/subscribe.h"
 
 #include <dlfcn.h>
@@ -107,7 +106,7 @@ static const char *refusal_by_provider(const struct domain_facts *facts)
     if (facts->rule->monitor == MONITOR_UNSAFE || exists("/dev/hfi1_0"))
         return "opx's cache would not be safe with fimrc's monitor";
     /* Its misses do not pass through libibverbs, where shim/ofi/provider_miss.h would see them. */
-    if (has_cxi && facts->libfabric_version >= FIRST_RELEASE_WITH_UNLOCKED_MISSES)
+    if (has_cxi && facts->libfabric_version >= FI_VERSION(2, 6))
         return "from libfabric 2.6 cxi's cache is not safe to call from fimrc's thread";
     return NULL;
 }

@@ -10,10 +10,7 @@
 #ifndef SHIM_OFI_PROVIDER_MISS_H
 #define SHIM_OFI_PROVIDER_MISS_H
 
-#include <rdma/fabric.h>
 #include <stdbool.h>
-
-#define FIRST_RELEASE_WITH_UNLOCKED_MISSES FI_VERSION(2, 6)
 
 /* Until this is called, the rest do nothing. */
 void provider_miss_start_following(void);

@@ -80,6 +80,19 @@ static bool can_watch(void)
     return cache_start_reaper() && (watcher_start() || options.monitor == MONITOR_YES) && !watcher_was_lost();
 }
 
+void subscribe_prepare(struct range range)
+{
+    const int saved_errno = errno;
+    int cancellation;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    if (range.start < range.end && can_watch() && !sentinel_covers(range) &&
+        host_memory.recall(range) == CACHEABLE)
+        add_sentinel(range, true);
+    pthread_setcancelstate(cancellation, NULL);
+    errno = saved_errno;
+}
+
 static bool accepts(struct range range)
 {
     if (range.end <= range.start || !can_watch() || marks_overlap(MARK_EXCLUDED, range))

@@ -11,6 +11,7 @@
 #include "shim/core/path.h"
 #include "shim/core/runtime.h"
 #include "shim/ofi/provider_miss.h"
+#include "shim/ofi/subscribe.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -191,10 +192,12 @@ static int perform(struct call *call, struct range range)
 }
 
 /* libibverbs' own ibv_reg_mr calls ibv_reg_mr_iova2, which comes back here and must not be served either. */
-static void forward(struct call *call)
+static void forward(struct call *call, const void *caller)
 {
     const bool followed = provider_miss_before_pin();
 
+    if (followed && !provider_depth && !from_program(caller))
+        subscribe_prepare(call->request.range);
     provider_depth++;
     perform(call, call->request.range);
     provider_depth--;
@@ -251,7 +254,7 @@ static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd,
     const struct mr_attrs mr_attrs = {.access = access};
     errno = saved_errno;
     if (!domain)
-        forward(&verbs.call);
+        forward(&verbs.call, caller);
     else if (range.end <= range.start || (access & ~cacheable_access))
         call_serve(&verbs.call, NULL, BYPASS_ARGUMENTS);
     else

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <fimrc.h>
 #include <linux/userfaultfd.h>
+#include <malloc.h>
 #include <rdma/fi_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -184,6 +185,12 @@ CASE(released_during_a_miss)
     EXPECT_SOON(counter_of("totals.stale_stopped") > 0);
 }
 
+CASE(from_a_new_mapping)
+{
+    pair = open_pair();
+    print_pins_for(map_filled(SIZE, 0));
+}
+
 CASE(from_static_data)
 {
     static char initialised[SIZE] = {1};
@@ -264,6 +271,30 @@ CASE(recurring)
     printf("%ld\n", device->pins - pins);
     if (strcmp(argument(3, ""), "unpins") == 0)
         EXPECT_SOON(device->pinned_bytes == pinned_bytes);
+}
+
+/* The block's region outlives its frees, and then serves a much smaller block that takes its place. */
+CASE(smaller_block_in_its_place)
+{
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+    pair = open_pair();
+    cancel_a_receive(); /* This stops parking. */
+
+    const long pinned_bytes = device->pinned_bytes;
+    char *block = NULL;
+    for (int round = 0; round < 4; round++) {
+        block = malloc(4 * SIZE);
+        register_and_close(pair.connection.link.domain, block, 4 * SIZE, FI_SEND);
+        free(block);
+    }
+
+    char *smaller = malloc(SIZE);
+    EXPECT(smaller == block);
+    register_and_close(pair.connection.link.domain, smaller, SIZE, FI_SEND);
+    sleep_ms(300);
+    free(smaller);
+    EXPECT_SOON(device->pinned_bytes == pinned_bytes);
 }
 
 CASE(userfaultfd_lost)

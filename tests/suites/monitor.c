@@ -46,7 +46,13 @@ TEST(the_report_counts_the_stale_entries_that_were_stopped, ANY_EFA)
     const struct run run = passes(run_preloaded("guarded replaced"));
 
     EXPECT_COUNTER(run, "totals.stale_stopped", >=, 10);
-    EXPECT_COUNTER(run, "totals.refused_subscriptions", >=, 20);
+    EXPECT_COUNTER(passes(run_preloaded("guarded from_shared_memory")), "totals.refused_subscriptions", >=,
+                   20);
+}
+
+TEST(a_new_buffer_is_registered_once, ANY_EFA)
+{
+    EXPECT_TEXT(passes(run_preloaded("guarded from_a_new_mapping")).out, "1\n");
 }
 
 TEST(the_text_report_says_that_the_domain_is_guarded, ANY_EFA)
@@ -118,6 +124,11 @@ TEST(a_heap_block_that_may_not_be_parked_still_keeps_its_registration, ANY_EFA)
     EXPECT_THAT(without, <=, 4);
     EXPECT_THAT(atol(run.out), <=, without + 4);
     EXPECT_COUNTER(run, "totals.parked", ==, 0);
+}
+
+TEST(a_region_that_outlived_its_block_goes_with_a_smaller_one_that_used_it, EFA)
+{
+    expect_guarded(run_preloaded("guarded smaller_block_in_its_place"));
 }
 
 TEST(nothing_is_cached_once_userfaultfd_is_lost, ANY_EFA)
