@@ -53,7 +53,8 @@ ALWAYS_INLINE struct entry *cache_hinted(uintptr_t salt, uint32_t rights, uintpt
  */
 ALWAYS_INLINE uint16_t ref_begin_acquire(struct thread_context *self, const struct entry *entry, bool fence)
 {
-    store_relaxed(self->acquiring, entry);
+    /* A closer that reads this must also see the end of our last acquire. */
+    atomic_store_explicit(&self->acquiring, entry, memory_order_release);
     if (fence)
         atomic_thread_fence(memory_order_seq_cst); /* This pairs with fence_all_threads(). */
     else
@@ -71,11 +72,6 @@ ALWAYS_INLINE void ref_end_acquire(struct thread_context *self)
     atomic_store_explicit(&self->acquiring, NULL, memory_order_release);
 }
 
-ALWAYS_INLINE bool ref_allows(const struct thread_context *self, uint16_t bias_owner)
-{
-    return bias_owner == self->id || bias_owner == BIAS_ANYONE;
-}
-
 /* For the bias owner. */
 ALWAYS_INLINE bool ref_is_unheld(const struct entry *entry, uint32_t owner_count)
 {
@@ -85,7 +81,14 @@ ALWAYS_INLINE bool ref_is_unheld(const struct entry *entry, uint32_t owner_count
 
 ALWAYS_INLINE bool ref_is_sharer(const struct thread_context *self, const struct entry *entry)
 {
-    return load_relaxed(entry->bias.sharers) & sharer_bit(self->id);
+    return atomic_load_explicit(&entry->bias.sharers, memory_order_acquire) & sharer_bit(self->id);
+}
+
+/* Ask this before comparing the entry, because its closer waits for no other thread. */
+ALWAYS_INLINE bool ref_allows(const struct thread_context *self, const struct entry *entry,
+                              uint16_t bias_owner)
+{
+    return bias_owner == self->id || (bias_owner == BIAS_ANYONE && ref_is_sharer(self, entry));
 }
 
 ALWAYS_INLINE _Atomic uint32_t *ref_sharer_count(struct thread_context *self, const struct entry *entry)
@@ -106,7 +109,7 @@ ALWAYS_INLINE bool ref_take(struct thread_context *self, struct entry *entry, ui
 
     if (biased_to_us && ref_is_unheld(entry, before))
         store_relaxed(entry->tag, tag);
-    else if (exclusive || load_relaxed(entry->tag) != tag || (!biased_to_us && !ref_is_sharer(self, entry)))
+    else if (exclusive || load_relaxed(entry->tag) != tag)
         return false;
     store_relaxed(*count, before + 1);
     return true;
@@ -161,7 +164,7 @@ ALWAYS_INLINE bool cache_get_same_kind(struct thread_context *self, struct entry
 
     const uint16_t bias_owner = ref_begin_acquire(self, entry, false);
     bool taken = false;
-    if (likely(ref_allows(self, bias_owner) && SETTLED(uint16_t, entry->kind) == kind)) {
+    if (likely(ref_allows(self, entry, bias_owner) && SETTLED(uint16_t, entry->kind) == kind)) {
         const uintptr_t offset = start - SETTLED(uintptr_t, entry->start);
         const size_t whole = SETTLED(uintptr_t, entry->end) - SETTLED(uintptr_t, entry->start);
 

@@ -81,7 +81,7 @@ static bool try_get(struct thread_context *self, struct entry *entry, const stru
 
     const uint16_t bias_owner = ref_begin_acquire(self, entry, refcount_needs_fence());
     /* Until now the entry could have been reused for another range, so it is compared again. */
-    const bool taken = ref_allows(self, bias_owner) && fits(entry, request) &&
+    const bool taken = ref_allows(self, entry, bias_owner) && fits(entry, request) &&
                        ref_take(self, entry, bias_owner, is_exclusive(request->partition, request->rights),
                                 tag_of(request->partition, request->key, request->mr_context));
 
