@@ -16,7 +16,7 @@ stale-matrix: test-programs
 define RUN_ON_OTHER_LIBRARY
 	mkdir -p $(1)/tests
 	cp -f $(RUNNER) $(1)/tests/
-	ln -sf $(abspath $(addprefix $(TEST_BUILD)/,programs plugins provider)) $(1)/tests/
+	ln -sf $(abspath $(addprefix $(TEST_BUILD)/,programs plugins provider efa)) $(1)/tests/
 	ln -sf $(abspath $(BUILD))/fimrc $(1)/
 	set -f; $(1)/tests/run --host $(2)
 endef
