@@ -22,6 +22,7 @@ enum place {
     HOST_BETWEEN = 128,
     EFA_BETWEEN = 256,
     DIRECT_BETWEEN = 512,
+    SLOW = 1024, /* This is no place. Such a test runs only when it is named, or under --every-release. */
 
     ANY_HOST = HOST | HOST_2,
     ANY_RDMA = RDMA | RDMA_2,

@@ -72,6 +72,15 @@ static char *name_of(const struct test *test, size_t row, const struct site *sit
     return name;
 }
 
+static bool runs_at(const struct test *test, size_t row, const struct site *site)
+{
+    if (!(test->places & site->place))
+        return false;
+    if (every_release)
+        return true;
+    return (*patterns || !(test->places & SLOW)) && is_in_sample(test, row, site);
+}
+
 static void choose_jobs(void)
 {
     glob_t units = {0};
@@ -86,7 +95,7 @@ static void choose_jobs(void)
     for (const struct test *test = tests; test; test = test->next)
         for (size_t row = 0; row < test->row_count; row++)
             for (const struct site *site = sites; site->place; site++)
-                if (test->places & site->place && (every_release || is_in_sample(test, row, site)))
+                if (runs_at(test, row, site))
                     offer((struct job){name_of(test, row, site), test, (int)row, site, NULL});
 }
 

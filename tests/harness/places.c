@@ -36,6 +36,8 @@ static bool is_candidate(const struct test *test, const struct site *site)
 {
     if (!(test->places & site->place))
         return false;
+    if (site->place & ANY_RDMA)
+        return true;
     return site->release || (site->place & ON_EFA && test->places & (EFA_BETWEEN | DIRECT_BETWEEN));
 }
 
@@ -50,7 +52,7 @@ bool is_in_sample(const struct test *test, size_t row, const struct site *site)
     for (const struct site *other = sites; other->place; other++) {
         if (other == site)
             position = count;
-        if (is_candidate(test, other))
+        if (is_candidate(test, other) && !(other->place & ANY_RDMA) == !(site->place & ANY_RDMA))
             count++;
     }
     return choice % count == position;

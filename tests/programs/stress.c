@@ -52,12 +52,25 @@ static void close_if_open(struct fid_mr *region)
         must_close(region);
 }
 
+/* From libfabric 2.6 two threads that miss in one provider's cache can corrupt it, with fimrc or without. */
+static struct fid_mr *register_on(size_t side, char *start, size_t length, uint64_t access)
+{
+    static pthread_mutex_t locks[2] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+
+    if (!echoes[side] || fi_version() < FI_VERSION(2, 6))
+        return must_register(domains[side], start, length, access);
+    pthread_mutex_lock(&locks[side]);
+    struct fid_mr *region = must_register(domains[side], start, length, access);
+    pthread_mutex_unlock(&locks[side]);
+    return region;
+}
+
 /* One operation. A region left in a cell may outlive its pages, and is then only closed. */
 static void use(struct worker *worker, char *start, size_t length, uint64_t access, bool may_linger)
 {
     /* A provider's caches have one monitor between them, so there both domains get each buffer. */
     const size_t side = echoes[0] ? below(worker, 2) : (uintptr_t)start >> 20 & 1;
-    struct fid_mr *region = must_register(domains[side], start, length, access);
+    struct fid_mr *region = register_on(side, start, length, access);
 
     if (echoes[side] && !echo_matches(echoes[side], region, start, length))
         FAIL("stale bytes in %zu at %p", length, (void *)start);

@@ -29,7 +29,7 @@ static const struct {
                  "source/build/*.deb root"},
 };
 
-TEST_EACH(an_installed_fimrc_shows_hits_to_a_user_who_is_not_root, HOST, ways)
+TEST_EACH(an_installed_fimrc_shows_hits_to_a_user_who_is_not_root, HOST | SLOW, ways)
 {
     need(ways[row].tool);
     run_slowly(ways[row].script);

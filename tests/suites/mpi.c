@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define NETPIPE_ARGUMENTS "-i -l 262144 -u 524288 -n 100 -o /dev/null"
+/* Emulation is slow, so rxm is told to register smaller messages than it otherwise would. */
+#define NETPIPE_SETTINGS "FI_MR_CACHE_MAX_COUNT=0 FI_OFI_RXM_SAR_LIMIT=16384"
+#define NETPIPE_ARGUMENTS "-i -l 32768 -u 65536 -n 100 -o /dev/null"
 
 static const char open_mpi[] =
     "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none -n 2 --mca oob_tcp_if_include lo "
@@ -57,8 +59,8 @@ static struct job launch(bool with_fimrc, const char *settings, const char *prog
 
 static long netpipe(bool with_fimrc)
 {
-    struct job job = launch(with_fimrc, "FI_MR_CACHE_MAX_COUNT=0", place == RDMA ? "NPopenmpi" : "NPmpich2",
-                            NETPIPE_ARGUMENTS);
+    struct job job =
+        launch(with_fimrc, NETPIPE_SETTINGS, place == RDMA ? "NPopenmpi" : "NPmpich2", NETPIPE_ARGUMENTS);
     const char *output = text_of("%s%s", job.run.out, job.run.err);
 
     EXPECT_CONTAINS(output, "Integrity check passed");
@@ -88,7 +90,7 @@ static const char *patterns_program(void)
     return place == RDMA ? "patterns-openmpi" : "patterns-mpich";
 }
 
-TEST(with_every_setting_left_alone_fimrc_does_as_well_as_libfabrics_own_cache, ANY_RDMA)
+TEST(with_every_setting_left_alone_fimrc_does_as_well_as_libfabrics_own_cache, ANY_RDMA | SLOW)
 {
     static const char *const patterns[] = {"one_buffer",   "varying_length", "strided",
                                            "fixed_malloc", "varying_malloc", "huge_malloc"};

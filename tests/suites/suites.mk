@@ -9,7 +9,7 @@ soak: test-programs
 # Every way in every row on soft-RoCE. The emulated machine has an environment of its own, hence the nesting.
 stale-matrix: test-programs
 	VM_TIMEOUT=7200 tests/harness/vm/rdma-vm "STALE_EVERY_WAY=1 TEST_CACHE='$(TEST_CACHE)' LIBFABRIC2='$(LIBFABRIC2)' \
-		$(RUNNER) --guest \$$($(RUNNER) --list --rdma stale/ guarded/)"
+		$(RUNNER) --guest \$$($(RUNNER) --list --rdma --every-release stale/ guarded/)"
 
 # Runs the tests $(2) on the library in the folder $(1). The runner uses the library beside its own folder, so
 # it is copied there.
