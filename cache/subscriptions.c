@@ -11,7 +11,7 @@
 #include "cache/hit.h"
 #include "cache/partition.h"
 
-enum { GUESS_BITS = 14, FREED_BITS = 10 };
+enum { GUESS_BITS = 14 };
 
 /* An entry that outlives a free is unpinned within 250 ms, as a parked block is, unless it is used again. */
 #define REUSE_PATIENCE_NS (200 * MILLISECOND)
@@ -40,8 +40,6 @@ static INHERITED _Atomic(struct entry *) *guesses;
 static PER_PROCESS _Atomic uint32_t entry_count;
 static PER_PROCESS uint32_t eviction_hand;
 
-/* The starts of some entries that a free has ended, by their hash. The table's lock guards it. */
-static INHERITED uintptr_t freed_starts[1 << FREED_BITS];
 static PER_PROCESS _Atomic uint64_t next_expiry_ns; /* It is 0 while no entry awaits its block's next use. */
 
 static struct subscription *subscription_of(const struct entry *entry)
@@ -81,16 +79,6 @@ static int close_subscription(const struct partition *unused, struct entry *entr
     return 0;
 }
 
-/* Returns whether a block at this address has been freed before. */
-static bool note_free(uintptr_t start)
-{
-    uintptr_t *remembered = &freed_starts[hash_u64(start) >> (64 - FREED_BITS)];
-    const bool recurs = *remembered == start;
-
-    *remembered = start;
-    return recurs;
-}
-
 static void await_reuse(struct entry *entry)
 {
     const bool used = atomic_fetch_and(&entry->ref.use, (uint8_t)~USE_REQUESTED) & USE_REQUESTED;
@@ -106,7 +94,7 @@ static void await_reuse(struct entry *entry)
 
 /*
  * Without us the other cache would keep its region until the pages went. So it keeps one that merely shares a
- * page with the block, as cxi's do, and for a while one whose block keeps being freed and allocated again.
+ * page with the block, as cxi's do, and for a while one on the block itself, which may be allocated again.
  */
 static bool outlives_free(struct entry *entry, struct range block)
 {
@@ -115,14 +103,10 @@ static bool outlives_free(struct entry *entry, struct range block)
 
     if (!entry_is_valid(entry) || subscription_of(entry)->watch != WATCH_KERNEL)
         return false;
-    if (!subscription_of(entry)->outlived_block) {
-        if (shared_bytes < range_size(range) / 2)
-            return true;
-        if (!note_free(range.start))
-            return false;
+    if (shared_bytes >= range_size(range) / 2)
         subscription_of(entry)->outlived_block = true;
-    }
-    await_reuse(entry);
+    if (subscription_of(entry)->outlived_block)
+        await_reuse(entry);
     return true;
 }
 

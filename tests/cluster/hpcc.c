@@ -73,7 +73,7 @@ static struct job compare(const char *provider, const char *settings, int most_p
 /* libfabric alone keeps freed heap blocks pinned, and so registers fewer. */
 TEST(the_results_are_the_same_on_efa, ANY_EFA)
 {
-    compare("efa", "", 300);
+    compare("efa", "", 250);
 }
 
 TEST(the_results_are_the_same_on_verbs_above_libfabrics_own_cache, RDMA)

@@ -78,13 +78,13 @@ TEST_EACH(a_large_message_comes_from_the_new_pages, EVERY_EFA, local_domains)
 static const char *const without_local[] = {"send two", "send two implicit", "read malloc small",
                                             "register fixed null"};
 
-/* Up to 2.1 such a domain has EFA's own cache beneath it. Each block that is unpinned there costs one more.
+/* Up to 2.1 such a domain has EFA's own cache beneath it.
  */
 TEST_EACH(without_fi_mr_local_there_are_no_more_registrations_than_without_fimrc, EVERY_EFA, without_local)
 {
     const long without = passes(run_plain("exchange %s", without_local[row])).pins;
 
-    EXPECT_THAT(passes(run_preloaded("exchange %s", without_local[row])).pins, <=, without + 10);
+    EXPECT_THAT(passes(run_preloaded("exchange %s", without_local[row])).pins, <=, without + 6);
 }
 
 /* libfabric then opens a userfaultfd of its own, and fimrc has to give way. */
