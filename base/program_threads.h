@@ -12,10 +12,12 @@
 #include <stdbool.h>
 
 struct thread_exit_handlers {
-    void (*each)(void); /* Runs as each counted thread ends. */
-    void (*last)(
-        void); /* Runs after that on the last one, and whenever else the services are about to stop. */
-    void (*last_fabric)(void); /* Runs once the last fabric has closed and the services have stopped. */
+    /* Runs as each counted thread ends. */
+    void (*each)(void);
+    /* Runs after that on the last one, and whenever else the services are about to stop. */
+    void (*last)(void);
+    /* Runs once the last fabric has closed and the services have stopped. */
+    void (*last_fabric)(void);
 };
 
 /* Call this from a constructor. It counts the calling thread. */

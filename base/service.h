@@ -34,9 +34,7 @@ void services_init(void);
 
 /* Does nothing if the service already runs. Returns false if no thread could be had. */
 bool service_start(struct service *service, const struct service_spec *spec);
-/*
- * Returns once the kernel no longer counts the thread. False means that it could not be woken, and runs on.
- */
+/* Returns when the kernel no longer counts the thread. False means it could not be woken, and runs on. */
 bool service_stop(struct service *service);
 void service_stop_all(void);
 /* Stops all but those that outlast fabrics. */
@@ -46,9 +44,7 @@ void service_stop_idle(void);
 void services_ban(void);
 /* This one may be called anywhere. */
 bool services_are_banned(void);
-/*
- * If the calling thread has a real-time priority, puts the services above it, so that it cannot starve them.
- */
+/* If the calling thread has a real-time priority, puts the services above it, so it cannot starve them. */
 void services_outrank_caller(void);
 
 /* Sleeps until service_wake() or the deadline, which is a time of clock_ns() or NEVER. No wake is lost. */

@@ -19,9 +19,7 @@ long sys_call(long number, long a, long b, long c, long d, long e, long f);
 
 size_t sys_page_size(void);
 
-/*
- * Sleeps while `*word` is `expected`, until a wake or the deadline, which is a time of clock_ns() or NEVER.
- */
+/* Sleeps while `*word` is `expected`, until a wake or the deadline: a clock_ns() time or NEVER. */
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline_ns);
 void futex_wake(_Atomic uint32_t *word, int32_t waiters);
 

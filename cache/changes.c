@@ -25,9 +25,7 @@ uint32_t cache_change_begin(struct range range)
         atomic_raise_to(&slots_ever_used, slot + 1);
         atomic_store_explicit(&changes[slot].state, SLOT_READY, memory_order_release);
     }
-    /*
-     * This pairs with cache_change_overlaps(). Either the miss sees the change, or our caller sees its entry.
-     */
+    /* Pairs with cache_change_overlaps(). Either the miss sees the change or our caller sees its entry. */
     atomic_thread_fence(memory_order_seq_cst);
     return slot;
 }

@@ -86,9 +86,7 @@ void cache_free_key(const void *domain, uint64_t key)
     table_unlock();
 }
 
-/*
- * An exempt entry gives way too, last of all, because a request that works without fimrc must work with it.
- */
+/* An exempt entry gives way too, last of all: a request that works without fimrc must work with it. */
 static bool evict_exempt(void)
 {
     FOR_EACH_ENTRY (entry)

@@ -10,14 +10,10 @@
 
 enum insert_status { INSERT_PENDING, INSERT_NO_ROOM, INSERT_CHANGING };
 
-/*
- * The entry spans `range`, unless that is wider than the request and a held entry already serves parts of it.
- */
+/* The entry spans `range`, unless that is wider than the request and a held entry serves parts of it. */
 enum insert_status cache_insert_begin(const struct request *request, struct range range,
                                       struct entry **entry);
-/*
- * Closes the entries that this one, with these rights, will make redundant. False if its memory has changed.
- */
+/* Closes entries that this one, with these rights, will make redundant. False if its memory changed. */
 bool cache_insert_absorb(struct entry *entry, uint8_t rights);
 /* The caller has set `handle` and `front`, and gets the first reference. False if the memory has changed. */
 bool cache_insert_commit(struct entry *entry, const struct request *request, uint8_t rights);

@@ -14,9 +14,7 @@
 #include "cache/hit.h"
 #include "cache/invalidate.h"
 
-/*
- * An entry that has changed its bias owner this often is wanted by several threads, and each should have one.
- */
+/* An entry whose bias has moved this often is wanted by several threads, and each should have one. */
 enum { MOST_MOVES = 4 };
 enum { NEIGHBOURS_TO_ASK = 8 };
 /*
@@ -159,9 +157,7 @@ static struct entry *get_by_hint(struct thread_context *self, const struct reque
     return NULL;
 }
 
-/*
- * Opens another thread's entry to all threads, or biases it to this one if it is neither shareable nor held.
- */
+/* Opens another thread's entry to all threads, or biases it to this one if neither shareable nor held. */
 static void rebias(struct thread_context *self, struct entry *entry, const struct request *request)
 {
     uint16_t owner = entry->bias.owner;

@@ -6,9 +6,7 @@
 
 /* Gives the partition an id. Returns false if there are too many. */
 bool cache_partition_open(struct partition *partition);
-/*
- * Frees the id and its hit counts. Returns false if entries remain, and then the partition must stay valid.
- */
+/* Frees the id and its hit counts. False if entries remain, and the partition must then stay valid. */
 bool cache_partition_close(const struct partition *partition);
 /* Takes no lock. */
 uint64_t cache_partition_hits(const struct partition *partition, uint32_t hit_class);

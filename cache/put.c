@@ -50,9 +50,7 @@ static int finish_under_lock(struct entry *entry)
     }
 }
 
-/*
- * Our reference is gone, so the entry may have been reused by now. What its state calls for is right anyway.
- */
+/* Our reference is gone, so the entry may have been reused. What its state calls for is right anyway. */
 int cache_finish_put(struct entry *entry)
 {
     table_rebuild_if_forked();

@@ -11,9 +11,7 @@ int cache_finish_put(struct entry *entry);
 
 /* The caller holds the entry. It is never served again, and its last put closes it. */
 void cache_invalidate_held(struct entry *entry, enum cause cause);
-/*
- * If the entry still has this handle, invalidates it and gets a reference. If it is closing, waits and fails.
- */
+/* Invalidates the entry and gets a reference, if it has this handle. If it is closing, waits and fails. */
 bool cache_invalidate_and_get(struct entry *entry, const void *handle);
 
 #endif

@@ -105,9 +105,7 @@ static void tick(uint64_t now_ns)
         alarm_stop(ALARM_IDLE);
 }
 
-/*
- * A thread that abandons a half-taken reference does not wake the reaper, so the reaper counts again later.
- */
+/* A thread that abandons a half-taken reference wakes nobody, so the reaper counts again later. */
 static void recount(uint64_t now_ns)
 {
     alarm_clear_recount();

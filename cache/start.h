@@ -10,9 +10,7 @@ bool cache_start(const struct cache_config *config);
 bool cache_is_started(void);
 /* Rebuilds the table, if there has been a fork since it was last used. It takes the table's lock to do so. */
 void cache_reinit_after_fork(void);
-/*
- * Takes no lock. Whether this thread is inside the table or a back end's close, and so must wait for neither.
- */
+/* Takes no lock. Whether this thread is inside the table or a back end's close, so must wait for neither. */
 bool cache_reentered(void);
 
 #endif

@@ -178,9 +178,7 @@ static void evict_one_subscription(void)
     }
 }
 
-/*
- * The other caches have limits of their own, so these entries are exempt from ours, up to half of the table.
- */
+/* The other caches have their own limits, so these entries are exempt from ours, up to half of the table. */
 static struct entry *add_pending(struct range range)
 {
     if (entry_count >= table.config.capacity / 2)

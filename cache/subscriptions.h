@@ -26,9 +26,7 @@ struct subscriber {
 bool subscriptions_start(const struct subscriber *subscriber);
 /* From now on no block that has such an entry is parked. It takes no lock. */
 void subscriptions_forbid_parking(void);
-/*
- * For the reaper. Ends the entries on freed blocks that have not been used again. Returns when to run next.
- */
+/* For the reaper. Ends the entries on freed blocks that were not used again. Returns when to run next. */
 uint64_t subscriptions_expire(uint64_t now_ns);
 
 /* What tells us that an entry's pages have gone. */

@@ -50,10 +50,7 @@ enum cause {
     CAUSE_COUNT,
 };
 
-/*
- * An entry's bias owner is the id of the one thread that may get references without the lock, or one of
- * these.
- */
+/* A bias owner is the id of the one thread that may get references without the lock, or one of these. */
 enum { BIAS_NOBODY = 0, BIAS_ANYONE = UINT16_MAX };
 
 /*
@@ -161,19 +158,14 @@ enum closer {
     CLOSER_PROGRAM_CALL,  /* The same, and within its registrations too. */
 };
 
-/*
- * In a set of rights that is compared with requests, this stands for every request, even one with no rights.
- */
+/* In a set of rights compared with requests, this stands for every request, even one with no rights. */
 enum { ANY_REQUEST = 1 << RIGHTS_BITS };
 
 /* Registrations that can stand in for each other: those of one domain with one set of attributes. */
 struct partition {
     /* The back end's close. It returns 0 or an error, and is called with no lock held. */
     int (*close)(const struct partition *partition, struct entry *entry);
-    /*
-     * It may be NULL. It is asked in the allocator's hooks, under the table's lock, whether to spare an
-     * entry.
-     */
+    /* The allocator's hooks ask it, under the table's lock, whether to spare an entry. It may be NULL. */
     bool (*outlives_free)(struct entry *entry, struct range block);
     const void *domain;               /* Keys are unique within it. */
     uintptr_t salt;                   /* Any number that a hit has at hand and that tells partitions apart. */
@@ -240,13 +232,10 @@ static inline uint32_t sharer_bit(uint32_t thread_id)
     return UINT32_C(1) << thread_id % SHARER_BITS;
 }
 
-/*
- * What a thread needs to use the table. When the thread ends, a later one gets it, with its biased entries.
- */
+/* What a thread needs to use the table. A later thread inherits it, with its biased entries. */
 struct thread_context {
     uint16_t id;
-    _Atomic(const struct entry *)
-        acquiring; /* The entry that it is deciding whether to take a reference to. */
+    _Atomic(const struct entry *) acquiring; /* The entry to which it may be about to take a reference. */
     bool vacant;
     uint64_t stalled_ns; /* When another thread last gave up waiting for this one to finish acquiring. */
     /* A hit writes these arrays and reads the starts of pages. The offsets keep the two from aliasing. */
@@ -278,8 +267,8 @@ struct cache_limits {
 struct cache_config {
     uint32_t capacity; /* Entries, held ones included. It is at most MAX_ENTRIES. */
     uint64_t idle_timeout_ns;
-    uint64_t
-        long_hold_ns; /* An entry that lets a peer in is revoked once it has been held this long, or NEVER. */
+    /* An entry that lets a peer in is revoked once it has been held this long, or NEVER. */
+    uint64_t long_hold_ns;
     bool no_membarrier;                  /* Act as if the kernel had refused membarrier. */
     void (*free_block)(void *block);     /* Ends a block's quarantine. */
     uint64_t (*chores)(uint64_t now_ns); /* The reaper runs it on waking. It returns when to run it next. */

@@ -26,9 +26,7 @@ void attachment_note(void)
         proof_give(secure_getenv(PROOF_VARIABLE));
 }
 
-/*
- * The options are read last, because a process that has nothing to do with libfabric must hear no complaint.
- */
+/* The options are read last, because a process that does not use libfabric must hear no complaint. */
 void attachment_explain_absence(void)
 {
     if (atomic_load(&attached) || !loaded_here || !secure_getenv("FIMRC_STATS"))

@@ -29,9 +29,7 @@ static INHERITED uint64_t started_ns;
 static INHERITED bool handler_installed;
 static INHERITED struct sigaction program_action;
 
-/*
- * The process that `report` describes. A child of vfork shares this variable, and must not write the report.
- */
+/* The process that `report` describes. A child of vfork shares this, and must not write the report. */
 static PER_PROCESS _Atomic pid_t owner;
 static PER_PROCESS atomic_bool signalled;
 static PER_PROCESS struct service service;

@@ -32,9 +32,7 @@ static sigset_t signals_to_take(void)
     return signals;
 }
 
-/*
- * Returns the wait status. A key on the terminal has signalled the program already, so it is not passed on.
- */
+/* Returns the wait status. A terminal's key has signalled the program already, so it is not passed on. */
 static int pass_signals_until_exit(pid_t child, const sigset_t *signals)
 {
     int status = 0;

@@ -52,9 +52,7 @@ static struct history *request_history(const struct request *request)
     return history_of(request->partition->id, request->range.start);
 }
 
-/*
- * Returns the new count. The stored one then cycles, so that a power of two comes every RAREST_TRIAL misses.
- */
+/* Returns the new count. The stored one then cycles, so a power of two comes every RAREST_TRIAL misses. */
 static uint32_t count_miss(struct history *history)
 {
     const uint32_t misses = history->misses + 1U;
@@ -103,9 +101,7 @@ void admission_judge(const struct request *request, struct miss *miss)
 
     miss->past = history->cause;
     miss->repeated = misses > 1 || history->cause != CAUSE_NONE;
-    /*
-     * A back-off still tries an address at its 2nd, 4th, 8th... miss, which finds reuse again at little cost.
-     */
+    /* A back-off still tries an address at its 2nd, 4th, 8th... miss, which finds reuse again cheaply. */
     miss->admitted = !backing_off() || (miss->repeated && power_of_two);
     if (history->cause == CAUSE_EVICTED && !history->refetched) {
         history->refetched = true;

@@ -24,14 +24,10 @@ struct entry *close_next_for_program(void);
 /* Works through those, for at most so many entries. */
 void close_queued(uint32_t most);
 void close_all_queued(void);
-/*
- * Closes an invalid entry or waits for the thread that is closing it. Returns whether the lock was dropped.
- */
+/* Closes an invalid entry or waits for the thread closing it. Returns whether the lock was dropped. */
 bool close_or_await(struct entry *entry);
 
-/*
- * Waits until some close has ended. Ask close_in_this_thread() first, since a thread cannot wait for itself.
- */
+/* Waits until some close ends. Ask close_in_this_thread() first, as a thread cannot wait for itself. */
 void close_await_any(void);
 
 /* These two need no lock. */

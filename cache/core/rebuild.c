@@ -14,9 +14,7 @@ void table_set_running(void)
     cache_status.life = LIFE_READY;
 }
 
-/*
- * No lock is held across a fork, so the links may be half changed. Only each entry's own fields are trusted.
- */
+/* No lock is held across a fork, so links may be half changed. Only each entry's own fields are trusted. */
 static void rebuild(void)
 {
     table_mutex_acquire();

@@ -153,9 +153,7 @@ static bool is_acquiring(const struct thread_context *context, const struct entr
     return atomic_load_explicit(&context->acquiring, memory_order_acquire) == entry;
 }
 
-/*
- * A thread that abandons a half-taken reference does not wake the reaper, so the reaper counts again later.
- */
+/* A thread that abandons a half-taken reference wakes nobody, so the reaper counts again later. */
 static bool give_up_on(struct thread_context *context, uint64_t now_ns)
 {
     context->stalled_ns = now_ns;
@@ -200,17 +198,13 @@ static bool await_all_acquires(const struct entry *entry)
     return true;
 }
 
-/*
- * Acts as a full fence in every thread, wherever it stands between its store to a refcount and its next load.
- */
+/* A full fence in every thread, wherever it stands between its store to a refcount and its next load. */
 static void fence_all_threads(void)
 {
     static const struct timespec store_buffer_drain = {0, 2 * MILLISECOND};
 
     atomic_thread_fence(memory_order_seq_cst); /* This pairs with ref_begin_acquire() and cache_put(). */
-    /*
-     * A seccomp filter that came after start-up may refuse the call. No store stays buffered for this long.
-     */
+    /* A seccomp filter added after start-up may refuse the call. No store stays buffered for this long. */
     if (!load_relaxed(needs_fence) && SYS(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0)
         while (SYS(nanosleep, &store_buffer_drain) == -EINTR)
             continue;

@@ -22,9 +22,7 @@ bool contexts_is_vacant(uint16_t bias_owner);
 uint64_t contexts_sum_hits(uint32_t counter);
 void contexts_clear_hits(uint32_t partition_id);
 
-/*
- * Needs no lock. True where the kernel has no membarrier, so that each get and put must make its own fence.
- */
+/* Needs no lock. True where the kernel has no membarrier, so each get and put must make its own fence. */
 bool refcount_needs_fence(void);
 /* Says that a bias owner or a state has changed, which other threads must see before a sum can be trusted. */
 void refcount_note_change(void);

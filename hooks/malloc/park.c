@@ -156,9 +156,7 @@ static bool is_limited(int resource)
     return limit.rlim_cur != RLIM_INFINITY;
 }
 
-/*
- * libc maps stacks and libraries where no hook could retry, so little is parked if address space is limited.
- */
+/* libc maps stacks and libraries where no hook could retry, so little is parked under an address limit. */
 static bool has_room_for(struct range block)
 {
     const uint64_t bytes = parked_bytes + range_size(block);

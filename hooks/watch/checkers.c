@@ -16,9 +16,7 @@ static bool variable_contains(const char *name, const char *text)
     return value && strstr(value, text);
 }
 
-/*
- * Every one of its tools preloads this library, and takes it out again for a child that it does not follow.
- */
+/* Each of its tools preloads this library, and takes it out again for a child that it does not follow. */
 bool checker_is_valgrind(void)
 {
     return variable_contains("LD_PRELOAD", "/vgpreload_core-");

@@ -35,9 +35,7 @@ struct mapping {
 
 /* Finds the first mapping that ends above `address`. Returns false if there is none, or no way to ask. */
 bool maps_query(uintptr_t address, struct mapping *mapping);
-/*
- * Between these two, the calling thread's queries share one descriptor, since to open it is most of the cost.
- */
+/* Between these two, this thread's queries share one descriptor, whose opening is most of the cost. */
 void maps_begin_series(void);
 void maps_end_series(void);
 /*

@@ -18,9 +18,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-/*
- * A table of descriptors starts with room for 64, and takes many milliseconds to grow once threads share it.
- */
+/* A descriptor table starts with room for 64, and takes many milliseconds to grow once threads share it. */
 enum { HIGH_FD = 56, QUIET_ATTEMPTS = 100 };
 enum { MAX_ADJACENT_MAPPINGS = 2048, ADDS_PER_COUNT = 512, MAPPINGS_COUNTED_PER_ADD = 16 };
 

@@ -16,9 +16,7 @@
 bool watcher_start(void);
 /* Stops the watcher and invalidates every entry. It starts again when it is next needed. */
 void watcher_stop(void);
-/*
- * Stops the watcher for good, because the program has opened a userfaultfd and a mapping can have only one.
- */
+/* Stops the watcher for good: the program has opened a userfaultfd, and a mapping can have only one. */
 void watcher_stand_down(void);
 /* The watcher does not run, and the interposers cannot stand in for it. It then counts as lost. */
 void watcher_note_missing(void);

@@ -52,9 +52,7 @@ int call_perform_as_asked(struct call *call)
     /* Idle entries may be what has taken the room, so they give way, twice as many each time. */
     stats_add(TOTAL_EXHAUSTIONS, 1);
 
-    /*
-     * Where only a close is sure to be safe, this takes the risk, since the call is otherwise sure to fail.
-     */
+    /* Where only a close is sure to be safe, this takes the risk, since the call would otherwise fail. */
     const void *outer_domain = cache_begin_program_close(call->domain);
     for (uint64_t count = 1; count && is_out_of_room(result) && cache_evict_for_retry(count, &closes);
          count *= 2) {

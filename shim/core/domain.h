@@ -22,8 +22,8 @@ struct mr_attrs {
     enum memory_type memory_type;
     uint32_t device;
     uint32_t auth_key_size;
-    uint32_t through_layer; /* 1 if the program asked, where the ordinary partition is for a layer's own
-                               requests. */
+    /* 1 if the program asked, where the ordinary partition is for a layer's own requests. */
+    uint32_t through_layer;
     uint8_t auth_key[AUTH_KEY_BYTES];
 };
 
@@ -54,9 +54,7 @@ struct call;
 
 /* The way that a domain's requests take. shim/core/path.h chooses it. */
 struct path {
-    /*
-     * `mr_attrs` may be NULL for an ordinary request. `reason` is CACHEABLE, or says why to bypass the table.
-     */
+    /* `mr_attrs` may be NULL for an ordinary request. `reason` is CACHEABLE, or says why to bypass. */
     int (*serve)(struct call *call, const struct mr_attrs *mr_attrs, enum bypass_reason reason);
     bool imaginary; /* Its entries stand for no registration, so they pin nothing and need no close. */
 };

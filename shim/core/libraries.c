@@ -23,9 +23,7 @@ void *library_hold(const void *address)
     return hold(path_of(address));
 }
 
-/*
- * Searches an object and its dependencies, and closes the handle. The program's own scope leads back to us.
- */
+/* Searches an object and its dependencies, and closes the handle. The program's scope leads back to us. */
 static void *search(void *handle, const char *symbol)
 {
     if (!handle)

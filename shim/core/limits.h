@@ -19,9 +19,7 @@ uint64_t limits_max_regions(void);
 uint64_t limits_memlock(void);
 /* The limit on the bytes of all parked blocks together. */
 uint64_t limits_parked_bytes(void);
-/*
- * Whether a region that is held must be no wider than was asked for. `pins` says whether its provider pins.
- */
+/* Whether a held region must be no wider than was asked for. `pins` says whether its provider pins. */
 bool limits_forbid_extra_pins(bool pins);
 
 #endif

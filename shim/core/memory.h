@@ -26,17 +26,13 @@ struct memory_kind {
     uint64_t (*stamp)(struct range range, bool pins);
     enum cause cause_if_stamp_differs;
 
-    /*
-     * These two may be NULL. They do for one kind what memory_close_stale() and memory_chores() do for all.
-     */
+    /* These may be NULL. They do for one kind what memory_close_stale() and memory_chores() do for all. */
     void (*close_stale)(void);
     uint64_t (*chores)(uint64_t now_ns);
 };
 
 const struct memory_kind *memory_kind_of(enum memory_type type);
-/*
- * Call it before a real registration. It closes the entries whose memory was freed where no hook could see.
- */
+/* Call it before a real registration. It closes entries whose memory was freed where no hook could see. */
 void memory_close_stale(void);
 /* For the reaper, which looks for such memory with no call from the program. Returns when to run next. */
 uint64_t memory_chores(uint64_t now_ns);

@@ -18,9 +18,7 @@ struct hold {
     bool hit;
 };
 
-/*
- * These do not come from malloc, so that the program's heap behaves as it would unobserved. Index 0 is none.
- */
+/* These do not come from malloc, so the program's heap behaves as it would unobserved. Index 0 is none. */
 DEFINE_LOCK(holds_lock);
 static INHERITED struct hold *holds;
 static INHERITED uint32_t buckets[1 << BUCKET_BITS];

@@ -10,13 +10,9 @@
 
 /* Reads the options, the first time. Returns false if fimrc is to stay out of this process. */
 bool runtime_enabled(void);
-/*
- * Call it for each fabric, domain or verbs device that is opened. cache_is_started() says whether it worked.
- */
+/* Call it for each new fabric, domain or verbs device. cache_is_started() says whether it worked. */
 void runtime_start(void);
-/*
- * Call it before a real registration. A forked child that goes on registering gets its own table and report.
- */
+/* Call it before a real registration. A forked child that registers gets its own table and report. */
 void runtime_resume_after_fork(void);
 
 /* Gives the reaper one more job, which it runs on waking, and which returns when to run it next. */

@@ -69,10 +69,7 @@ static struct reuse_rules reuse_rules(const struct domain_facts *facts, const st
         .exclusive = facts->maps_keys || (info->caps & FI_RMA_EVENT),
         .exact_rights = has_raw_keys(info),
         .remote_rights = RIGHTS_REMOTE,
-        /*
-         * A provider's own cache shares regions between the program and the layer, and so must we in its
-         * place.
-         */
+        /* A provider's cache shares regions between the program and the layer, so in its place we do. */
         .layer_above = facts->layer == SEEN_LAYER && rule->own_cache == OWN_CACHE_NONE,
         .frees_key_first = rule->frees_key_first,
         .goes_around_cache = rule->own_cache == OWN_CACHE_BYPASSED,
@@ -101,9 +98,7 @@ static void assume_network_card(struct reuse_rules *rules)
 
 static const char *refusal(const struct domain_facts *facts, const struct fi_info *info)
 {
-    /*
-     * We could cache nothing with remote rights here, and going around that cache would only lose its hits.
-     */
+    /* No remote right could be cached here, and going around that cache would only lose its hits. */
     if (facts->layer == UNSEEN_LAYER && facts->rule->own_cache == OWN_CACHE_BYPASSED)
         return "cancels and errors cannot be seen, so it is left to libfabric's own cache";
     return provider_refusal(facts->rule, info);

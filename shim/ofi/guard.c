@@ -14,9 +14,7 @@
 #define FLAG_DMABUF (UINT64_C(1) << 40)
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-/*
- * A layer such as rxm, and EFA up to 2.1, make registrations of their own whose keys the program never sees.
- */
+/* A layer such as rxm, and EFA up to 2.1, make their own registrations whose keys the program never sees. */
 ALWAYS_INLINE void note_access(struct fabric_domain *wrapper, uint64_t access, const void *caller)
 {
     struct guard *guard = &wrapper->guard;

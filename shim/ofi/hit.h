@@ -8,9 +8,7 @@
 
 typedef __typeof__(*((struct fi_ops_mr *)0)->reg) reg_function;
 
-/*
- * fi_mr_reg has a version for each kind of domain, so that its commonest hit tests nothing but the request.
- */
+/* fi_mr_reg has a version for each kind of domain, so its commonest hit tests nothing but the request. */
 reg_function *hit_reg_for(const struct domain *domain);
 int hit_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access, uint64_t offset,
              uint64_t key, uint64_t flags, struct fid_mr **result, void *context);

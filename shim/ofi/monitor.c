@@ -71,8 +71,7 @@ static bool may_choose_kdreg2(const struct domain_facts *facts)
            library_has_text(symbol_in(facts, "fi_open"), device);
 }
 
-/* Before 2.0 libfabric asks for a userfaultfd that needs a privilege, and runs with no cache if that fails.
- */
+/* Before 2.0 libfabric asks for a userfaultfd that needs a privilege, and has no cache if that fails. */
 static bool would_lack_userfaultfd(const struct domain_facts *facts)
 {
     if (facts->libfabric_version >= FI_VERSION(2, 0))

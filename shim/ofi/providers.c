@@ -39,9 +39,7 @@ static const struct provider_rule rules[] = {
 
     {EFA, .conditions = IF_EFA_DEVICE | IF_EFA_UNLOCKED, .closer = CLOSER_PROGRAM_CLOSE},
     {EFA, .conditions = IF_EFA_DEVICE},
-    /*
-     * From 2.2 some of EFA's own registrations do not come to us, and until 2.6 a close can make them fail.
-     */
+    /* From 2.2 some of EFA's own registrations never reach us, and until 2.6 a close can make them fail. */
     {EFA_RDM, SINCE(2, 6), .conditions = IF_EFA_CACHE | IF_EFA_UNLOCKED, .closer = CLOSER_PROGRAM_CLOSE,
      .own_cache = OWN_CACHE_INTERNAL},
     {EFA_RDM, SINCE(2, 6), .conditions = IF_EFA_CACHE, .own_cache = OWN_CACHE_INTERNAL,
@@ -61,10 +59,7 @@ static const struct provider_rule rules[] = {
     {"tcp", SINCE(2, 0), .conditions = IF_MULTIPLEXED, .closer = CLOSER_PROGRAM_CLOSE,
      .refusal = "under FI_THREAD_COMPLETION " UNSAFE_CLOSE},
     {"tcp", SINCE(1, 19)},
-    /*
-     * In 1.18.0 a close takes no lock, and a release does not tell its third number. It was called net
-     * before.
-     */
+    /* In 1.18.0 a close takes no lock, and no release tells its third number. Before that it was net. */
     {"tcp", SINCE(1, 18), .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
     {"net", .refusal = UNSAFE_CLOSE, .closer = CLOSER_PROGRAM_CLOSE},
     {.name = "tcp"},
@@ -83,9 +78,7 @@ static const struct provider_rule rules[] = {
     {"opx", .refusal = UNSAFE_CLOSE, .monitor = MONITOR_UNSAFE, .closer = CLOSER_PROGRAM_CLOSE},
 };
 
-/*
- * rxm opens a domain of a provider named off_* beside its core one, for collectives. That registers nothing.
- */
+/* rxm opens an off_* provider's domain beside its core one, for collectives. That registers nothing. */
 static const struct provider_rule utilities[] = {{"ofi_", .layered = true}, {"off_", .layered = true}};
 static const struct provider_rule unlisted = {"", .closer = CLOSER_BY_THREADING, .pins = true};
 

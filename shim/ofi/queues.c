@@ -80,9 +80,7 @@ static uint64_t read_cntr_errors(struct fid_cntr *cntr)
     if (errors == watched->errors_seen ||
         !scope_called_by_program(&watched->scope, __builtin_return_address(0)))
         return errors;
-    /*
-     * Another thread that reads the same count must also wait for the keys to die, so the store comes last.
-     */
+    /* A thread that reads the same count must also wait for the keys to die, so the store comes last. */
     if (errors)
         watched_report(watched, CAUSE_FAILED, __builtin_return_address(0));
     watched->errors_seen = errors;

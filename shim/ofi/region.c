@@ -147,9 +147,7 @@ static int close_observed(struct fid *fid)
     return result;
 }
 
-/*
- * The provider's own cache may give one region to many holders, so these tables are shared and stay for good.
- */
+/* A provider's cache may give one region to many holders, so these tables are shared and stay for good. */
 void region_observe(struct fid_mr *mr)
 {
     static INHERITED struct region copies[32];

@@ -11,10 +11,10 @@
 
 /* What the objects of one domain share. */
 struct trouble_scope {
-    struct domain
-        *cached; /* The domain whose keys are revoked, or NULL for all. Under rxm it is the core one. */
-    struct range
-        provider; /* The provider's code. What it does with these objects for itself is no trouble. */
+    /* The domain whose keys are revoked, or NULL for all. Under rxm it is the core one. */
+    struct domain *cached;
+    /* The provider's code. What it does with these objects for itself is no trouble. */
+    struct range provider;
     bool atomics_unsafe;
 };
 

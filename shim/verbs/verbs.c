@@ -231,9 +231,7 @@ static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd,
     const struct range range = {(uintptr_t)address, (uintptr_t)address + length};
     const int saved_errno = errno;
 
-    /*
-     * The reaper must never be the first to ask: a thread that holds the loader's lock may be waiting for it.
-     */
+    /* The reaper must never be the first to ask: the holder of the loader's lock may be waiting for it. */
     next(DEREG, caller);
     if (!next(function, caller)) {
         errno = ENOSYS;

@@ -12,9 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/*
- * fimrc promises 10 ms on an idle core. This leaves room for a busy one, and is far below the idle timeout.
- */
+/* fimrc promises 10 ms on an idle core. This allows for a busy one, and is far below the idle timeout. */
 #define UNPIN_WAIT_NS (2 * SECOND)
 
 enum {

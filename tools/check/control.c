@@ -8,9 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/*
- * Between such naps a worker drives its provider. It does not spin, since it may share a core with its peer.
- */
+/* Between such naps a worker drives its provider. It never spins, as it may share a core with its peer. */
 #define NAP_NS (MILLISECOND / 5)
 
 struct settings control_start(void)

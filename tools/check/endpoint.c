@@ -15,9 +15,7 @@
 #include <rdma/fi_tagged.h>
 #include <unistd.h>
 
-/*
- * Some providers never complete a transfer that has a dead key. One with a live key takes far less than this.
- */
+/* Some providers never complete a transfer with a dead key. One with a live key takes far less than this. */
 #define LATE_WAIT_NS (3 * SECOND)
 
 enum { CHOSEN_KEY = 1, UNUSED_TAG = 1 };

@@ -38,9 +38,7 @@ static uint64_t checksum(const struct letter *letter)
     return sum;
 }
 
-/*
- * NFS shows another host's writes only to an open that follows its close, so each access opens the file anew.
- */
+/* NFS shows another host's writes only to an open that follows its close, so each access opens anew. */
 static int open_box(const char *path, int flags)
 {
     const int fd = open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);

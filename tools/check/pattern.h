@@ -5,9 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/*
- * It is too large for a provider to copy into a buffer of its own, and too small for malloc to map by itself.
- */
+/* It is too large for a provider to copy into its own buffer, and too small for malloc to map by itself. */
 enum { TRANSFER_BYTES = 96 * 1024 };
 
 /* Each takes a buffer of TRANSFER_BYTES. */

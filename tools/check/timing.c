@@ -56,9 +56,7 @@ struct message timing_measure(size_t size)
     uint64_t first_ns[SAMPLES], repeat_ns[SAMPLES];
 
     for (size_t i = 0; i < SAMPLES; i++) {
-        /*
-         * The pages are touched beforehand, so that their faults are not taken for the cost of registering.
-         */
+        /* The pages are touched beforehand, so their faults do not count as registering. */
         void *buffer = memset(map_memory(size), 1, size);
 
         first_ns[i] = time_batch(buffer, size, 1);
