@@ -1,6 +1,7 @@
 /*
  * Entries that stand for the regions in somebody else's cache, such as a provider's. Such an entry holds no
- * registration. It is invalidated like any other, and its close tells the other caches to drop its range.
+ * registration. It is invalidated like any other, except that it may outlive a free (see enum watch). Its
+ * close tells the other caches to drop its range.
  *
  * The other cache pins a range before it subscribes to it, so a subscription is accepted only if a valid
  * entry covered the range already. An entry that has no subscriber, and serves only that purpose, is a

@@ -55,7 +55,7 @@ enum { BIAS_NOBODY = 0, BIAS_ANYONE = UINT16_MAX };
 
 /*
  * A hit sets an entry's `use` to USE_FRESH. The idle timeout counts the ticks down, eviction clears
- * USE_REFERENCED, and the search for long holds clears USE_REQUESTED.
+ * USE_REFERENCED, and the search for long holds clears USE_REQUESTED, as does a free under a subscription.
  */
 enum {
     USE_TICKS = 0x0f,
@@ -141,7 +141,7 @@ struct entry {
 
     /* These belong to the front end. The first two words share a cache line with the fields above. */
     void *front[FRONT_WORDS];
-    uint64_t front_stamp;
+    uint64_t front_stamp; /* A subscription has no front end, and cache/subscriptions.c sets it. */
 
     struct entry_node node;
     struct entry_links links;

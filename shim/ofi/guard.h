@@ -13,7 +13,7 @@
 void guard_start(struct fabric_domain *wrapper, struct fid_domain *domain, const struct fi_info *info,
                  const struct domain_facts *facts);
 
-/* Stands for the three registration calls of a guarded domain that is not cached. */
+/* The fi_mr_regattr that guard_start() installs. It is declared here only so that it can be recognised. */
 int guarded_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags, struct fid_mr **result);
 
 #endif

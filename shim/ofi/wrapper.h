@@ -44,7 +44,7 @@ struct fabric_domain {
     struct domain domain;
     uint64_t key_mask;              /* All ones if the program chooses the keys, and otherwise 0. */
     _Atomic uintptr_t context_mask; /* 0 if the provider forgets a region's context, or all ones. */
-    uint32_t base_kind;             /* kind_of() the ordinary partition with no rights. */
+    uint32_t base_kind;             /* kind_of() the ordinary partition with no rights, or NO_KIND. */
     uint32_t api_version;
     uint64_t smallest_size; /* FIMRC_MIN_SIZE, but at least 1. */
     bool has_hmem;
