@@ -99,7 +99,7 @@ static void explain_uncached(struct live *live, const struct snapshot *figures)
     const struct domain_row *domain = &no_domain;
     uint64_t shown = 0;
     size_t reason = 0;
-    const char *why = "no reuse";
+    const char *why = figures->totals[TOTAL_REQUESTS] ? "no reuse" : "its registrations do not reach fimrc";
 
     if (next_reason(figures->bypasses, BYPASS_COUNT, &shown, &reason))
         why = bypass_names[reason].words;

@@ -50,7 +50,7 @@ const struct option_row option_table[] = {
     {OPTION("USERFAULTFD", userfaultfd, CHOICE, "try"), .choices = {"try", "yes", "no"},
      .allowed = "try, yes or no",
      .meaning = "The watcher that sees memory released around libc. try: use it where the kernel allows. "
-                "yes: cache nothing without it."},
+                "yes: cache nothing that pins without it."},
     {SWITCH("VERIFY", verify, "no"),
      .meaning = "Ask the kernel on every hit whether the pages are still the same."},
     {SWITCH("SHARED_MEMORY", shared_memory, "no"),

@@ -133,8 +133,8 @@ static void set_up_caching(struct fabric_domain *wrapper, struct fid_domain *dom
 {
     const bool caching = wrapper->domain.caching;
 
-    wrapper->skips_own_cache = rule->may_widen;
-    wrapper->cache_unconfirmed = rule->may_widen;
+    wrapper->skips_own_cache = rule->hides_cache;
+    wrapper->cache_unconfirmed = rule->hides_cache;
     wrapper->wraps_uncached = caching && wrapper->domain.rules.closer != CLOSER_ANY_THREAD;
     domain_set_own_cache(&wrapper->domain, provider_serves_from_cache(rule), false);
     install_tables(wrapper, domain, caching && !options.verify);

@@ -32,10 +32,10 @@ static const struct provider_rule rules[] = {
      .refusal = "with FI_HMEM it is left to libfabric's own cache"},
     /* A hook's regions hide whether that cache is really on. */
     {VERBS, .conditions = IF_UTIL_CACHE | IF_HOOKED, .own_cache = OWN_CACHE_SERVES,
-     .refusal = "under FI_HOOK it is left to libfabric's own cache"},
-    {VERBS, .conditions = IF_UTIL_CACHE, .own_cache = OWN_CACHE_BYPASSED, .may_widen = true},
+     .refusal = "under another hook it is left to libfabric's own cache"},
+    {VERBS, .conditions = IF_UTIL_CACHE, .own_cache = OWN_CACHE_BYPASSED, .hides_cache = true},
     {VERBS, .conditions = IF_HMEM},
-    {VERBS, .may_widen = true},
+    {VERBS, .hides_cache = true},
 
     {EFA, .conditions = IF_EFA_DEVICE | IF_EFA_UNLOCKED, .closer = CLOSER_PROGRAM_CLOSE},
     {EFA, .conditions = IF_EFA_DEVICE},

@@ -46,7 +46,7 @@ struct provider_rule {
     bool atomics_unsafe;   /* An endpoint with FI_ATOMIC uses the table of regions without a lock. */
     bool frees_key_first;  /* A registration during a close can get the key that is being closed, and fail. */
     bool gains_hmem;       /* A domain may come to heed `iface` after it has been opened without FI_HMEM. */
-    bool may_widen;        /* Its cache may be on although the environment says otherwise. */
+    bool hides_cache;      /* Its cache may be on although the environment says otherwise. */
 };
 
 /* `name` may be a stack such as "verbs;ofi_rxm", of which the last counts. */
