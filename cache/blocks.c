@@ -23,6 +23,7 @@ static void survey_valid_entry(struct survey *survey, struct entry *entry, struc
     survey->exposed |= lets_peers_in && !partition->hides_keys;
     survey->layer_key |= lets_peers_in && partition->hides_keys;
     survey->under_cover |= !lets_peers_in && (entry_rights(entry) & RIGHTS_REMOTE);
+    survey->ends_at_free |= !partition->outlives;
     survey->newest_ns = max_u64(survey->newest_ns, entry->policy.registered_ns);
 }
 
@@ -46,15 +47,19 @@ struct survey cache_survey(struct range block)
     return survey;
 }
 
-void cache_drop_unreferenced(struct range block)
+bool cache_drop_unreferenced(struct range block)
 {
+    bool in_use = false;
     struct walk walk;
 
     table_lock();
-    FOR_OVERLAPPING (entry, &walk, block)
+    FOR_OVERLAPPING (entry, &walk, block) {
         if (entry_state(entry) == ENTRY_IDLE && !(load_relaxed(entry->ref.use) & USE_REFERENCED))
             entry_try_evict(entry, CAUSE_FREED);
+        in_use |= entry_is_valid(entry);
+    }
     table_unlock();
+    return in_use;
 }
 
 void cache_quarantine(struct range block)

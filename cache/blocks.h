@@ -14,13 +14,15 @@ struct survey {
     bool layer_key;     /* One has such rights, but only a layer such as rxm has ever had its key. */
     bool under_cover;   /* One has remote rights and may serve any part of its range. */
     bool revoking;      /* An invalid one has a remotely writable key that the program believes closed. */
+    bool ends_at_free;  /* A free that leaves the pages in place would invalidate one. */
     size_t widest;      /* The most bytes of the block that one valid entry has. */
     uint64_t newest_ns; /* When the last valid one was registered. */
 };
 
 struct survey cache_survey(struct range block);
-/* Invalidates the idle entries on the block that have had no hit since cache_survey() saw them. */
-void cache_drop_unreferenced(struct range block);
+/* Invalidates the idle entries on the block that have had no hit since cache_survey() saw them. Returns
+ * whether any has had one. */
+bool cache_drop_unreferenced(struct range block);
 /* Call cache_invalidate() first. The block goes to free_block() once the invalid entries on it are closed. */
 void cache_quarantine(struct range block);
 

@@ -96,18 +96,29 @@ static void await_reuse(struct entry *entry)
  * Without us the other cache would keep its region until the pages went. So it keeps one that merely shares a
  * page with the block, as cxi's do, and for a while one on the block itself, which may be allocated again.
  */
-static bool outlives_free(struct entry *entry, struct range block)
+static bool outlives(struct entry *entry, struct range changed, enum cause cause)
 {
+    struct subscription *subscription = subscription_of(entry);
     const struct range range = entry_range(entry);
-    const uint64_t shared_bytes = min_u64(range.end, block.end) - max_u64(range.start, block.start);
+    const bool mostly_within = range_size(range_intersection(range, changed)) >= range_size(range) / 2;
 
-    if (!entry_is_valid(entry) || subscription_of(entry)->watch != WATCH_KERNEL)
+    if (!entry_is_valid(entry) || subscription->watch != WATCH_KERNEL)
         return false;
-    if (shared_bytes >= range_size(range) / 2)
-        subscription_of(entry)->outlived_block = true;
-    if (subscription_of(entry)->outlived_block)
-        await_reuse(entry);
-    return true;
+    switch (cause) {
+    case CAUSE_FREED:
+        subscription->outlived_block |= mostly_within;
+        if (subscription->outlived_block)
+            await_reuse(entry);
+        return true;
+    case CAUSE_ALLOCATED:
+        if (mostly_within)
+            subscription->freed_ns = 0;
+        return true;
+    case CAUSE_WRITE_PROTECTED:
+        return *subscribers_of(entry); /* Only pages that are pinned already are safe from a later copy. */
+    default:
+        return false;
+    }
 }
 
 /* Returns when to look at the entry again. */
@@ -149,7 +160,7 @@ bool subscriptions_start(const struct subscriber *callbacks)
     subscriptions = reserve_memory(table.config.capacity * sizeof *subscriptions);
     guesses = reserve_memory(sizeof *guesses << GUESS_BITS);
     partition.close = close_subscription;
-    partition.outlives_free = outlives_free;
+    partition.outlives = outlives;
     partition.domain = &partition;
     partition.pins = true;
     partition.lazy = true;

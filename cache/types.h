@@ -47,6 +47,8 @@ enum cause {
     CAUSE_ENDPOINT_CLOSED,
     CAUSE_FAILED,
     CAUSE_LONG_HOLD,
+    CAUSE_ALLOCATED,       /* A new heap block lies on it, so it counts as freed. */
+    CAUSE_WRITE_PROTECTED, /* Its pages stay, but a new registration might be refused. */
     CAUSE_COUNT,
 };
 
@@ -166,7 +168,7 @@ struct partition {
     /* The back end's close. It returns 0 or an error, and is called with no lock held. */
     int (*close)(const struct partition *partition, struct entry *entry);
     /* The allocator's hooks ask it, under the table's lock, whether to spare an entry. It may be NULL. */
-    bool (*outlives_free)(struct entry *entry, struct range block);
+    bool (*outlives)(struct entry *entry, struct range range, enum cause cause);
     const void *domain;               /* Keys are unique within it. */
     uintptr_t salt;                   /* Any number that a hit has at hand and that tells partitions apart. */
     bool pins;                        /* Its registrations pin pages. */

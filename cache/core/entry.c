@@ -195,6 +195,13 @@ void entry_invalidate(struct entry *entry, enum cause cause)
     admission_note_invalidated(entry, cause);
 }
 
+static enum cause reported_cause(enum cause cause)
+{
+    if (cause == CAUSE_ALLOCATED)
+        return CAUSE_FREED;
+    return cause == CAUSE_WRITE_PROTECTED ? CAUSE_UNMAPPED : cause;
+}
+
 void entry_invalidate_overlapping(struct range range, enum cause cause)
 {
     struct walk walk;
@@ -202,8 +209,8 @@ void entry_invalidate_overlapping(struct range range, enum cause cause)
     FOR_OVERLAPPING (entry, &walk, range) {
         const struct partition *partition = entry_partition(entry);
 
-        if (cause != CAUSE_FREED || !partition->outlives_free || !partition->outlives_free(entry, range))
-            entry_invalidate(entry, cause);
+        if (!partition->outlives || !partition->outlives(entry, range, cause))
+            entry_invalidate(entry, reported_cause(cause));
     }
 }
 

@@ -9,6 +9,7 @@
 #include "hooks/malloc/tracking.h"
 #include "hooks/mmap/fork_pins.h"
 #include "hooks/mmap/reclaim.h"
+#include "hooks/mmap/traps.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/selftest.h"
 #include "hooks/watch/verdict.h"
@@ -29,6 +30,8 @@ struct slot {
     uint64_t deadline_ns;
     bool cheap_to_zero;  /* Zeroing this parked block makes no more resident than calloc would. */
     bool in_cached_heap; /* A provider's own cache would keep this parked block registered. */
+    bool is_mapped;      /* The block has a mapping to itself, so a new one would have no resident page. */
+    bool wasted;         /* This unparked block's owner may never have needed its resident pages. */
     size_t slack;        /* What this unparked block is charged for being larger than was asked for. */
 };
 
@@ -42,12 +45,13 @@ static INHERITED _Atomic size_t smallest_request = SIZE_MAX; /* No parked block 
 /*
  * The blocks that were handed out again. If one comes back, it may be parked however old its entries are. But
  * it may have gone to a use that needs no registration, so it is reviewed at its deadline. A slot whose
- * deadline is NEVER awaits no review, and may be overwritten unless it has slack.
+ * deadline is NEVER awaits no review, and may be overwritten unless it has slack or is wasted.
  */
 static INHERITED struct slot unparked[MAX_PARKED];
 static INHERITED uint32_t next_unparked;
 /* The program may keep an unparked block for good, so their slack together stays within SPARE_BYTES. */
 static INHERITED _Atomic size_t total_slack;
+static INHERITED _Atomic size_t wasted_bytes; /* Once this is large, no mapped block is parked. */
 
 static INHERITED struct size_history size_history;
 static INHERITED _Atomic uint64_t next_deadline_ns = NEVER;
@@ -166,10 +170,32 @@ static bool has_room_for(struct range block)
     return bytes <= SPARE_BYTES || (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA));
 }
 
+static void set_wasted(struct slot *slot, bool wasted)
+{
+    ASSERT_LOCKED(&park_lock);
+    if (!slot->is_mapped || slot->wasted == wasted)
+        return;
+    slot->wasted = wasted;
+    if (wasted)
+        wasted_bytes += range_size(slot->block);
+    else
+        wasted_bytes -= range_size(slot->block);
+}
+
+/* The program has had to register a new block, so those that it took lately have gone to some other use. */
+static void suspect_unreviewed(void)
+{
+    for (struct slot *slot = unparked; slot < unparked + MAX_PARKED; slot++)
+        if (!is_empty(slot) && slot->deadline_ns != NEVER)
+            set_wasted(slot, true);
+}
+
 /* Returns false if there is no slot for the block, or no room for its bytes. */
 static bool add_parked(const struct slot *added)
 {
     ASSERT_LOCKED(&park_lock);
+    if (added->is_mapped && wasted_bytes > SPARE_BYTES + range_size(added->block))
+        return false;
     if (!has_room_for(added->block))
         return false;
     for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
@@ -190,6 +216,7 @@ static bool remove_unparked(struct range block)
     for (struct slot *slot = unparked; slot < unparked + MAX_PARKED; slot++) {
         if (slot->block.start == block.start) {
             total_slack -= slot->slack;
+            set_wasted(slot, false);
             *slot = (struct slot){0};
             return true;
         }
@@ -199,7 +226,7 @@ static bool remove_unparked(struct range block)
 
 void park_forget(struct range block)
 {
-    if (likely(!load_relaxed(total_slack)) || range_size(block) < LARGE_BLOCK)
+    if (likely(!load_relaxed(total_slack) && !load_relaxed(wasted_bytes)) || range_size(block) < LARGE_BLOCK)
         return;
     lock_park();
     remove_unparked(block);
@@ -231,6 +258,9 @@ static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_n
         .freed_ns = now_ns,
         .was_unparked = remove_unparked(block),
     };
+    if (!freed.was_unparked)
+        suspect_unreviewed();
+
     const bool recurs = size_history_note_free(&size_history, &freed);
     unlock_park();
     return recurs;
@@ -241,8 +271,10 @@ static bool reset_attributes(struct range pages)
 {
     const size_t size = range_size(pages);
 
+    if (pins_hidden_from_children() || traps_seen())
+        return false;
     /* With these flags msync does nothing, except to fail on locked pages. */
-    if (pins_hidden_from_children() || SYS(msync, pages.start, size, MS_ASYNC | MS_INVALIDATE) != 0)
+    if (SYS(msync, pages.start, size, MS_ASYNC | MS_INVALIDATE) != 0)
         return false;
     SYS(madvise, pages.start, size, MADV_KEEPONFORK);
     SYS(madvise, pages.start, size, MADV_DODUMP);
@@ -285,6 +317,9 @@ bool park_offer(struct range block)
     const struct survey survey = cache_survey(block);
     if (!entries_allow_parking(&survey))
         return false;
+    /* A guarded cache keeps its regions on the heap anyway, and parking would scatter the later blocks. */
+    if (!survey.ends_at_free && is_in_glibc_heap(block))
+        return false;
 
     const uint64_t now_ns = clock_ns();
     const bool wanted = note_free(block, survey.newest_ns, now_ns) || hooks_config.parking == PARK_ALWAYS;
@@ -297,6 +332,7 @@ bool park_offer(struct range block)
         .deadline_ns = deadline_ns,
         .cheap_to_zero = is_cheap_to_zero(block, &survey),
         .in_cached_heap = survey.under_cover && is_in_glibc_heap(block),
+        .is_mapped = is_mapped_chunk((void *)block.start) && !hooks_config.observe,
     };
     lock_park();
     const bool added = add_parked(&slot);
@@ -373,7 +409,7 @@ static struct slot *find_spare_unparked_slot(void)
     for (uint32_t tries = 0; tries < MAX_PARKED; tries++) {
         struct slot *slot = &unparked[next_unparked++ % MAX_PARKED];
 
-        if (is_empty(slot) || (slot->deadline_ns == NEVER && !slot->slack))
+        if (is_empty(slot) || (slot->deadline_ns == NEVER && !slot->slack && !slot->wasted))
             return slot;
     }
     return NULL;
@@ -388,6 +424,7 @@ static struct range unpark(struct slot *from, size_t size, bool review)
         return NO_BLOCK;
     to->deadline_ns = review ? from->deadline_ns + CYCLE_NS : NEVER;
     to->slack = hooks_config.observe ? 0 : slack_of(from->block, size);
+    to->is_mapped = from->is_mapped;
     to->block = remove_parked(from);
     total_slack += to->slack;
     unparked_total++;
@@ -425,6 +462,17 @@ static bool take_due_review(uint64_t now_ns, struct range *block)
     }
     unlock_park();
     return found;
+}
+
+static void review_block(struct range block)
+{
+    const bool in_use = cache_drop_unreferenced(block);
+
+    lock_park();
+    for (struct slot *slot = unparked; slot < unparked + MAX_PARKED; slot++)
+        if (slot->block.start == block.start)
+            set_wasted(slot, !in_use);
+    unlock_park();
 }
 
 static void update_next_deadline(void)
@@ -477,7 +525,7 @@ uint64_t park_expire(uint64_t now_ns)
     if (next_deadline_ns > now_ns)
         return next_deadline_ns;
     while (take_due_review(now_ns, &block))
-        cache_drop_unreferenced(block);
+        review_block(block);
     end_parking_until(now_ns);
     return next_deadline_ns;
 }

@@ -8,6 +8,7 @@
 #include "hooks/mmap/pages.h"
 #include "hooks/mmap/reclaim.h"
 #include "hooks/mmap/segments.h"
+#include "hooks/mmap/traps.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/new_mappings.h"
 #include "hooks/watch/replaced.h"
@@ -24,6 +25,7 @@
 
 /* Older headers lack these. */
 enum { ADVICE_COLD = 20, ADVICE_PAGEOUT, ADVICE_POPULATE_READ, ADVICE_POPULATE_WRITE, ADVICE_COLLAPSE = 25 };
+enum { ADVICE_GUARD_INSTALL = 102 };
 
 /* Any advice that is not known to leave a pinned page in its mapping counts as destructive. */
 static bool is_destructive(int advice)
@@ -137,6 +139,8 @@ static void begin_madvise(struct effect *effect)
 
     if (advice == MADV_DONTFORK)
         fork_pins_note_dontfork();
+    if (advice == ADVICE_GUARD_INSTALL)
+        traps_note();
     if (is_destructive(advice))
         announce_and_invalidate(effect, argument_pages(effect));
     if (advice == MADV_DONTNEED || advice == MADV_FREE)
@@ -155,13 +159,18 @@ static void begin_process_madvise(struct effect *effect)
 static void begin_mprotect(struct effect *effect)
 {
     const uintptr_t protection = effect->arguments[2];
-    const bool loses_access = !(protection & PROT_READ) || !(protection & PROT_WRITE);
     const bool gets_key = effect->number == SYS_pkey_mprotect && (int)effect->arguments[3] > 0;
 
     if (protection & PROT_WRITE)
         selftest_note_writable(argument_pages(effect));
-    if (loses_access || gets_key)
+    if (gets_key)
+        traps_note();
+    if (gets_key || !(protection & PROT_READ)) {
         announce_and_invalidate(effect, argument_pages(effect));
+    } else if (!(protection & PROT_WRITE)) {
+        announce_change(effect, argument_pages(effect));
+        cache_invalidate(argument_pages(effect), CAUSE_WRITE_PROTECTED);
+    }
 }
 
 static uintptr_t round_up_to_page(uintptr_t address)

@@ -564,3 +564,43 @@ CASE(grows_a_sparse_block)
     EXPECT(realloc(block, size + 16 * MIB));
     EXPECT_THAT(resident(), <, before + 16 * MIB);
 }
+
+/* Each block that it keeps and barely uses could be the parked one, all of whose pages are resident. */
+CASE(keeps_a_sparse_block_after_each_message)
+{
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    start();
+
+    const size_t before = resident();
+    for (int step = 0; step < 60; step++) {
+        for (int turn = 0; turn < PARKING_TURNS; turn++) {
+            char *block = filled_block(MIB);
+
+            register_and_close(domain, block, MIB, LOCAL_RIGHTS);
+            free(block);
+        }
+        EXPECT(malloc(MIB));
+    }
+    EXPECT_THAT(resident(), <, before + 12 * MIB);
+}
+
+/* usage: forbids_its_last_page guard|key */
+CASE(forbids_its_last_page)
+{
+    enum { GUARD_INSTALL = 102 };
+    const int key = argument_is(0, "key") ? pkey_alloc(0, PKEY_DISABLE_ACCESS) : 0;
+
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    start();
+    for (int turn = 0; turn < 2 * PARKING_TURNS; turn++) {
+        char *block = memset(aligned_alloc(PAGE, MIB), 1, MIB), *last = block + MIB - PAGE;
+
+        /* Where the host lacks the means, the call fails and the block is an ordinary one. */
+        if (argument_is(0, "key"))
+            pkey_mprotect(last, PAGE, READ_WRITE, key);
+        else
+            madvise(last, PAGE, GUARD_INSTALL);
+        register_and_close(domain, block, MIB - PAGE, LOCAL_RIGHTS);
+        free(block);
+    }
+}

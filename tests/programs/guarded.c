@@ -273,11 +273,16 @@ CASE(recurring)
         EXPECT_SOON(device->pinned_bytes == pinned_bytes);
 }
 
+static void keep_blocks_in_the_heap(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 256 * MIB);
+}
+
 /* The block's region outlives its frees, and then serves a much smaller block that takes its place. */
 CASE(smaller_block_in_its_place)
 {
-    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+    keep_blocks_in_the_heap();
     pair = open_pair();
     cancel_a_receive(); /* This stops parking. */
 
@@ -295,6 +300,64 @@ CASE(smaller_block_in_its_place)
     sleep_ms(300);
     free(smaller);
     EXPECT_SOON(device->pinned_bytes == pinned_bytes);
+}
+
+/* Each of these three prints its real registrations. */
+CASE(write_protects_between_messages)
+{
+    pair = open_pair();
+
+    struct connection *connection = &pair.connection;
+    char *buffer = cached_buffer();
+    const long pins = device->pins;
+    for (int round = 1; round <= ROUNDS; round++) {
+        struct fi_context2 contexts[2];
+
+        EXPECT_OK(mprotect(memset(buffer, round, SIZE), SIZE, PROT_READ));
+        POST(connection, fi_recv(connection->target, pair.inbox, SIZE, NULL, 0, &contexts[0]));
+        POST(connection, fi_send(connection->initiator, buffer, SIZE, NULL, 0, &contexts[1]));
+        EXPECT(await_completion(connection) && await_completion(connection));
+        EXPECT(all_bytes_are(pair.inbox, SIZE, round));
+        EXPECT_OK(mprotect(buffer, SIZE, READ_WRITE));
+    }
+    printf("%ld\n", device->pins - pins);
+}
+
+CASE(grows_a_block_slowly)
+{
+    keep_blocks_in_the_heap();
+    pair = open_pair();
+
+    const long pins = device->pins;
+    char *block = NULL;
+    for (int round = 0; round < 5; round++) {
+        EXPECT(block = realloc(block, SIZE + round * PAGE));
+        sleep_ms(300);
+        send_from(block);
+    }
+    printf("%ld\n", device->pins - pins);
+}
+
+CASE(resizes_one_of_two_blocks)
+{
+    uint64_t seed = 1;
+
+    keep_blocks_in_the_heap();
+    pair = open_pair();
+
+    const long pins = device->pins;
+    for (int round = 0; round < 3 * ROUNDS; round++) {
+        char *one = malloc(SIZE + random_below(&seed, SIZE)),
+             *other = malloc(SIZE + random_below(&seed, SIZE));
+
+        send_from(one);
+        send_from(other);
+        EXPECT(one = realloc(one, SIZE + random_below(&seed, 2 * SIZE)));
+        send_from(one);
+        free(one);
+        free(other);
+    }
+    printf("%ld\n", device->pins - pins);
 }
 
 CASE(userfaultfd_lost)

@@ -131,6 +131,16 @@ TEST(a_region_that_outlived_its_block_goes_with_a_smaller_one_that_used_it, EFA)
     expect_guarded(run_preloaded("guarded smaller_block_in_its_place"));
 }
 
+static const char *const habits[] = {"write_protects_between_messages", "grows_a_block_slowly",
+                                     "resizes_one_of_two_blocks"};
+
+TEST_EACH(guarding_adds_few_registrations_to_a_program_that, ANY_EFA, habits)
+{
+    const long without = atol(passes(run_plain("guarded %s", habits[row])).out);
+
+    EXPECT_THAT(atol(passes(run_preloaded("guarded %s", habits[row])).out), <=, 2 * without + 2);
+}
+
 TEST(nothing_is_cached_once_userfaultfd_is_lost, ANY_EFA)
 {
     EXPECT_COUNTER(passes(run_preloaded("guarded userfaultfd_lost")), "totals.refused_subscriptions", >=, 60);

@@ -193,7 +193,7 @@ static void drop_last_buffer(void)
 {
     char *page = page_above(last_buffer);
 
-    if (!mprotect(page, PAGE, PROT_READ))
+    if (!mprotect(page, PAGE, PROT_NONE))
         mprotect(page, PAGE, READ_WRITE);
 }
 
@@ -210,6 +210,8 @@ static const char *why_exempt(const struct way *way)
 {
     if (way->traits & NO_ARRIVAL && allowed("unwatched"))
         return "only userfaultfd could see it";
+    if (getenv("FIMRC_MONITOR") && strcmp(way->name, "mprotect_read") == 0)
+        return "a guarded cache goes on serving it, as it does without fimrc";
     return way->traits & TRUNCATES && caches_shared_memory() ? "FIMRC_SHARED_MEMORY rules it out" : NULL;
 }
 
