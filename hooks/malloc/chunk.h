@@ -43,9 +43,14 @@ static inline struct range block_extent(void *block)
 
 static inline struct range block_footprint(struct range extent)
 {
-    if (is_mapped_chunk((void *)extent.start))
-        return range_round(extent.start, range_size(extent), sys_page_size());
-    return extent;
+    if (!is_mapped_chunk((void *)extent.start))
+        return extent;
+
+    /* A mapped chunk's first word is its distance from the start of the mapping, which alignment may make
+     * large. */
+    const size_t *chunk = (const size_t *)extent.start - 2;
+    const uintptr_t start = (uintptr_t)chunk - *chunk;
+    return range_round(start, extent.end - start, sys_page_size());
 }
 
 #endif

@@ -549,16 +549,18 @@ CASE(marks_a_block)
     }
 }
 
-/* The discard leaves the block watched only in part, and mremap refuses such a range. */
+/* usage: grows_a_sparse_block [ALIGNMENT]. A discard or an aligned start can leave it watched only in part,
+ * which mremap refuses. */
 CASE(grows_a_sparse_block)
 {
     const size_t size = 128 * MIB;
 
     start();
-    char *block = malloc(size);
+    char *block = aligned_alloc(number_argument(0, 16), size);
     char *scratch = map_filled(MIB + PAGE, 1);
     register_and_close(domain, block + size - PAGE, 64, LOCAL_RIGHTS);
-    EXPECT_OK(madvise(scratch, MIB + PAGE, MADV_DONTNEED));
+    if (argument_is(0, ""))
+        EXPECT_OK(madvise(scratch, MIB + PAGE, MADV_DONTNEED));
 
     const size_t before = resident();
     EXPECT(realloc(block, size + 16 * MIB));

@@ -346,14 +346,13 @@ CASE(resizes_one_of_two_blocks)
     pair = open_pair();
 
     const long pins = device->pins;
-    for (int round = 0; round < 3 * ROUNDS; round++) {
-        char *one = malloc(SIZE + random_below(&seed, SIZE)),
-             *other = malloc(SIZE + random_below(&seed, SIZE));
+    for (int round = 0; round < 5 * ROUNDS; round++) {
+        const size_t size = SIZE + random_below(&seed, 4) * SIZE / 2;
+        char *one = malloc(size), *other = malloc(size);
 
-        send_from(one);
-        send_from(other);
-        EXPECT(one = realloc(one, SIZE + random_below(&seed, 2 * SIZE)));
-        send_from(one);
+        register_and_close(pair.connection.link.domain, one, size, FI_RECV);
+        register_and_close(pair.connection.link.domain, other, size, FI_RECV);
+        other = realloc(other, 1 + random_below(&seed, 3 * SIZE));
         free(one);
         free(other);
     }

@@ -15,6 +15,7 @@ static const char *const cases[] = {
     "trims_between_messages",
     "registers_while_a_dead_region_closes",
     "grows_a_sparse_block",
+    "grows_a_sparse_block 64K",
     "keeps_a_sparse_block_after_each_message",
     "forbids_its_last_page guard",
     "forbids_its_last_page key",
