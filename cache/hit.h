@@ -40,9 +40,10 @@ ALWAYS_INLINE void cache_count_hit(struct thread_context *self, size_t counter)
 }
 
 /* Returns the entry that the first hint names. It may be any entry at all. */
-ALWAYS_INLINE struct entry *cache_hinted(uintptr_t salt, uint32_t rights, uintptr_t start, size_t size)
+ALWAYS_INLINE struct entry *cache_hinted(uintptr_t salt, uint32_t rights, uintptr_t start, size_t size,
+                                         uint64_t key)
 {
-    const uint64_t hint = load_relaxed(tables.hints[hint_place(salt, rights, start, size)]);
+    const uint64_t hint = load_relaxed(tables.hints[hint_place(salt, rights, start, size, key)]);
 
     __builtin_prefetch(hinted_handle(hint), 1);
     return hinted_entry(hint);
@@ -150,6 +151,27 @@ ALWAYS_INLINE bool cache_get_alone(struct thread_context *self, struct entry *en
 decline:
     ref_end_acquire(self);
     return false;
+}
+
+/* The same for an entry that threads share, whose cache line none of them may write. Tags are contexts. */
+ALWAYS_INLINE bool cache_get_shared(struct thread_context *self, struct entry *entry, uint32_t kind,
+                                    uintptr_t start, size_t size, uint64_t tag)
+{
+    if (unlikely(!cache_is_serving()))
+        return false;
+
+    const bool taken = ref_begin_acquire(self, entry, false) == BIAS_ANYONE && ref_is_sharer(self, entry) &&
+                       SETTLED(uint16_t, entry->kind) == kind && SETTLED(uintptr_t, entry->start) == start &&
+                       SETTLED(uintptr_t, entry->end) == start + size && load_relaxed(entry->tag) == tag;
+    if (likely(taken)) {
+        _Atomic uint32_t *count = ref_sharer_count(self, entry);
+
+        store_relaxed(*count, load_relaxed(*count) + 1);
+        cache_mark_used(entry);
+        cache_count_hit(self, entry->counter);
+    }
+    ref_end_acquire(self);
+    return taken;
 }
 
 /*

@@ -56,9 +56,9 @@ ALWAYS_INLINE bool cache_is_serving(void)
  * the golden ratio for each page, so the buffers of a pool spread evenly, where a random hash would make some
  * collide.
  */
-ALWAYS_INLINE uint32_t hint_place(uintptr_t salt, uint32_t rights, uintptr_t start, size_t size)
+ALWAYS_INLINE uint32_t hint_place(uintptr_t salt, uint32_t rights, uintptr_t start, size_t size, uint64_t key)
 {
-    const uint64_t hash = (start + 8 * size + salt + (rights << 8)) * HINT_MULTIPLIER;
+    const uint64_t hash = (start + 8 * size + salt + (rights << 8) + (key << 12)) * HINT_MULTIPLIER;
 
     return (uint32_t)((hash >> 32) * load_relaxed(tables.hint_count) >> 32);
 }

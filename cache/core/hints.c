@@ -54,7 +54,8 @@ static uint32_t entry_hint_place(const struct entry *entry)
 {
     const struct range range = entry_range(entry);
 
-    return hint_place(entry_partition(entry)->salt, entry_rights(entry), range.start, range_size(range));
+    return hint_place(entry_partition(entry)->salt, entry_rights(entry), range.start, range_size(range),
+                      entry_key(entry));
 }
 
 /* The hints for requests that are only part of an entry are lost, and are learnt again from the tree. */

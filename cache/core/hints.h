@@ -19,7 +19,7 @@ void hints_add(uint32_t place, const struct entry *entry);
 static inline uint32_t request_hint_place(const struct request *request)
 {
     return hint_place(request->partition->salt, request->rights, request->range.start,
-                      range_size(request->range));
+                      range_size(request->range), request->key);
 }
 
 #endif

@@ -45,7 +45,8 @@ ALWAYS_INLINE bool try_alone(struct thread_context *self, struct plain_request r
 {
     const struct fabric_domain *wrapper = wrapper_of(request.fid);
     const uint64_t key = tag_is_key ? request.key & wrapper->key_mask : 0;
-    struct entry *entry = cache_hinted((uintptr_t)request.fid, request.rights, request.start, request.size);
+    struct entry *entry =
+        cache_hinted((uintptr_t)request.fid, request.rights, request.start, request.size, key);
     const uint64_t tag = tag_is_key ? key : (uintptr_t)kept_context(wrapper, request.context);
 
     *hinted = entry;
@@ -56,6 +57,19 @@ ALWAYS_INLINE bool try_alone(struct thread_context *self, struct plain_request r
     struct fid_mr *mr = load_relaxed(entry->handle);
     mr->fid.context = tag_is_key ? kept_context(wrapper, request.context) : (void *)tag;
     *request.result = mr;
+    return true;
+}
+
+ALWAYS_INLINE bool try_shared(struct thread_context *self, struct plain_request request, struct entry *entry)
+{
+    const struct fabric_domain *wrapper = wrapper_of(request.fid);
+    void *const context = kept_context(wrapper, request.context);
+
+    if (is_exclusive(&wrapper->domain.ordinary.partition, request.rights) ||
+        !cache_get_shared(self, entry, wrapper->base_kind | request.rights, request.start, request.size,
+                          (uintptr_t)context))
+        return false;
+    hand_over(load_relaxed(entry->handle), context, request.result);
     return true;
 }
 
@@ -159,7 +173,7 @@ static CACHE_LINE_ALIGNED NO_TAIL_CALLS int reg_by_context(REG_PARAMETERS)
 
     if (unlikely(!is_plain(access, offset, flags) || !self))
         return mr_reg(REG_ARGUMENTS);
-    if (likely(try_alone(self, REG_REQUEST, false, &hinted)))
+    if (likely(try_alone(self, REG_REQUEST, false, &hinted)) || try_shared(self, REG_REQUEST, hinted))
         return 0;
     return reg_from_same_kind(fid, buffer, length, access, hinted, key, result, context);
 }

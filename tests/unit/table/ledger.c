@@ -117,7 +117,7 @@ static struct entry *get_inline(const struct request *request)
     const uint64_t tag = tag_of(partition, request->key, request->mr_context);
     const bool tag_is_key = is_exclusive(partition, 0);
     struct thread_context *self = fast_thread_context;
-    struct entry *entry = cache_hinted(partition->salt, request->rights, start, size);
+    struct entry *entry = cache_hinted(partition->salt, request->rights, start, size, request->key);
 
     if (!self)
         return NULL;
@@ -125,6 +125,8 @@ static struct entry *get_inline(const struct request *request)
         return entry;
     if (tag_is_key)
         return NULL;
+    if (cache_get_shared(self, entry, kind, start, size, tag))
+        return entry;
     return cache_get_same_kind(self, entry, kind, start, size, tag, false, request->fit == FIT_COVER) ? entry
                                                                                                       : NULL;
 }
