@@ -338,23 +338,17 @@ CASE(grows_a_block_slowly)
     printf("%ld\n", device->pins - pins);
 }
 
-CASE(resizes_one_of_two_blocks)
+CASE(allocates_from_the_heap)
 {
-    uint64_t seed = 1;
-
     keep_blocks_in_the_heap();
     pair = open_pair();
 
     const long pins = device->pins;
-    for (int round = 0; round < 5 * ROUNDS; round++) {
-        const size_t size = SIZE + random_below(&seed, 4) * SIZE / 2;
-        char *one = malloc(size), *other = malloc(size);
+    for (int round = 0; round < ROUNDS; round++) {
+        char *block = malloc(SIZE);
 
-        register_and_close(pair.connection.link.domain, one, size, FI_RECV);
-        register_and_close(pair.connection.link.domain, other, size, FI_RECV);
-        other = realloc(other, 1 + random_below(&seed, 3 * SIZE));
-        free(one);
-        free(other);
+        send_from(block);
+        free(block);
     }
     printf("%ld\n", device->pins - pins);
 }

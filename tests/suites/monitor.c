@@ -132,13 +132,15 @@ TEST(a_region_that_outlived_its_block_goes_with_a_smaller_one_that_used_it, EFA)
 }
 
 static const char *const habits[] = {"write_protects_between_messages", "grows_a_block_slowly",
-                                     "resizes_one_of_two_blocks"};
+                                     "allocates_from_the_heap"};
 
 TEST_EACH(guarding_adds_few_registrations_to_a_program_that, ANY_EFA, habits)
 {
     const long without = atol(passes(run_plain("guarded %s", habits[row])).out);
+    const struct run run = passes(run_preloaded("guarded %s", habits[row]));
 
-    EXPECT_THAT(atol(passes(run_preloaded("guarded %s", habits[row])).out), <=, 2 * without + 2);
+    EXPECT_THAT(atol(run.out), <=, without + 4);
+    EXPECT_COUNTER(run, "totals.parked", ==, 0); /* That would scatter the later blocks over the heap. */
 }
 
 TEST(nothing_is_cached_once_userfaultfd_is_lost, ANY_EFA)
