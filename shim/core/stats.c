@@ -25,6 +25,9 @@ static PER_PROCESS struct {
     struct outcomes by_tally[SNAPSHOT_DOMAINS], by_size[SIZE_CLASSES];
     _Atomic uint64_t miss_ns_by_size[SIZE_CLASSES];
     _Atomic uint64_t passed[SNAPSHOT_DOMAINS][SIZE_CLASSES]; /* These bypasses are in no other count. */
+    /* The first thread to have such a bypass counts here instead, and so needs no atomic instruction. */
+    _Atomic uint64_t passed_by_first[SNAPSHOT_DOMAINS][SIZE_CLASSES];
+    _Atomic(const char *) first_to_pass;
 } counts;
 
 static struct outcomes *outcomes_of(const struct tally *tally)
@@ -114,7 +117,19 @@ void stats_bypass(struct tally *tally, enum bypass_reason reason, size_t size)
 
 void stats_pass(struct tally *tally, size_t size)
 {
-    counts.passed[tally - tallies][size_class(max_u64(size, 1))]++;
+    static __thread char this_thread;
+    const uint32_t class = size_class(max_u64(size, 1));
+    const char *first = load_relaxed(counts.first_to_pass);
+
+    if (likely(first == &this_thread)) {
+        _Atomic uint64_t *count = &counts.passed_by_first[tally - tallies][class];
+
+        store_relaxed(*count, load_relaxed(*count) + 1);
+        return;
+    }
+    if (!first)
+        atomic_compare_exchange_strong(&counts.first_to_pass, &first, &this_thread);
+    counts.passed[tally - tallies][class]++;
 }
 
 void stats_read_open_hits(const struct tally *tally, const struct partition *partition,
@@ -159,7 +174,7 @@ static void read_passed(struct snapshot *snapshot)
 {
     for (uint32_t i = 0; i < snapshot->domain_count; i++) {
         for (uint32_t size = 0; size < SIZE_CLASSES; size++) {
-            const uint64_t passed = counts.passed[i][size];
+            const uint64_t passed = counts.passed[i][size] + counts.passed_by_first[i][size];
 
             snapshot->domains[i].bypasses += passed;
             snapshot->sizes[size].bypasses += passed;

@@ -349,6 +349,7 @@ CASE(allocates_from_the_heap)
 
         send_from(block);
         free(block);
+        EXPECT(malloc(SIZE / 3)); /* This moves the next block, which is then registered anew. */
     }
     printf("%ld\n", device->pins - pins);
 }
