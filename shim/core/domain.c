@@ -15,6 +15,7 @@ enum { MOST_PARTITIONS_EACH = 32, VISIT_ATTEMPTS = 2000 };
     for (struct domain_partition *each = &(domain)->ordinary; each; (each) = (each)->next)
 
 DEFINE_LOCK(partitions_lock);
+INHERITED atomic_bool domains_keep_pins;
 static INHERITED struct domain_partition *open_partitions[MAX_PARTITIONS];
 
 static int close_nothing(const struct partition *partition, struct entry *entry)
@@ -119,6 +120,8 @@ void domain_open(struct domain *domain, const char *provider, const char *name, 
     } else {
         row.refusal = REFUSAL_NONE;
         row.cached = true;
+        if (row.pins)
+            domains_keep_pins = true;
     }
     /* A cache that we go around needs no guard. */
     if (!row.cached || !domain->rules.goes_around_cache) {

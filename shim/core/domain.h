@@ -78,6 +78,9 @@ struct domain {
     atomic_bool all_rights;        /* That cache gives every region every right. */
 };
 
+/* Whether any domain that pins has ever been cached. */
+extern HIDDEN atomic_bool domains_keep_pins;
+
 /* `refusal` says why the domain is not to be cached, or is NULL. */
 void domain_open(struct domain *domain, const char *provider, const char *name, const char *refusal);
 /* Records whether the provider's own cache is on, and whether it widens ranges and rights. */

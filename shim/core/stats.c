@@ -15,6 +15,8 @@ struct tally {
     _Atomic uint64_t opened;
 };
 
+__thread char stats_thread_mark;
+
 DEFINE_LOCK(tallies_lock);
 static INHERITED struct tally tallies[SNAPSHOT_DOMAINS];
 static INHERITED _Atomic uint32_t tally_count;
@@ -24,10 +26,7 @@ static PER_PROCESS struct {
     _Atomic uint64_t totals[TOTAL_COUNT], misses[MISS_COUNT], bypasses[BYPASS_COUNT];
     struct outcomes by_tally[SNAPSHOT_DOMAINS], by_size[SIZE_CLASSES];
     _Atomic uint64_t miss_ns_by_size[SIZE_CLASSES];
-    _Atomic uint64_t passed[SNAPSHOT_DOMAINS][SIZE_CLASSES]; /* These bypasses are in no other count. */
-    /* The first thread to have such a bypass counts here instead, and so needs no atomic instruction. */
-    _Atomic uint64_t passed_by_first[SNAPSHOT_DOMAINS][SIZE_CLASSES];
-    _Atomic(const char *) first_to_pass;
+    struct passes passes[SNAPSHOT_DOMAINS];
 } counts;
 
 static struct outcomes *outcomes_of(const struct tally *tally)
@@ -115,21 +114,18 @@ void stats_bypass(struct tally *tally, enum bypass_reason reason, size_t size)
     counts.by_size[size_class(max_u64(size, 1))].bypasses++;
 }
 
-void stats_pass(struct tally *tally, size_t size)
+struct passes *stats_passes(const struct tally *tally)
 {
-    static __thread char this_thread;
-    const uint32_t class = size_class(max_u64(size, 1));
-    const char *first = load_relaxed(counts.first_to_pass);
+    return &counts.passes[tally - tallies];
+}
 
-    if (likely(first == &this_thread)) {
-        _Atomic uint64_t *count = &counts.passed_by_first[tally - tallies][class];
+void stats_pass_on_any_thread(struct passes *passes, size_t size)
+{
+    const void *nobody = NULL;
 
-        store_relaxed(*count, load_relaxed(*count) + 1);
-        return;
-    }
-    if (!first)
-        atomic_compare_exchange_strong(&counts.first_to_pass, &first, &this_thread);
-    counts.passed[tally - tallies][class]++;
+    if (!load_relaxed(passes->first_thread))
+        atomic_compare_exchange_strong(&passes->first_thread, &nobody, &stats_thread_mark);
+    passes->by_any[size_class(max_u64(size, 1))]++;
 }
 
 void stats_read_open_hits(const struct tally *tally, const struct partition *partition,
@@ -174,7 +170,7 @@ static void read_passed(struct snapshot *snapshot)
 {
     for (uint32_t i = 0; i < snapshot->domain_count; i++) {
         for (uint32_t size = 0; size < SIZE_CLASSES; size++) {
-            const uint64_t passed = counts.passed[i][size] + counts.passed_by_first[i][size];
+            const uint64_t passed = counts.passes[i].by_first[size] + counts.passes[i].by_any[size];
 
             snapshot->domains[i].bypasses += passed;
             snapshot->sizes[size].bypasses += passed;

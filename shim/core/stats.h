@@ -23,8 +23,28 @@ void stats_set_libfabric(uint32_t version);
 void stats_add(enum total total, uint64_t amount);
 void stats_miss(struct tally *tally, enum miss_reason reason, size_t size, uint64_t provider_ns);
 void stats_bypass(struct tally *tally, enum bypass_reason reason, size_t size);
-/* A quicker stats_bypass() for BYPASS_DOMAIN. */
-void stats_pass(struct tally *tally, size_t size);
+
+/* A quicker count of a tally's bypasses for BYPASS_DOMAIN, by size class. These are in no other count. */
+struct passes {
+    _Atomic(const void *) first_thread; /* It counts in `by_first`, with no atomic instruction. */
+    _Atomic uint64_t by_first[SIZE_CLASSES], by_any[SIZE_CLASSES];
+};
+
+extern HIDDEN __thread char stats_thread_mark; /* Its address stands for its thread. */
+
+struct passes *stats_passes(const struct tally *tally);
+void stats_pass_on_any_thread(struct passes *passes, size_t size);
+
+/* Returns false, and counts nothing, unless this is the first thread. */
+ALWAYS_INLINE bool stats_pass_on_first_thread(struct passes *passes, size_t size)
+{
+    if (unlikely(load_relaxed(passes->first_thread) != &stats_thread_mark || !size))
+        return false;
+
+    _Atomic uint64_t *count = &passes->by_first[size_class(size)];
+    store_relaxed(*count, load_relaxed(*count) + 1);
+    return true;
+}
 
 _Static_assert((int)SIZE_CLASSES == (int)HIT_CLASSES, "the table counts hits by the report's size classes");
 

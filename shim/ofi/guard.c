@@ -9,8 +9,6 @@
 #include "shim/ofi/provider_miss.h"
 #include "shim/ofi/trouble.h"
 
-#include <errno.h>
-
 #define FLAG_DMABUF (UINT64_C(1) << 40)
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
@@ -30,18 +28,16 @@ ALWAYS_INLINE void note_access(struct fabric_domain *wrapper, uint64_t access, c
 }
 
 /*
- * Returns false if the provider was out of room. The call must then take the ordinary path, where idle
- * entries give way.
+ * Counts a call, and returns true, if it can go straight to the provider. It cannot once another domain is
+ * cached, whose idle entries must give way if the provider runs out of room.
  */
-ALWAYS_INLINE bool count_call(const struct fabric_domain *wrapper, int result, size_t size)
+static bool passes_straight(struct fabric_domain *wrapper, uint64_t access, size_t size, const void *caller)
 {
-    if (likely(result == 0)) {
-        stats_pass(wrapper->domain.tally, size);
-        return true;
-    }
-    if (result == -ENOMEM || result == -ENOSPC)
+    note_access(wrapper, access, caller);
+    if (load_relaxed(domains_keep_pins))
         return false;
-    stats_bypass(wrapper->domain.tally, BYPASS_FAILED, size);
+    if (!stats_pass_on_first_thread(wrapper->guard.passes, size))
+        stats_pass_on_any_thread(wrapper->guard.passes, size);
     return true;
 }
 
@@ -50,19 +46,29 @@ static size_t size_of(const struct iovec *iov, size_t count)
     return iov && count == 1 ? iov->iov_len : 0;
 }
 
-/* These three do as little as they can, since most such calls are hits in the provider's cache. */
-static int guarded_reg(struct fid *fid, const void *buffer, size_t length, uint64_t access, uint64_t offset,
-                       uint64_t key, uint64_t flags, struct fid_mr **mr, void *context)
+static NOINLINE int reg_with_care(struct fid *fid, const void *buffer, size_t length, uint64_t access,
+                                  uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr,
+                                  void *context, const void *caller)
 {
     struct fabric_domain *wrapper = wrapper_of(fid);
 
-    note_access(wrapper, access, __builtin_return_address(0));
-
-    const int result =
-        wrapper->provider_mr_ops->reg(fid, buffer, length, access, offset, key, flags, mr, context);
-    if (count_call(wrapper, result, length))
-        return result;
+    if (passes_straight(wrapper, access, length, caller))
+        return wrapper->provider_mr_ops->reg(fid, buffer, length, access, offset, key, flags, mr, context);
     return mr_reg(fid, buffer, length, access, offset, key, flags, mr, context);
+}
+
+/* Most such calls are hits in the provider's cache, so the usual one only counts and jumps there. */
+static int guarded_reg(struct fid *fid, const void *buffer, size_t length, uint64_t access, uint64_t offset,
+                       uint64_t key, uint64_t flags, struct fid_mr **mr, void *context)
+{
+    const struct fabric_domain *wrapper = wrapper_of(fid);
+    const bool is_plain =
+        !(access & load_relaxed(wrapper->guard.first_key_access)) && !load_relaxed(domains_keep_pins);
+
+    if (likely(is_plain && stats_pass_on_first_thread(wrapper->guard.passes, length)))
+        return wrapper->provider_mr_ops->reg(fid, buffer, length, access, offset, key, flags, mr, context);
+    return reg_with_care(fid, buffer, length, access, offset, key, flags, mr, context,
+                         __builtin_return_address(0));
 }
 
 static int guarded_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
@@ -70,12 +76,8 @@ static int guarded_regv(struct fid *fid, const struct iovec *iov, size_t count, 
 {
     struct fabric_domain *wrapper = wrapper_of(fid);
 
-    note_access(wrapper, access, __builtin_return_address(0));
-
-    const int result =
-        wrapper->provider_mr_ops->regv(fid, iov, count, access, offset, key, flags, mr, context);
-    if (count_call(wrapper, result, size_of(iov, count)))
-        return result;
+    if (passes_straight(wrapper, access, size_of(iov, count), __builtin_return_address(0)))
+        return wrapper->provider_mr_ops->regv(fid, iov, count, access, offset, key, flags, mr, context);
     return mr_regv(fid, iov, count, access, offset, key, flags, mr, context);
 }
 
@@ -84,13 +86,10 @@ int guarded_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t fla
     struct fabric_domain *wrapper = wrapper_of(fid);
 
     /* A dmabuf has no vector to read. */
-    if (unlikely(!attr || (flags & FLAG_DMABUF)))
-        return mr_regattr(fid, attr, flags, mr);
-    note_access(wrapper, attr->access, __builtin_return_address(0));
-
-    const int result = wrapper->provider_mr_ops->regattr(fid, attr, flags, mr);
-    if (count_call(wrapper, result, size_of(attr->mr_iov, attr->iov_count)))
-        return result;
+    if (attr && !(flags & FLAG_DMABUF) &&
+        passes_straight(wrapper, attr->access, size_of(attr->mr_iov, attr->iov_count),
+                        __builtin_return_address(0)))
+        return wrapper->provider_mr_ops->regattr(fid, attr, flags, mr);
     return mr_regattr(fid, attr, flags, mr);
 }
 
@@ -109,6 +108,7 @@ void guard_start(struct fabric_domain *wrapper, struct fid_domain *domain, const
     if (!provider_serves_from_cache(facts->rule))
         return;
     guard->first_key_access = REMOTE_ACCESS;
+    guard->passes = stats_passes(wrapper->domain.tally);
     guard->layered = facts->layer != NO_LAYER;
     guard->provider_code = library_extent(wrapper->provider_mr_ops);
     REPLACE(ops->reg, guarded_reg);

@@ -36,6 +36,7 @@ enum { ACCESS_SHIFT = 8 };
 struct guard {
     _Atomic uint64_t first_key_access; /* The remote rights, until the program has asked for one. */
     bool layered;                      /* The program registers through a layer such as rxm. */
+    struct passes *passes;
     struct range provider_code;
     struct unpin_target unpin;
 };
