@@ -172,9 +172,9 @@ def slow_paths():
 
 
 def generated():
-    """Each round is another program, which counts by the cheapest of its three runs."""
+    """Each round is another program, which counts by the cheapest of its seven runs."""
     sides = {"fimrc": Side("fimrc", "generated", "faults == 0", warm=0), "base": Side("plain", "generated", "faults == 0", warm=0)}
-    yield Experiment("generated", 3, sides,
+    yield Experiment("generated", 7, sides,
                      [Row("targets", "CPU time of 100 generated programs, the median", NO_PRELOAD, 3),
                       Row("targets", "CPU time of 100 generated programs, the worst", NO_PRELOAD, 3, worst=True)],
                      rounds=100, launches=1)
