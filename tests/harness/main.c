@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_JOBS = 8192, MAX_WORKERS = 8 };
+enum { MAX_JOBS = 8192, FEW_WORKERS = 3, MAX_WORKERS = 8 };
 
 static const char usage[] =
     "usage: run [--host | --rdma] [--every-release] [--list] [-j JOBS] [PATTERN]...\n"
@@ -196,6 +196,9 @@ static void run_jobs(int workers)
         run_in_machine(emulated, emulated_count);
         _exit(0);
     }
+    /* The machine's ranks spin while they wait for each other, so with few cores it runs best alone. */
+    for (; busy && workers <= FEW_WORKERS; busy--)
+        reap();
     workers += busy;
     for (size_t i = 0; i < here_count; i++, busy++) {
         for (; busy >= workers; busy--)

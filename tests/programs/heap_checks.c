@@ -15,7 +15,7 @@ static void send_blocks(struct fid_domain *domain, bool overrun)
 
         for (int i = 0; i < 2; i++)
             EXPECT(transfer_carries(domain, block, SENT, LOCAL_RIGHTS, turn));
-        if (overrun && turn == TURNS - 1)
+        if (overrun && turn >= TURNS - 2) /* glibc misses one overrun in a few hundred, by its address. */
             block[size] ^= 0x55;
         free(block);
     }

@@ -60,24 +60,33 @@ TEST(the_ways_fool_a_cache_that_watches_nothing_on_efa, EVERY_EFA | EVERY_DIRECT
 }
 
 /* The stand-in device refuses read-only memory. */
-static void try_all_ways_on_efa(const char *settings)
+static void try_ways_on_efa(const char *settings, const char *ways)
 {
-    expect_all_ways_pass(run_preloaded(STALE_SETTINGS "%s STALE_ALLOW=read_only stale efa", settings));
+    expect_all_ways_pass(
+        run_preloaded(STALE_SETTINGS "%s STALE_ALLOW=read_only stale efa %s", settings, ways));
+}
+
+/* The releases in between get all the ways on one kind of domain, and a sample on the others. */
+static const char *ways_for_other_domains(void)
+{
+    if (place & (EFA_BETWEEN | DIRECT_BETWEEN))
+        return "control free_mmapped munmap_whole 'mremap_*' 'madv_d*' 'asm_m*d*' fork_after";
+    return "";
 }
 
 TEST(nothing_is_stale_or_left_pinned_on_efa, EVERY_EFA | EVERY_DIRECT)
 {
-    try_all_ways_on_efa(SETTLE);
+    try_ways_on_efa(SETTLE, "");
 }
 
 TEST(nothing_is_stale_on_efa_without_fi_mr_prov_key, EVERY_EFA | EVERY_DIRECT)
 {
-    try_all_ways_on_efa("STALE_HINTS=no-keys");
+    try_ways_on_efa("STALE_HINTS=no-keys", ways_for_other_domains());
 }
 
 TEST(nothing_is_stale_on_efa_with_atomics, EVERY_EFA)
 {
-    try_all_ways_on_efa("STALE_HINTS=atomic");
+    try_ways_on_efa("STALE_HINTS=atomic", ways_for_other_domains());
 }
 
 /* Emulation is slow, so each row takes a sample of the ways. `make stale-matrix` has every row take all. */
