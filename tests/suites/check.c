@@ -72,7 +72,7 @@ TEST(it_passes_on_efa_and_skips_what_the_provider_does_not_survive, ANY_EFA)
     EXPECT_TEXT(verdict(result, "late_write"), place == EFA ? "skipped" : "ok");
 }
 
-TEST(it_passes_on_soft_roce_and_shows_what_libfabrics_own_cache_gets_wrong, RDMA_2)
+TEST(it_passes_on_soft_roce_and_shows_what_libfabrics_own_cache_gets_wrong, RDMA_2 | SLOW)
 {
     const json_t *result = result_of(run_plain(LONG_RUN "fimrc check --provider verbs --json"), 0);
 

@@ -117,7 +117,7 @@ static const struct {
      "'munmap_*' 'free_*' 'madv_*'", 15},
 };
 
-TEST_EACH(no_way_of_replacing_pages_sends_old_bytes_or_leaves_them_pinned, RDMA, layers)
+TEST_EACH(no_way_of_replacing_pages_sends_old_bytes_or_leaves_them_pinned, RDMA | SLOW, layers)
 {
     struct run run = run_preloaded(STALE_SETTINGS "FIMRC_VERBS=yes %s stale ibverbs %s", layers[row].settings,
                                    layers[row].ways);

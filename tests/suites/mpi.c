@@ -114,7 +114,7 @@ static long fixed_malloc_without_own_cache(const char *more_arguments)
 }
 
 /* Each of the 100 messages needs a registration on both sides, and the sender's has a remote right. */
-TEST(a_block_under_a_key_of_rxms_own_is_parked_until_there_is_trouble, RDMA)
+TEST(a_block_under_a_key_of_rxms_own_is_parked_until_there_is_trouble, RDMA | SLOW)
 {
     const long calm = fixed_malloc_without_own_cache(""), troubled = fixed_malloc_without_own_cache("cancel");
 
@@ -136,12 +136,12 @@ TEST(a_probe_before_each_message_costs_no_registration, ANY_RDMA)
     EXPECT_THAT(one_buffer("FI_MR_CACHE_MAX_COUNT=0 FIMRC_REVOKE_AFTER=never", "probing"), <=, 2);
 }
 
-TEST(in_place_of_libfabrics_cache_a_cancel_before_each_message_costs_no_registration, RDMA)
+TEST(in_place_of_libfabrics_cache_a_cancel_before_each_message_costs_no_registration, RDMA | SLOW)
 {
     EXPECT_THAT(one_buffer("", "cancelling"), <=, 2);
 }
 
-TEST(the_merged_report_agrees_with_the_count_at_libibverbs, ANY_RDMA)
+TEST(the_merged_report_agrees_with_the_count_at_libibverbs, ANY_RDMA | SLOW)
 {
     struct job job = launch(true, "FIMRC_STATS=rank-%r.json", place == RDMA ? "NPopenmpi" : "NPmpich2",
                             "-i -l 262144 -u 524288 -n 10 -o /dev/null");

@@ -62,7 +62,7 @@ TEST(open_mpi_makes_at_most_6_more_real_registrations, EVERY_EFA)
     expect_at_most_6_more(open_mpi, "messages-openmpi", "two varying malloc");
 }
 
-TEST(mpich_makes_at_most_6_more_real_registrations, ANY_EFA)
+TEST(mpich_makes_at_most_6_more_real_registrations, ANY_EFA | SLOW)
 {
     expect_at_most_6_more(mpich, "messages-mpich", "two varying malloc");
 }
@@ -81,7 +81,7 @@ TEST_EACH(every_way_of_replacing_pages_carries_the_new_bytes, ANY_EFA, mpis)
 }
 
 /* These counts include the provider's own pools. */
-TEST_EACH(two_buffers_or_a_huge_malloc_for_each_message_take_few_registrations, ANY_EFA, mpis)
+TEST_EACH(two_buffers_or_a_huge_malloc_for_each_message_take_few_registrations, ANY_EFA | SLOW, mpis)
 {
     const char *launcher = mpis[row].launcher, *program = mpis[row].program;
     const long two = launch(launcher, program, true, "two").pins;
