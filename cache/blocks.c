@@ -14,7 +14,7 @@ static void survey_valid_entry(struct survey *survey, struct entry *entry, struc
     const struct partition *partition = entry_partition(entry);
     const bool lets_peers_in = entry_rights(entry) & load_relaxed(partition->private_rights);
     const struct range range = entry_range(entry);
-    const uint64_t shared_bytes = min_u64(range.end, block.end) - max_u64(range.start, block.start);
+    const uint64_t shared_bytes = range_size(range_intersection(range, block));
 
     entry->ref.use &= (uint8_t)~USE_REFERENCED;
     survey->inside |= shared_bytes >= range_size(range) / 2;

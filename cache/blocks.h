@@ -20,8 +20,10 @@ struct survey {
 };
 
 struct survey cache_survey(struct range block);
-/* Invalidates the idle entries on the block that have had no hit since cache_survey() saw them. Returns
- * whether any has had one. */
+/*
+ * Invalidates the idle entries on the block that have had no hit since cache_survey() saw them. Returns
+ * whether any has had one.
+ */
 bool cache_drop_unreferenced(struct range block);
 /* Call cache_invalidate() first. The block goes to free_block() once the invalid entries on it are closed. */
 void cache_quarantine(struct range block);

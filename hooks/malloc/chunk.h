@@ -46,8 +46,7 @@ static inline struct range block_footprint(struct range extent)
     if (!is_mapped_chunk((void *)extent.start))
         return extent;
 
-    /* A mapped chunk's first word is its distance from the start of the mapping, which alignment may make
-     * large. */
+    /* The chunk's first word is its distance from the start of the mapping. Alignment may make it large. */
     const size_t *chunk = (const size_t *)extent.start - 2;
     const uintptr_t start = (uintptr_t)chunk - *chunk;
     return range_round(start, extent.end - start, sys_page_size());

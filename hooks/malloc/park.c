@@ -5,16 +5,14 @@
 #include "cache/reaper.h"
 #include "cache/start.h"
 #include "hooks/malloc/chunk.h"
+#include "hooks/malloc/renew.h"
 #include "hooks/malloc/size_history.h"
 #include "hooks/malloc/tracking.h"
-#include "hooks/mmap/fork_pins.h"
+#include "hooks/malloc/unparked.h"
 #include "hooks/mmap/reclaim.h"
-#include "hooks/mmap/traps.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/selftest.h"
-#include "hooks/watch/verdict.h"
 
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 /* A parked block is unpinned within 250 ms. The reaper has the rest of that time to close its entries. */
@@ -31,8 +29,6 @@ struct slot {
     bool cheap_to_zero;  /* Zeroing this parked block makes no more resident than calloc would. */
     bool in_cached_heap; /* A provider's own cache would keep this parked block registered. */
     bool is_mapped;      /* The block has a mapping to itself, so a new one would have no resident page. */
-    bool wasted;         /* This unparked block's owner may never have needed its resident pages. */
-    size_t slack;        /* What this unparked block is charged for being larger than was asked for. */
 };
 
 DEFINE_LOCK(park_lock);
@@ -41,17 +37,6 @@ DEFINE_LOCK(park_lock);
 static INHERITED struct slot parked[MAX_PARKED];
 static INHERITED _Atomic uint64_t parked_bytes;
 static INHERITED _Atomic size_t smallest_request = SIZE_MAX; /* No parked block fits a smaller one. */
-
-/*
- * The blocks that were handed out again. If one comes back, it may be parked however old its entries are. But
- * it may have gone to a use that needs no registration, so it is reviewed at its deadline. A slot whose
- * deadline is NEVER awaits no review, and may be overwritten unless it has slack or is wasted.
- */
-static INHERITED struct slot unparked[MAX_PARKED];
-static INHERITED uint32_t next_unparked;
-/* The program may keep an unparked block for good, so their slack together stays within SPARE_BYTES. */
-static INHERITED _Atomic size_t total_slack;
-static INHERITED _Atomic size_t wasted_bytes; /* Once this is large, no mapped block is parked. */
 
 static INHERITED struct size_history size_history;
 static INHERITED _Atomic uint64_t next_deadline_ns = NEVER;
@@ -170,31 +155,11 @@ static bool has_room_for(struct range block)
     return bytes <= SPARE_BYTES || (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA));
 }
 
-static void set_wasted(struct slot *slot, bool wasted)
-{
-    ASSERT_LOCKED(&park_lock);
-    if (!slot->is_mapped || slot->wasted == wasted)
-        return;
-    slot->wasted = wasted;
-    if (wasted)
-        wasted_bytes += range_size(slot->block);
-    else
-        wasted_bytes -= range_size(slot->block);
-}
-
-/* The program has had to register a new block, so those that it took lately have gone to some other use. */
-static void suspect_unreviewed(void)
-{
-    for (struct slot *slot = unparked; slot < unparked + MAX_PARKED; slot++)
-        if (!is_empty(slot) && slot->deadline_ns != NEVER)
-            set_wasted(slot, true);
-}
-
 /* Returns false if there is no slot for the block, or no room for its bytes. */
 static bool add_parked(const struct slot *added)
 {
     ASSERT_LOCKED(&park_lock);
-    if (added->is_mapped && wasted_bytes > SPARE_BYTES + range_size(added->block))
+    if (added->is_mapped && unparked_wasted_bytes() > SPARE_BYTES + range_size(added->block))
         return false;
     if (!has_room_for(added->block))
         return false;
@@ -209,27 +174,12 @@ static bool add_parked(const struct slot *added)
     return false;
 }
 
-/* Returns whether the block was on the list. */
-static bool remove_unparked(struct range block)
-{
-    ASSERT_LOCKED(&park_lock);
-    for (struct slot *slot = unparked; slot < unparked + MAX_PARKED; slot++) {
-        if (slot->block.start == block.start) {
-            total_slack -= slot->slack;
-            set_wasted(slot, false);
-            *slot = (struct slot){0};
-            return true;
-        }
-    }
-    return false;
-}
-
 void park_forget(struct range block)
 {
-    if (likely(!load_relaxed(total_slack) && !load_relaxed(wasted_bytes)) || range_size(block) < LARGE_BLOCK)
+    if (likely(!unparked_any_charged()) || range_size(block) < LARGE_BLOCK)
         return;
     lock_park();
-    remove_unparked(block);
+    unparked_remove(block);
     unlock_park();
 }
 
@@ -256,37 +206,14 @@ static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_n
         .size = range_size(block),
         .registered_ns = registered_ns,
         .freed_ns = now_ns,
-        .was_unparked = remove_unparked(block),
+        .was_unparked = unparked_remove(block),
     };
     if (!freed.was_unparked)
-        suspect_unreviewed();
+        unparked_suspect_unreviewed();
 
     const bool recurs = size_history_note_free(&size_history, &freed);
     unlock_park();
     return recurs;
-}
-
-/* Gives the pages the attributes of a new mapping. Returns false if it cannot, as when they are locked. */
-static bool reset_attributes(struct range pages)
-{
-    const size_t size = range_size(pages);
-
-    if (pins_hidden_from_children() || traps_seen())
-        return false;
-    /* With these flags msync does nothing, except to fail on locked pages. */
-    if (SYS(msync, pages.start, size, MS_ASYNC | MS_INVALIDATE) != 0)
-        return false;
-    SYS(madvise, pages.start, size, MADV_KEEPONFORK);
-    SYS(madvise, pages.start, size, MADV_DODUMP);
-    return SYS(mprotect, pages.start, size, PROT_READ | PROT_WRITE) == 0;
-}
-
-/* The program may count on free to undo its own mprotect, mmap, madvise or mlock within a large block. */
-static bool prepare_pages(struct range block)
-{
-    if (!range_is_private(block))
-        return false;
-    return !is_mapped_chunk((void *)block.start) || reset_attributes(block_footprint(block));
 }
 
 static uint64_t parking_deadline(uint64_t now_ns)
@@ -323,7 +250,7 @@ bool park_offer(struct range block)
 
     const uint64_t now_ns = clock_ns();
     const bool wanted = note_free(block, survey.newest_ns, now_ns) || hooks_config.parking == PARK_ALWAYS;
-    if (!wanted || !prepare_pages(block))
+    if (!wanted || !block_renew(block))
         return false;
 
     const uint64_t deadline_ns = parking_deadline(now_ns);
@@ -360,16 +287,6 @@ static size_t required_block_size(size_t size, size_t alignment)
     return next_allocator.class_size(size, flags);
 }
 
-/* The least charge keeps blocks with slack from taking more than half of the slots. */
-static size_t slack_of(struct range block, size_t size)
-{
-    const size_t least_charge = SPARE_BYTES / (MAX_PARKED / 2);
-
-    if (range_size(block) < LARGE_BLOCK || range_size(block) - size <= sys_page_size())
-        return 0;
-    return max_u64(range_size(block) - size, least_charge);
-}
-
 static bool fits(const struct slot *slot, const struct allocation *allocation, size_t required_size)
 {
     const size_t block_size = range_size(slot->block);
@@ -384,7 +301,7 @@ static bool fits(const struct slot *slot, const struct allocation *allocation, s
     /* The free of a small block may go unseen, so its slack cannot be counted and must be small. */
     if (block_size < LARGE_BLOCK)
         return block_size - allocation->size <= block_size / 4;
-    return total_slack + slack_of(slot->block, allocation->size) <= SPARE_BYTES;
+    return unparked_has_room_for_slack(slot->block, allocation->size);
 }
 
 /*
@@ -403,32 +320,18 @@ static struct slot *find_best_fit(const struct allocation *allocation, size_t re
     return best;
 }
 
-static struct slot *find_spare_unparked_slot(void)
-{
-    ASSERT_LOCKED(&park_lock);
-    for (uint32_t tries = 0; tries < MAX_PARKED; tries++) {
-        struct slot *slot = &unparked[next_unparked++ % MAX_PARKED];
-
-        if (is_empty(slot) || (slot->deadline_ns == NEVER && !slot->slack && !slot->wasted))
-            return slot;
-    }
-    return NULL;
-}
-
 /* Moves a block from one list to the other, if there is room. */
 static struct range unpark(struct slot *from, size_t size, bool review)
 {
-    struct slot *to = find_spare_unparked_slot();
+    const uint64_t review_ns = review ? from->deadline_ns + CYCLE_NS : NEVER;
 
-    if (!to)
+    /* An observed program has its own block, which has no slack. */
+    if (hooks_config.observe)
+        size = range_size(from->block);
+    if (!unparked_add(from->block, size, from->is_mapped, review_ns))
         return NO_BLOCK;
-    to->deadline_ns = review ? from->deadline_ns + CYCLE_NS : NEVER;
-    to->slack = hooks_config.observe ? 0 : slack_of(from->block, size);
-    to->is_mapped = from->is_mapped;
-    to->block = remove_parked(from);
-    total_slack += to->slack;
     unparked_total++;
-    return to->block;
+    return remove_parked(from);
 }
 
 struct range park_take(const struct allocation *allocation, bool review)
@@ -447,45 +350,29 @@ struct range park_take(const struct allocation *allocation, bool review)
     return block;
 }
 
-/* Finds one unparked block whose new owner has had time to use it, and marks it as reviewed. */
-static bool take_due_review(uint64_t now_ns, struct range *block)
+/* The table's lock is taken for each block, and `park_lock` must not be held then. */
+static void review_unparked(uint64_t now_ns)
 {
-    bool found = false;
+    struct range block;
 
     lock_park();
-    for (struct slot *slot = unparked; slot < unparked + MAX_PARKED && !found; slot++) {
-        found = !is_empty(slot) && slot->deadline_ns <= now_ns;
-        if (found) {
-            *block = slot->block;
-            slot->deadline_ns = NEVER;
-        }
+    while (unparked_take_due_review(now_ns, &block)) {
+        unlock_park();
+        const bool in_use = cache_drop_unreferenced(block);
+        lock_park();
+        unparked_end_review(block, in_use);
     }
-    unlock_park();
-    return found;
-}
-
-static void review_block(struct range block)
-{
-    const bool in_use = cache_drop_unreferenced(block);
-
-    lock_park();
-    for (struct slot *slot = unparked; slot < unparked + MAX_PARKED; slot++)
-        if (slot->block.start == block.start)
-            set_wasted(slot, !in_use);
     unlock_park();
 }
 
 static void update_next_deadline(void)
 {
-    uint64_t earliest_ns = NEVER;
+    uint64_t earliest_ns = unparked_next_review_ns();
 
     ASSERT_LOCKED(&park_lock);
-    for (uint32_t i = 0; i < MAX_PARKED; i++) {
+    for (uint32_t i = 0; i < MAX_PARKED; i++)
         if (!is_empty(&parked[i]))
             earliest_ns = min_u64(earliest_ns, parked[i].deadline_ns);
-        if (!is_empty(&unparked[i]))
-            earliest_ns = min_u64(earliest_ns, unparked[i].deadline_ns);
-    }
     next_deadline_ns = earliest_ns;
 }
 
@@ -518,14 +405,11 @@ static void end_parking_until(uint64_t now_ns)
 
 uint64_t park_expire(uint64_t now_ns)
 {
-    struct range block;
-
     if (reclaim_begin_round())
         park_release_all();
     if (next_deadline_ns > now_ns)
         return next_deadline_ns;
-    while (take_due_review(now_ns, &block))
-        review_block(block);
+    review_unparked(now_ns);
     end_parking_until(now_ns);
     return next_deadline_ns;
 }

@@ -1,12 +1,12 @@
 /*
  * Parking, which holds a freed block back from the allocator, still registered, for the next allocation that
- * it fits. The block's pages cannot change meanwhile. This module owns the list of parked blocks, the list of
- * those that were handed out again, and the size history. It keeps only extents: `block_policy` decides
+ * it fits. The block's pages cannot change meanwhile. This module owns the list of parked blocks and the
+ * size history. It keeps only extents: `block_policy` decides
  * whether the blocks are really held back.
  *
- * `park_lock` guards all three, and its holder takes no other lock. These functions also take the table's
- * lock, and park_offer() tries `known_mappings_lock`. They are for program context, the allocator's hooks and
- * the reaper, and not for a signal handler.
+ * `park_lock` guards both and hooks/malloc/unparked.h, and its holder takes no other lock. These functions
+ * also take the table's lock, and park_offer() tries `known_mappings_lock`. They are for program context, the
+ * allocator's hooks and the reaper, and not for a signal handler.
  */
 #ifndef HOOKS_MALLOC_PARK_H
 #define HOOKS_MALLOC_PARK_H

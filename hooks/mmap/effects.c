@@ -4,11 +4,10 @@
 #include "base/service.h"
 #include "cache/changes.h"
 #include "cache/reaper.h"
-#include "hooks/mmap/fork_pins.h"
+#include "hooks/mmap/page_marks.h"
 #include "hooks/mmap/pages.h"
 #include "hooks/mmap/reclaim.h"
 #include "hooks/mmap/segments.h"
-#include "hooks/mmap/traps.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/new_mappings.h"
 #include "hooks/watch/replaced.h"
@@ -133,14 +132,19 @@ static void begin_mremap(struct effect *effect)
     watcher_remove(old); /* mremap refuses a range that is watched only in part. */
 }
 
+static void note_mark(int advice)
+{
+    if (advice == MADV_DONTFORK)
+        page_mark_note(PAGE_MARK_DONTFORK);
+    if (advice == ADVICE_GUARD_INSTALL)
+        page_mark_note(PAGE_MARK_TRAP);
+}
+
 static void begin_madvise(struct effect *effect)
 {
     const int advice = (int)effect->arguments[2];
 
-    if (advice == MADV_DONTFORK)
-        fork_pins_note_dontfork();
-    if (advice == ADVICE_GUARD_INSTALL)
-        traps_note();
+    note_mark(advice);
     if (is_destructive(advice))
         announce_and_invalidate(effect, argument_pages(effect));
     if (advice == MADV_DONTNEED || advice == MADV_FREE)
@@ -152,6 +156,7 @@ static void begin_process_madvise(struct effect *effect)
 {
     const int advice = (int)effect->arguments[3];
 
+    note_mark(advice);
     if (is_destructive(advice))
         announce_change(effect, EVERYTHING);
 }
@@ -164,7 +169,7 @@ static void begin_mprotect(struct effect *effect)
     if (protection & PROT_WRITE)
         selftest_note_writable(argument_pages(effect));
     if (gets_key)
-        traps_note();
+        page_mark_note(PAGE_MARK_TRAP);
     if (gets_key || !(protection & PROT_READ)) {
         announce_and_invalidate(effect, argument_pages(effect));
     } else if (!(protection & PROT_WRITE)) {

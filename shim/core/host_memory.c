@@ -3,7 +3,7 @@
 #include "cache/flush.h"
 #include "cache/start.h"
 #include "hooks/malloc/blocks.h"
-#include "hooks/mmap/fork_pins.h"
+#include "hooks/mmap/page_marks.h"
 #include "hooks/watch/pagemap.h"
 #include "hooks/watch/verdict.h"
 #include "hooks/watch/watcher.h"

@@ -3,7 +3,7 @@
 #include "base/fork.h"
 #include "base/host.h"
 #include "cache/limits.h"
-#include "hooks/mmap/fork_pins.h"
+#include "hooks/mmap/page_marks.h"
 #include "shim/config/options.h"
 
 #include <pthread.h>

@@ -7,7 +7,7 @@
 #include "hooks/malloc/discard.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/start.h"
-#include "hooks/mmap/fork_pins.h"
+#include "hooks/mmap/page_marks.h"
 #include "hooks/watch/checkers.h"
 #include "hooks/watch/selftest.h"
 #include "shim/config/options.h"

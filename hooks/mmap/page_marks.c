@@ -1,19 +1,19 @@
-#include "hooks/mmap/fork_pins.h"
+#include "hooks/mmap/page_marks.h"
 
 #include "base/atomics.h"
 #include "base/fork.h"
 #include "base/host.h"
 
-static INHERITED atomic_bool dontfork_seen;
+static INHERITED atomic_bool seen[PAGE_MARK_COUNT];
 
-void fork_pins_note_dontfork(void)
+void page_mark_note(enum page_mark mark)
 {
-    store_relaxed(dontfork_seen, true);
+    store_relaxed(seen[mark], true);
 }
 
-bool pins_hidden_from_children(void)
+bool page_mark_seen(enum page_mark mark)
 {
-    return load_relaxed(dontfork_seen);
+    return load_relaxed(seen[mark]);
 }
 
 bool fork_endangers_pins(void)
