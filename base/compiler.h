@@ -13,6 +13,7 @@
 /* On an extern variable this saves the load of its address. */
 #define HIDDEN __attribute__((visibility("hidden")))
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define CALLER __builtin_return_address(0)
 #define NOINLINE __attribute__((noinline))
 /* For a function of a few instructions, whose speed would otherwise depend on where the linker puts it. */
 #define CACHE_LINE_ALIGNED __attribute__((aligned(64)))

@@ -5,7 +5,7 @@
 
 #include <sys/mman.h>
 
-enum { ADVICE_COLLAPSE = 25 }; /* MADV_COLLAPSE, which older headers lack */
+enum { ADVICE_POPULATE_WRITE = 23, ADVICE_COLLAPSE = 25 }; /* Older headers lack these. */
 
 /* There is room for one reservation for each thread, and the tables. Any beyond that go unrecorded. */
 enum { MAX_RECORDS = 8448 };
@@ -68,6 +68,11 @@ void *reserve_memory(size_t size)
         return memory;
     unreserve_memory(memory, size);
     return NULL;
+}
+
+void reserve_populate(const volatile void *memory, size_t size)
+{
+    SYS(madvise, memory, size, ADVICE_POPULATE_WRITE); /* Before Linux 5.14 it fails, which is no harm. */
 }
 
 void unreserve_memory(void *memory, size_t size)

@@ -14,6 +14,8 @@ enum { HUGE_PAGE = 2 << 20 };
  * the kernel from merging it into a mapping that userfaultfd watches.
  */
 void *reserve_memory(size_t size);
+/* For a small table that is used all over. One call costs less than two faults for each page. */
+void reserve_populate(const volatile void *memory, size_t size);
 void unreserve_memory(void *memory, size_t size);
 /* The same, where the caller sees to the pages between the guards. `size` is in whole pages. */
 void unreserve_guards(void *memory, size_t size);

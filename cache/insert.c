@@ -32,6 +32,7 @@ static enum insert_status make_pending(struct entry *entry, const struct request
     store_relaxed(entry->bias.serves_parts, range_size(range) > range_size(request->range));
     entry->policy = (struct entry_policy){
         .registered_ns = now_ns,
+        .widened = request->partition->pins && range_size(range) > range_size(request->range),
         .remote_write = request->rights & RIGHT_REMOTE_WRITE,
     };
     entry_set_pending(entry);
@@ -112,4 +113,9 @@ void cache_insert_abort(struct entry *entry)
     if (entry_state(entry) == ENTRY_PENDING)
         entry_set_free(entry);
     table_unlock();
+}
+
+uint64_t cache_widened_bytes(void)
+{
+    return load_relaxed(lists.widened_bytes);
 }

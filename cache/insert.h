@@ -19,4 +19,7 @@ bool cache_insert_absorb(struct entry *entry, uint8_t rights);
 bool cache_insert_commit(struct entry *entry, const struct request *request, uint8_t rights);
 void cache_insert_abort(struct entry *entry);
 
+/* The sizes of the entries that pin more than was asked for. It takes no lock. */
+uint64_t cache_widened_bytes(void);
+
 #endif

@@ -113,6 +113,7 @@ struct entry_policy {
     bool returning : 1;       /* Its range was evicted not long ago. */
     bool remote;              /* Its key lets a peer in, so it is on the remote list while it is valid. */
     bool known_unheld : 1;    /* It has been found idle since its last request. */
+    bool widened : 1;         /* It pins more than was asked for. */
     bool child_may_close : 1; /* It is abandoned, but the parent will never serve it again. */
     bool subscription;        /* It holds no registration. See cache/subscriptions.h. */
 };

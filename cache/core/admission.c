@@ -32,6 +32,7 @@ static INHERITED uint8_t new_keys[MAX_PARTITIONS];
 bool admission_start(void)
 {
     histories = reserve_memory(sizeof *histories << HISTORY_BITS);
+    reserve_populate(histories, sizeof *histories << HISTORY_BITS);
     return histories != NULL;
 }
 

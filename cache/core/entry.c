@@ -64,6 +64,8 @@ static void ring_remove(uint32_t *head, const struct entry *entry)
 static void link_entry(struct entry *entry)
 {
     lists.linked++;
+    if (entry->policy.widened)
+        lists.widened_bytes += range_size(entry_range(entry));
     tree_insert(entry);
     hints_grow_for(lists.linked);
     filter_add(entry_range(entry));
@@ -84,6 +86,8 @@ void entry_set_free(struct entry *entry)
     keys_remove(entry);
     tree_erase(entry);
     lists.linked--;
+    if (entry->policy.widened)
+        lists.widened_bytes -= range_size(entry_range(entry));
     set_state(entry, ENTRY_FREE);
     table_add_free(entry);
 }

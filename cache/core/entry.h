@@ -19,6 +19,8 @@ struct entry_lists {
     /* The other entries in ENTRY_INVALID, by partition, and their number. These may be read with no lock. */
     _Atomic uint32_t program_queues[MAX_PARTITIONS];
     _Atomic uint32_t program_queued;
+
+    _Atomic uint64_t widened_bytes; /* The sizes of the widened entries in the tree. So may this. */
 };
 
 extern HIDDEN struct entry_lists lists;

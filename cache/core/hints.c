@@ -16,6 +16,7 @@ bool hints_start(void)
     while (hints_reserved < MOST_HINTS && hints_reserved < (uint64_t)table.config.capacity * HINTS_PER_ENTRY)
         hints_reserved *= 2;
     tables.hints = reserve_huge_aligned(hints_reserved * sizeof *tables.hints);
+    reserve_populate(tables.hints, FEWEST_HINTS * sizeof *tables.hints);
     store_relaxed(tables.hint_count, FEWEST_HINTS);
     return tables.hints != NULL;
 }

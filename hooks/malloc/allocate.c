@@ -4,11 +4,11 @@
 #include "cache/blocks.h"
 #include "cache/changes.h"
 #include "cache/invalidate.h"
-#include "cache/reaper.h"
 #include "cache/start.h"
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/discard.h"
+#include "hooks/malloc/origins.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/release.h"
@@ -22,7 +22,7 @@
 #include <string.h>
 
 /* Records a block that the program is about to get, and returns it. The block may be NULL. */
-static void *track_allocation(void *block, size_t size)
+static void *track_allocation(void *block, size_t size, uint64_t origin)
 {
     if (!block || size < slow_path_size)
         return block;
@@ -40,20 +40,10 @@ static void *track_allocation(void *block, size_t size)
             known_mappings_forget(block_footprint(extent));
             new_mappings_add(block_footprint(extent));
         }
-        blocks_add(extent);
+        blocks_add(extent, origin);
     }
     block_policy->note_allocation(extent, size);
     return block;
-}
-
-/* For a large block a wait for the reaper costs less than a second block would. */
-static bool must_be_replaced(struct range extent)
-{
-    if (!block_policy->needs_quarantine(extent))
-        return false;
-    if (range_size(extent) <= SPARE_BYTES || !cache_await_reaper())
-        return true;
-    return block_policy->needs_quarantine(extent);
 }
 
 /*
@@ -66,7 +56,7 @@ static bool is_exposed(void *block)
 
     if (range_size(extent) < LARGE_BLOCK || cache_reentered())
         return false;
-    return cache_may_overlap(extent) && must_be_replaced(extent);
+    return cache_may_overlap(extent) && block_must_wait(extent);
 }
 
 /* Puts a new block in quarantine if a peer could still write to it. If so, the caller allocates another. */
@@ -125,10 +115,12 @@ static bool give_back_all(int errno_before)
 }
 
 /* This is kept out of line so that a program which has no table yet does not pay for its frame. */
-static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, size_t alignment)
+static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, size_t alignment,
+                                         const void *caller)
 {
     const int saved_errno = errno;
-    const struct allocation allocation = {size, alignment, .zeroed = call == CALL_CALLOC};
+    const struct allocation allocation = {size, alignment, .zeroed = call == CALL_CALLOC,
+                                          .origin = origin_of(caller)};
     void *block = block_policy->unpark(&allocation);
 
     if (block) {
@@ -136,22 +128,25 @@ static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, 
             memset(block, 0, size);
         return block;
     }
+
+    const bool outer = reclaim_enter_hook(caller);
     reclaim_note_demand(size);
     block = allocate_unexposed(call, size, alignment);
     if (!block && give_back_all(saved_errno))
         block = allocate_unexposed(call, size, alignment);
-    return track_allocation(block, size);
+    reclaim_leave_hook(outer);
+    return track_allocation(block, size, allocation.origin);
 }
 
-NOINLINE void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment)
+NOINLINE void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment, const void *caller)
 {
     ASSERT(alignment && (alignment & (alignment - 1)) == 0);
     if (tracking != TRACK_MAPPED_CHUNKS)
-        return unpark_or_allocate(call, size, alignment);
+        return unpark_or_allocate(call, size, alignment, caller);
 
     void *block = forward_call(call, size, alignment);
     if (block && is_mapped_chunk(block))
-        return track_allocation(block, size);
+        return track_allocation(block, size, NO_ORIGIN);
     return block;
 }
 
@@ -159,7 +154,7 @@ NOINLINE void *allocate_tracked(enum allocator_call call, size_t size, size_t al
 static void *move_block(struct range old, void *new_block, size_t size)
 {
     memcpy(new_block, (void *)old.start, min_u64(size, range_size(old)));
-    release_block((void *)old.start);
+    release_block((void *)old.start, NULL);
     return new_block;
 }
 
@@ -167,7 +162,7 @@ static void *move_block(struct range old, void *new_block, size_t size)
 static void *resize_by_copying(struct range old, size_t size)
 {
     if (size == 0) {
-        release_block((void *)old.start);
+        release_block((void *)old.start, NULL);
         return NULL;
     }
 
@@ -192,7 +187,7 @@ static void *resize(struct range old, size_t size)
         pinned_bytes = cache_bytes_under(footprint);
         block_invalidate(old);
     }
-    if (registered && must_be_replaced(old)) {
+    if (registered && block_must_wait(old)) {
         resized = resize_by_copying(old, size);
     } else {
         blocks_drop(old);
@@ -210,54 +205,53 @@ static void *resize(struct range old, size_t size)
     return resized;
 }
 
-/* Whether glibc would leave the block as it is, as for most calls of a program that appends. */
+/* Whether the allocator would leave the block as it is, as for most calls of a program that appends. */
 static bool has_that_size_already(struct range old, size_t size)
 {
+    const size_t spare = range_size(old) - size;
+
+    if (next_allocator.keeps_half_used)
+        return spare < size;
+    if (!next_allocator.is_glibc)
+        return next_allocator.class_size && next_allocator.class_size(size, 0) == range_size(old);
     if (is_mapped_chunk((void *)old.start))
-        return range_size(old) - size <= sys_page_size() - MALLOC_ALIGNMENT;
-    return next_allocator.is_glibc && range_size(old) - size < MALLOC_ALIGNMENT;
+        return spare <= sys_page_size() - MALLOC_ALIGNMENT;
+    return spare < MALLOC_ALIGNMENT;
 }
 
 /* Records the result of a realloc, and returns the block for the program. */
 static void *track_resized(void *resized, size_t size)
 {
     if (resized && is_exposed(resized)) {
-        void *safe = allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT);
+        void *safe = allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT, NULL);
 
         if (safe)
             return move_block(block_extent(resized), safe, size);
     }
-    return track_allocation(resized, size);
+    return track_allocation(resized, size, NO_ORIGIN);
 }
 
-/* The other allocators leave room to grow, and it is no harm to drop the extent of a block of theirs late. */
-static void *resize_within_room(struct range old, size_t size)
+static NOINLINE void *resize_with_care(struct range old, size_t size, const void *caller)
 {
-    void *resized = next_allocator.realloc((void *)old.start, size);
-
-    if (!resized || ((uintptr_t)resized == old.start && block_extent(resized).end == old.end))
-        return resized;
-    blocks_drop(old);
-    park_forget(old);
-    return track_resized(resized, size);
-}
-
-void *reallocate_tracked(void *block, size_t size)
-{
-    const struct range old = block_extent(block);
-    const bool has_room = size && size <= range_size(old);
-
-    if (has_room && has_that_size_already(old, size))
-        return block;
-    if (has_room && !next_allocator.is_glibc && !cache_may_overlap(old))
-        return resize_within_room(old, size);
-
     const int saved_errno = errno;
+    const bool outer = reclaim_enter_hook(caller);
+
     if (size > range_size(old))
         reclaim_note_demand(size - range_size(old));
 
     void *resized = resize(old, size);
     if (!resized && size && give_back_all(saved_errno))
         resized = resize(old, size);
-    return track_resized(resized, size);
+    resized = track_resized(resized, size);
+    reclaim_leave_hook(outer);
+    return resized;
+}
+
+void *reallocate_tracked(void *block, size_t size, const void *caller)
+{
+    const struct range old = block_extent(block);
+
+    if (size && size <= range_size(old) && has_that_size_already(old, size))
+        return block;
+    return resize_with_care(old, size, caller);
 }

@@ -24,9 +24,9 @@ enum allocator_call {
     CALL_PVALLOC,
 };
 
-/* The whole slow path. `alignment` is a power of two. */
-void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment);
+/* The whole slow path. `alignment` is a power of two, and `caller` is the hook's return address. */
+void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment, const void *caller);
 /* For a block that is not NULL, once `tracking` is above TRACK_NOTHING. */
-void *reallocate_tracked(void *block, size_t size);
+void *reallocate_tracked(void *block, size_t size, const void *caller);
 
 #endif

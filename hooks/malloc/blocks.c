@@ -2,6 +2,7 @@
 
 #include "base/assert.h"
 #include "base/fork.h"
+#include "hooks/malloc/origins.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/watch/next.h"
 #include "hooks/watch/pagemap.h"
@@ -28,6 +29,7 @@ struct slot {
     /* This is the size xor the hash of `start`, so that one block's start never fits another's size. */
     _Atomic uint64_t sealed_size;
     _Atomic uint64_t cost; /* That of the misses since the block was last widened, in bytes. */
+    _Atomic uint64_t origin;
     _Atomic uint32_t widenings;
 };
 
@@ -61,7 +63,7 @@ static struct range block_in(const struct slot *slot)
     return (struct range){start, start + size};
 }
 
-void blocks_add(struct range block)
+void blocks_add(struct range block, uint64_t origin)
 {
     struct slot *slot = slot_of(block);
     const uint64_t order_bit = UINT64_C(1) << order_of(block);
@@ -73,6 +75,14 @@ void blocks_add(struct range block)
     store_relaxed(slot->sealed_size, range_size(block) ^ hash_u64(block.start));
     store_relaxed(slot->cost, 0);
     store_relaxed(slot->widenings, 0);
+    store_relaxed(slot->origin, origin);
+}
+
+uint64_t blocks_origin(struct range block)
+{
+    const struct slot *slot = slot_of(block);
+
+    return load_relaxed(slot->start) == block.start ? load_relaxed(slot->origin) : NO_ORIGIN;
 }
 
 void blocks_drop(struct range block)

@@ -1,6 +1,6 @@
 /*
  * The extents of large malloc blocks, and how much of one a miss should register. A block may be forgotten at
- * any time, and is then merely not widened.
+ * any time, and is then merely not widened, or not parked if it is mapped.
  *
  * This module takes no lock. blocks_widen() is for program context, and the rest are for the allocator's
  * hooks.
@@ -11,7 +11,9 @@
 #include "base/range.h"
 
 /* The block is at least a LARGE_BLOCK. */
-void blocks_add(struct range block);
+void blocks_add(struct range block, uint64_t origin);
+/* Returns where the block was allocated, or NO_ORIGIN. */
+uint64_t blocks_origin(struct range block);
 /* This ignores a smaller block. */
 void blocks_drop(struct range block);
 

@@ -10,6 +10,12 @@
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/unwatch.h"
 
+/*
+ * While a block is in quarantine the heap must find another. Beyond this size, faulting in that one's pages
+ * costs more than a wait for the reaper. A new mapping has new pages in any case.
+ */
+enum { LARGEST_IN_QUARANTINE = 256 << 10 };
+
 void block_free(void *block)
 {
     if (!is_mapped_chunk(block)) {
@@ -33,20 +39,31 @@ void block_invalidate(struct range block)
         cache_invalidate(footprint, CAUSE_UNMAPPED);
 }
 
+bool block_must_wait(struct range block)
+{
+    const size_t largest = is_mapped_chunk((void *)block.start) ? SPARE_BYTES : LARGEST_IN_QUARANTINE;
+
+    if (!block_policy->needs_quarantine(block))
+        return false;
+    if (range_size(block) <= largest || !reclaim_await_round())
+        return true;
+    return block_policy->needs_quarantine(block);
+}
+
 void block_discard(struct range block)
 {
     const struct range footprint = block_footprint(block);
     const uint32_t change = cache_change_begin(footprint);
-    size_t kept_bytes = cache_bytes_under(footprint);
 
     blocks_drop(block);
     block_invalidate(block);
-    if (block_policy->needs_quarantine(block)) {
+
+    const bool must_wait = block_must_wait(block);
+    const size_t kept_bytes = must_wait ? range_size(block) : cache_bytes_under(footprint);
+    if (must_wait)
         cache_quarantine(block);
-        kept_bytes = range_size(block);
-    } else {
+    else
         block_free((void *)block.start);
-    }
     cache_change_end(change);
     reclaim_note_release(kept_bytes);
 }

@@ -12,6 +12,11 @@
 /* Invalidates the entries on a block that is about to be freed or resized. */
 void block_invalidate(struct range block);
 /*
+ * Whether the block must wait in quarantine, because a peer could still write to it. Invalidate its entries
+ * first. Takes the table's lock, and may wait for the reaper.
+ */
+bool block_must_wait(struct range block);
+/*
  * Invalidates the block's entries, and then frees or quarantines it. Takes the table's lock, and may wait for
  * the reaper.
  */

@@ -32,7 +32,7 @@ static bool is_valid_alignment(size_t alignment)
 EXPORT CACHE_LINE_ALIGNED void *malloc(size_t size)
 {
     if (needs_tracking(size))
-        return allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT);
+        return allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT, CALLER);
     return next_allocator.malloc(size);
 }
 
@@ -41,7 +41,7 @@ EXPORT void *calloc(size_t count, size_t size)
     size_t total;
 
     if (!__builtin_mul_overflow(count, size, &total) && needs_tracking(total))
-        return allocate_tracked(CALL_CALLOC, total, MALLOC_ALIGNMENT);
+        return allocate_tracked(CALL_CALLOC, total, MALLOC_ALIGNMENT, CALLER);
     return next_allocator.calloc(count, size);
 }
 
@@ -50,7 +50,7 @@ EXPORT void *memalign(size_t alignment, size_t size)
     if (!next_find())
         return NULL;
     if (needs_tracking(size) && is_valid_alignment(alignment))
-        return allocate_tracked(CALL_MEMALIGN, size, alignment);
+        return allocate_tracked(CALL_MEMALIGN, size, alignment, CALLER);
     return next_allocator.memalign(alignment, size);
 }
 
@@ -59,7 +59,7 @@ EXPORT void *aligned_alloc(size_t alignment, size_t size)
     if (!next_find())
         return NULL;
     if (needs_tracking(size) && is_valid_alignment(alignment))
-        return allocate_tracked(CALL_ALIGNED_ALLOC, size, alignment);
+        return allocate_tracked(CALL_ALIGNED_ALLOC, size, alignment, CALLER);
     return next_allocator.aligned_alloc(alignment, size);
 }
 
@@ -70,7 +70,7 @@ EXPORT int posix_memalign(void **result, size_t alignment, size_t size)
     if (!needs_tracking(size) || !is_valid_alignment(alignment))
         return next_allocator.posix_memalign(result, alignment, size);
 
-    void *block = allocate_tracked(CALL_POSIX_MEMALIGN, size, alignment);
+    void *block = allocate_tracked(CALL_POSIX_MEMALIGN, size, alignment, CALLER);
     if (!block)
         return ENOMEM;
     *result = block;
@@ -82,7 +82,7 @@ EXPORT void *valloc(size_t size)
     if (!next_find())
         return NULL;
     if (needs_tracking(size))
-        return allocate_tracked(CALL_VALLOC, size, sys_page_size());
+        return allocate_tracked(CALL_VALLOC, size, sys_page_size(), CALLER);
     return next_allocator.valloc(size);
 }
 
@@ -95,7 +95,7 @@ EXPORT void *pvalloc(size_t size)
         return next_allocator.pvalloc(size);
 
     const size_t whole_pages = range_round(0, size, sys_page_size()).end;
-    return allocate_tracked(CALL_PVALLOC, whole_pages, sys_page_size());
+    return allocate_tracked(CALL_PVALLOC, whole_pages, sys_page_size(), CALLER);
 }
 
 EXPORT void *realloc(void *block, size_t size)
@@ -104,14 +104,14 @@ EXPORT void *realloc(void *block, size_t size)
         return next_allocator.realloc(block, size);
     if (!block) {
         if (needs_tracking(size))
-            return allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT);
+            return allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT, CALLER);
         return next_allocator.realloc(NULL, size);
     }
     if (size == 0 && next_allocator.is_glibc) {
-        release_block(block);
+        release_block(block, CALLER);
         return NULL;
     }
-    return reallocate_tracked(block, size);
+    return reallocate_tracked(block, size, CALLER);
 }
 
 /* mimalloc has a reallocarray of its own, which would not call our realloc. */

@@ -4,7 +4,9 @@
 #include "cache/blocks.h"
 #include "cache/reaper.h"
 #include "cache/start.h"
+#include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
+#include "hooks/malloc/origins.h"
 #include "hooks/malloc/renew.h"
 #include "hooks/malloc/size_history.h"
 #include "hooks/malloc/tracking.h"
@@ -29,6 +31,7 @@ struct slot {
     bool cheap_to_zero;  /* Zeroing this parked block makes no more resident than calloc would. */
     bool in_cached_heap; /* A provider's own cache would keep this parked block registered. */
     bool is_mapped;      /* The block has a mapping to itself, so a new one would have no resident page. */
+    bool needs_origin;   /* It goes only to an origin that is known to register its blocks. */
 };
 
 DEFINE_LOCK(park_lock);
@@ -236,6 +239,16 @@ static bool is_cheap_to_zero(struct range block, const struct survey *survey)
     return is_in_glibc_heap(block) || range_size(block) - survey->widest <= 2 * sys_page_size();
 }
 
+/* Returns false if the origin is unknown, as after a realloc, since the block might then find no taker. */
+static bool learn_origin(struct range block)
+{
+    const uint64_t origin = blocks_origin(block);
+
+    if (origin != NO_ORIGIN)
+        origin_note_registering(origin);
+    return origin != NO_ORIGIN;
+}
+
 bool park_offer(struct range block)
 {
     if (hooks_config.parking == PARK_NEVER || !selftest_sees_free())
@@ -250,6 +263,11 @@ bool park_offer(struct range block)
 
     const uint64_t now_ns = clock_ns();
     const bool wanted = note_free(block, survey.newest_ns, now_ns) || hooks_config.parking == PARK_ALWAYS;
+    const bool is_mapped = is_mapped_chunk((void *)block.start) && !hooks_config.observe;
+    const bool needs_origin =
+        is_mapped && range_size(block) >= LARGE_BLOCK && hooks_config.parking != PARK_ALWAYS;
+    if (needs_origin && !learn_origin(block))
+        return false;
     if (!wanted || !block_renew(block))
         return false;
 
@@ -259,7 +277,8 @@ bool park_offer(struct range block)
         .deadline_ns = deadline_ns,
         .cheap_to_zero = is_cheap_to_zero(block, &survey),
         .in_cached_heap = survey.under_cover && is_in_glibc_heap(block),
-        .is_mapped = is_mapped_chunk((void *)block.start) && !hooks_config.observe,
+        .is_mapped = is_mapped,
+        .needs_origin = needs_origin,
     };
     lock_park();
     const bool added = add_parked(&slot);
@@ -295,6 +314,8 @@ static bool fits(const struct slot *slot, const struct allocation *allocation, s
         allocation->size < smallest_request_for(slot->block))
         return false;
     if (slot->block.start % allocation->alignment != 0 || (allocation->zeroed && !slot->cheap_to_zero))
+        return false;
+    if (slot->needs_origin && !origin_is_registering(allocation->origin))
         return false;
     if (required_size)
         return block_size == required_size;

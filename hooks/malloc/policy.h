@@ -16,6 +16,7 @@
 struct allocation {
     size_t size, alignment;
     bool zeroed;
+    uint64_t origin; /* See hooks/malloc/origins.h. */
 };
 
 struct block_policy {

@@ -7,6 +7,7 @@
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/tracking.h"
+#include "hooks/mmap/reclaim.h"
 #include "hooks/watch/selftest.h"
 
 #include <stdlib.h>
@@ -15,7 +16,7 @@
 EXPORT void free_sized(void *block, size_t size);
 EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
 
-static void release_extent(struct range block)
+static NOINLINE void release_extent(struct range block, const void *caller)
 {
     if (unlikely((void *)block.start == selftest_target))
         selftest_arrived = true;
@@ -25,7 +26,10 @@ static void release_extent(struct range block)
         return;
     park_forget(block);
     if (registered) {
+        const bool outer = reclaim_enter_hook(caller);
+
         block_discard(block);
+        reclaim_leave_hook(outer);
     } else {
         blocks_drop(block);
         block_free((void *)block.start);
@@ -40,7 +44,7 @@ ALWAYS_INLINE bool is_untracked(const void *block, struct range extent)
     return tracking == TRACK_MAPPED_CHUNKS || cache_surely_clear(extent);
 }
 
-NOINLINE void release_block(void *block)
+NOINLINE void release_block(void *block, const void *caller)
 {
     if (!block || tracking == TRACK_NOTHING) {
         next_allocator.free(block);
@@ -51,7 +55,7 @@ NOINLINE void release_block(void *block)
     if (is_untracked(block, extent))
         next_allocator.free(block);
     else
-        release_extent(extent);
+        release_extent(extent, caller);
 }
 
 /* This is a quicker is_untracked() for glibc. Nearly every block is small, in the heap and under no entry. */
@@ -76,7 +80,7 @@ EXPORT CACHE_LINE_ALIGNED void free(void *block)
     } else if (likely(block && is_untracked_chunk(level, block))) {
         next_allocator.free(block);
     } else {
-        release_block(block);
+        release_block(block, CALLER);
     }
 }
 

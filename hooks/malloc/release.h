@@ -8,7 +8,7 @@
 #ifndef HOOKS_MALLOC_RELEASE_H
 #define HOOKS_MALLOC_RELEASE_H
 
-/* Does what our free does, even where another library's free comes ahead of it. */
-void release_block(void *block);
+/* Does what our free does, even where another library's free comes ahead of it. `caller` may be NULL. */
+void release_block(void *block, const void *caller);
 
 #endif

@@ -242,6 +242,7 @@ void effect_begin(struct effect *effect)
 {
     ASSERT(effect_possible(effect->number) && effect->change_count == 0);
     effect->errno_before = errno;
+    effect->outer_hook = reclaim_enter_hook(effect->caller);
     if (!is_following_calls())
         return;
     switch (effect->number) {
@@ -382,4 +383,5 @@ void effect_end(const struct effect *effect, long result)
     if (hooks_armed && succeeded && effect->number == SYS_mmap && maps_plain_memory(effect))
         new_mappings_add(round_to_pages((uintptr_t)result, effect->arguments[1]));
     reclaim_note_release(effect->released_pins);
+    reclaim_leave_hook(effect->outer_hook);
 }

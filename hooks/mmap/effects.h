@@ -21,10 +21,11 @@
 
 enum { MAX_EFFECT_CHANGES = 2 };
 
-/* One call in progress. The caller sets the kernel's number and arguments, and zeroes the rest. */
+/* One call in progress. The caller sets the first four fields, and zeroes the rest. */
 struct effect {
     long number;
     uintptr_t arguments[5];
+    const void *caller;
     intptr_t increment; /* An sbrk is a brk to where this would lead if no other thread moved the break. */
 
     /* The ranges that were announced, and what cache_change_begin() returned for each. */
@@ -33,6 +34,7 @@ struct effect {
     uint32_t change_count;
 
     size_t released_pins; /* The bytes of those ranges that entries pinned. */
+    bool outer_hook;      /* What reclaim_enter_hook() returned. */
     bool repeated;
     int errno_before;
     uintptr_t break_before; /* It is set only for brk. */

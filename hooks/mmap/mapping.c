@@ -41,6 +41,7 @@ enum { MAX_ERRNO = 4095 };
 #define EFFECT(...) EFFECT_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0)
 #define EFFECT_PADDED(call, a, b, c, d, e, ...)                                                              \
     ((struct effect){                                                                                        \
+        .caller = CALLER,                                                                                    \
         .number = (call),                                                                                    \
         .arguments = {(uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d), (uintptr_t)(e)},       \
     })
@@ -190,7 +191,7 @@ HOOK(BASE_VERSION, int, brk, void *address)
 }
 
 /* `next_sbrk` points into `next_calls`, because that may be empty until begin_call() has run. */
-static void *move_break(void *(*const *next_sbrk)(intptr_t), intptr_t increment)
+static void *move_break(void *(*const *next_sbrk)(intptr_t), intptr_t increment, const void *caller)
 {
     uintptr_t new_break = 0;
 
@@ -199,6 +200,7 @@ static void *move_break(void *(*const *next_sbrk)(intptr_t), intptr_t increment)
 
     struct effect effect = EFFECT(SYS_brk, new_break);
     effect.increment = increment;
+    effect.caller = caller;
     if (!begin_call(&effect))
         return MAP_FAILED;
     return (void *)CALL_FOR_MEMORY(&effect, (*next_sbrk)(increment));
@@ -206,13 +208,13 @@ static void *move_break(void *(*const *next_sbrk)(intptr_t), intptr_t increment)
 
 HOOK(BASE_VERSION, void *, sbrk, intptr_t increment)
 {
-    return move_break(&next_calls.sbrk, increment);
+    return move_break(&next_calls.sbrk, increment, CALLER);
 }
 
 /* tcmalloc's sbrk forwards to this one. */
 HOOK(BASE_VERSION, void *, __sbrk, intptr_t increment)
 {
-    return move_break(&next_calls.inner_sbrk, increment);
+    return move_break(&next_calls.inner_sbrk, increment, CALLER);
 }
 
 HOOK(BASE_VERSION, void *, shmat, int id, const void *address, int flags)

@@ -2,7 +2,9 @@
 
 #include "base/atomics.h"
 #include "base/fork.h"
+#include "base/syscall.h"
 #include "cache/reaper.h"
+#include "hooks/watch/range_set.h"
 
 /* A thread that has taken this much new memory is not just doing its bookkeeping between two messages. */
 enum { DEMAND_TO_RELEASE = 1 << 20 };
@@ -16,10 +18,45 @@ static INHERITED _Atomic uint32_t period; /* A new one begins each time that `pa
 static __thread size_t demand;
 static __thread uint32_t demand_period;
 
+static INHERITED struct range_set provider_code;
+/* It stays set in the hooks that the allocator calls in turn. */
+static __thread bool called_by_provider;
+
+void reclaim_add_provider(struct range code)
+{
+    struct range known;
+
+    if (!range_set_find(&provider_code, code, &known))
+        range_set_add(&provider_code, range_round(code.start, range_size(code), sys_page_size()));
+}
+
+bool reclaim_enter_hook(const void *caller)
+{
+    const struct range call = {(uintptr_t)caller, (uintptr_t)caller + 1};
+    const bool outer = called_by_provider;
+    struct range code;
+
+    called_by_provider = outer || range_set_find(&provider_code, call, &code);
+    return outer;
+}
+
+void reclaim_leave_hook(bool outer)
+{
+    called_by_provider = outer;
+}
+
+bool reclaim_await_round(void)
+{
+    if (!called_by_provider)
+        return cache_await_reaper();
+    cache_wake_reaper();
+    return false;
+}
+
 void reclaim_note_release(size_t bytes)
 {
     if (bytes && atomic_fetch_add(&released_bytes, bytes) + bytes > SPARE_BYTES)
-        cache_await_reaper();
+        reclaim_await_round();
 }
 
 void reclaim_note_demand(size_t bytes)
@@ -34,10 +71,11 @@ void reclaim_note_demand(size_t bytes)
     if (demand < DEMAND_TO_RELEASE)
         return;
 
-    /* A small allocation may come from under a provider's lock, so at first the reaper is only woken. */
+    /* At first the reaper is only woken, which as a rule is enough. */
+    const bool was_wanted = atomic_exchange(&parked_wanted, true);
     if (demand > SPARE_BYTES)
-        reclaim_all();
-    else if (!atomic_exchange(&parked_wanted, true))
+        reclaim_await_round();
+    else if (!was_wanted)
         cache_wake_reaper();
 }
 

@@ -1,18 +1,26 @@
 /*
  * Keeps memory that the program has freed available to it. Such memory is out of its reach while an invalid
  * entry still pins it, while it is in quarantine and while it is parked. Only the reaper can end all three,
- * so once more than a little is at stake, a hook waits for the reaper.
+ * so once more than a little is at stake, a hook waits for the reaper. It does not wait when a provider has
+ * called it, since the provider may hold a lock that a close needs.
  *
- * This module owns two counts of bytes and takes no lock. It may run in any hook and in a signal handler,
- * and it leaves errno alone.
+ * This module owns two counts of bytes and the addresses of the providers' code, and takes no lock. It may
+ * run in any hook and in a signal handler, and it leaves errno alone.
  */
 #ifndef HOOKS_MMAP_RECLAIM_H
 #define HOOKS_MMAP_RECLAIM_H
 
-#include "base/compiler.h"
+#include "base/range.h"
 
 /* So many freed bytes may be out of the program's reach for each of those reasons, with no wait. */
 enum { SPARE_BYTES = 4 << 20 };
+
+void reclaim_add_provider(struct range code);
+/* These go around a hook's slow path. Give the first the hook's return address, and the second its result. */
+bool reclaim_enter_hook(const void *caller);
+void reclaim_leave_hook(bool outer);
+/* Has the reaper run a round, and returns whether it has waited for the end of that. */
+bool reclaim_await_round(void);
 
 /* The program has released so many bytes, which are pinned or in quarantine until the reaper has run. */
 void reclaim_note_release(size_t bytes);
@@ -20,7 +28,7 @@ void reclaim_note_release(size_t bytes);
 void reclaim_note_demand(size_t bytes);
 /*
  * For an allocation or a mapping that has failed. Has the reaper give back everything, and returns whether
- * it did, in which case the call is worth repeating.
+ * it did, in which case the call is worth repeating. This waits whoever has called.
  */
 bool reclaim_all(void);
 

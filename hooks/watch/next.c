@@ -150,5 +150,7 @@ void next_identify_allocator(void)
         return;
     next_allocator.class_size = same_object(next_allocator.free, class_size) ? class_size : NULL;
     next_allocator.is_glibc = reaches_glibc;
+    next_allocator.keeps_half_used = same_object(next_allocator.free, next_definition("tc_realloc")) ||
+                                     same_object(next_allocator.free, next_definition("mi_realloc"));
     next_allocator.usable_size = same_object(next_allocator.free, usable_size) ? usable_size : NULL;
 }

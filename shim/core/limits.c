@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 #include "base/host.h"
+#include "cache/insert.h"
 #include "cache/limits.h"
 #include "hooks/mmap/page_marks.h"
 #include "shim/config/options.h"
@@ -9,6 +10,7 @@
 #include <pthread.h>
 
 enum { DEFAULT_IDLE_REGIONS = 16384, HELD_REGIONS = 1 << 16, PARKED_SHARE = 16 };
+enum { MOST_UNREACHABLE_BYTES = 16 << 20, UNREACHABLE_SHARE = 64 };
 
 static INHERITED _Atomic uint64_t max_bytes, max_regions;
 static INHERITED uint64_t memlock = UINT64_MAX;
@@ -67,6 +69,16 @@ void limits_note_device(uint64_t count)
     }
 }
 
+void limits_note_program_closes(void)
+{
+    const uint64_t most = min_u64(MOST_UNREACHABLE_BYTES, usable_memory / ranks / UNREACHABLE_SHARE);
+
+    if (options.max_bytes == OPTION_AUTO && most < max_bytes) {
+        max_bytes = most;
+        apply();
+    }
+}
+
 uint64_t limits_max_bytes(void)
 {
     return load_relaxed(max_bytes);
@@ -88,6 +100,16 @@ uint64_t limits_parked_bytes(void)
     if (options.max_bytes != OPTION_AUTO)
         return limits_max_bytes();
     return min_u64(limits_max_bytes(), usable_memory / ranks / PARKED_SHARE);
+}
+
+/* A widened region may be held at the first fork, and then the child gets a copy of all its pages. */
+uint64_t limits_room_to_widen(bool pins)
+{
+    if (!pins || options.max_bytes != OPTION_AUTO)
+        return limits_max_bytes();
+
+    const uint64_t most = limits_parked_bytes();
+    return most - min_u64(most, cache_widened_bytes());
 }
 
 /*

@@ -12,6 +12,11 @@ uint32_t limits_capacity(void);
 void limits_start(void);
 /* Says that a device which allows `count` registrations is in use. */
 void limits_note_device(uint64_t count);
+/*
+ * For a domain that pins, and whose regions only the program may close. Neither a release nor a fork can
+ * unpin its idle regions, so few bytes may be idle.
+ */
+void limits_note_program_closes(void);
 
 uint64_t limits_max_bytes(void);
 uint64_t limits_max_regions(void);
@@ -19,6 +24,8 @@ uint64_t limits_max_regions(void);
 uint64_t limits_memlock(void);
 /* The limit on the bytes of all parked blocks together. */
 uint64_t limits_parked_bytes(void);
+/* The size of the largest block that may now be widened. */
+uint64_t limits_room_to_widen(bool pins);
 /* Whether a held region must be no wider than was asked for. `pins` says whether its provider pins. */
 bool limits_forbid_extra_pins(bool pins);
 

@@ -139,7 +139,7 @@ static bool register_entry(struct call *call, const struct miss *miss, int *resu
 
     memory_close_stale();
     if (may_widen(call))
-        widened = memory->widen(asked, limits_max_bytes(), for_peers);
+        widened = memory->widen(asked, limits_room_to_widen(call->domain->rules.pins), for_peers);
     call->for_cache = true;
 
     enum bypass_reason reason = begin_entry(call, widened);

@@ -184,6 +184,8 @@ struct domain *domain_wrap(struct fid_domain *domain, const struct fi_info *info
                 refusal(facts, info));
     if (wrapper->domain.caching && facts->rule->pins && attr)
         limits_note_device(attr->mr_cnt);
+    if (wrapper->domain.caching && facts->rule->pins && wrapper->domain.rules.closer != CLOSER_ANY_THREAD)
+        limits_note_program_closes();
 
     wrapper->key_mask = wrapper->domain.rules.program_keys ? UINT64_MAX : 0;
     wrapper->context_mask = UINTPTR_MAX;

@@ -8,13 +8,13 @@ static ssize_t cancel(struct fid *fid, void *context)
     const struct watched *watched = watched_of(fid);
     const struct fi_ops_ep *provider = watched->provider_ops;
 
-    watched_report(watched, CAUSE_CANCELLED, __builtin_return_address(0));
+    watched_report(watched, CAUSE_CANCELLED, CALLER);
     return provider->cancel(fid, context);
 }
 
 static int close_endpoint(struct fid *fid)
 {
-    watched_report(watched_of(fid), CAUSE_ENDPOINT_CLOSED, __builtin_return_address(0));
+    watched_report(watched_of(fid), CAUSE_ENDPOINT_CLOSED, CALLER);
     return watched_close(fid);
 }
 

@@ -5,6 +5,7 @@
 #include "base/program_threads.h"
 #include "base/text.h"
 #include "cache/subscriptions.h"
+#include "hooks/mmap/reclaim.h"
 #include "hooks/watch/selftest.h"
 #include "shim/core/libraries.h"
 #include "shim/core/runtime.h"
@@ -70,6 +71,8 @@ static void finish_opening(struct fid_domain *domain, const struct fi_info *info
 {
     const int saved_errno = errno;
 
+    if (library_is_libfabric(domain->fid.ops))
+        reclaim_add_provider(library_extent(domain->fid.ops));
     if (!facts->rule->layered)
         wrap_if_cached_layer(domain, info, facts, self, caller);
     if (self->outer && self->core_count) {
@@ -138,7 +141,7 @@ static int open_eq(struct fid_fabric *fid, struct fi_eq_attr *attr, struct fid_e
 {
     const struct fi_ops_fabric *provider = CONTAINER_OF(fid->ops, struct fabric, ops)->provider_ops;
     const int result = provider->eq_open(fid, attr, eq, context);
-    const void *caller = __builtin_return_address(0);
+    const void *caller = CALLER;
 
     if (result != 0 || library_is_libfabric(caller))
         return result;
@@ -152,13 +155,13 @@ static int open_eq(struct fid_fabric *fid, struct fi_eq_attr *attr, struct fid_e
 static int open_domain(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **domain,
                        void *context)
 {
-    return open_either(fid, info, domain, NULL, context, __builtin_return_address(0));
+    return open_either(fid, info, domain, NULL, context, CALLER);
 }
 
 static int open_domain2(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **domain,
                         uint64_t flags, void *context)
 {
-    return open_either(fid, info, domain, &flags, context, __builtin_return_address(0));
+    return open_either(fid, info, domain, &flags, context, CALLER);
 }
 
 static int close_fabric(struct fid *fid)
@@ -237,7 +240,7 @@ void fimrc_adopt_fabric(struct fid_fabric *fabric, const char *provider, uint32_
 EXPORT int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
     int saved_errno = errno;
-    __typeof__(fi_fabric) *next = library_next("fi_fabric", "libfabric.so.1", __builtin_return_address(0));
+    __typeof__(fi_fabric) *next = library_next("fi_fabric", "libfabric.so.1", CALLER);
 
     if (!next)
         return -ENOSYS;

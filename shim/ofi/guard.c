@@ -67,8 +67,7 @@ static int guarded_reg(struct fid *fid, const void *buffer, size_t length, uint6
 
     if (likely(is_plain && stats_pass_on_first_thread(wrapper->guard.passes, length)))
         return wrapper->provider_mr_ops->reg(fid, buffer, length, access, offset, key, flags, mr, context);
-    return reg_with_care(fid, buffer, length, access, offset, key, flags, mr, context,
-                         __builtin_return_address(0));
+    return reg_with_care(fid, buffer, length, access, offset, key, flags, mr, context, CALLER);
 }
 
 static int guarded_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
@@ -76,7 +75,7 @@ static int guarded_regv(struct fid *fid, const struct iovec *iov, size_t count, 
 {
     struct fabric_domain *wrapper = wrapper_of(fid);
 
-    if (passes_straight(wrapper, access, size_of(iov, count), __builtin_return_address(0)))
+    if (passes_straight(wrapper, access, size_of(iov, count), CALLER))
         return wrapper->provider_mr_ops->regv(fid, iov, count, access, offset, key, flags, mr, context);
     return mr_regv(fid, iov, count, access, offset, key, flags, mr, context);
 }
@@ -87,8 +86,7 @@ int guarded_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t fla
 
     /* A dmabuf has no vector to read. */
     if (attr && !(flags & FLAG_DMABUF) &&
-        passes_straight(wrapper, attr->access, size_of(attr->mr_iov, attr->iov_count),
-                        __builtin_return_address(0)))
+        passes_straight(wrapper, attr->access, size_of(attr->mr_iov, attr->iov_count), CALLER))
         return wrapper->provider_mr_ops->regattr(fid, attr, flags, mr);
     return mr_regattr(fid, attr, flags, mr);
 }

@@ -68,7 +68,7 @@ int hook_fi_open(uint32_t version, const char *name, void *attr, size_t attr_siz
                  struct fid **fid, void *context)
 {
     int saved_errno = errno;
-    open_function *next = library_next("fi_open", "libfabric.so.1", __builtin_return_address(0));
+    open_function *next = library_next("fi_open", "libfabric.so.1", CALLER);
 
     if (!next)
         return -ENOSYS;

@@ -16,7 +16,7 @@ static ssize_t read_cq_error(struct fid_cq *cq, struct fi_cq_err_entry *entry, u
 
     /* Some providers give an error as a negative number. */
     if (result > 0 && !is_routine(entry->err) && !is_routine(-entry->err))
-        watched_report(watched, CAUSE_FAILED, __builtin_return_address(0));
+        watched_report(watched, CAUSE_FAILED, CALLER);
     return result;
 }
 
@@ -54,7 +54,7 @@ static ssize_t read_eq_error(struct fid_eq *eq, struct fi_eq_err_entry *entry, u
     const ssize_t result = provider->readerr(eq, entry, flags);
 
     if (result > 0 && !is_routine(entry->err) && !is_routine(-entry->err))
-        watched_report(watched, CAUSE_FAILED, __builtin_return_address(0));
+        watched_report(watched, CAUSE_FAILED, CALLER);
     return result;
 }
 
@@ -77,12 +77,11 @@ static uint64_t read_cntr_errors(struct fid_cntr *cntr)
     const uint64_t errors = provider->readerr(cntr);
 
     /* The provider reads the errors too, in fi_poll for example, which must not hide them from us. */
-    if (errors == watched->errors_seen ||
-        !scope_called_by_program(&watched->scope, __builtin_return_address(0)))
+    if (errors == watched->errors_seen || !scope_called_by_program(&watched->scope, CALLER))
         return errors;
     /* A thread that reads the same count must also wait for the keys to die, so the store comes last. */
     if (errors)
-        watched_report(watched, CAUSE_FAILED, __builtin_return_address(0));
+        watched_report(watched, CAUSE_FAILED, CALLER);
     watched->errors_seen = errors;
     return errors;
 }
@@ -105,7 +104,7 @@ static int wait_for_cntr(struct fid_cntr *cntr, uint64_t threshold, int timeout)
     const int result = provider->wait(cntr, threshold, timeout);
 
     if (result == -FI_EAVAIL)
-        watched_report(watched, CAUSE_FAILED, __builtin_return_address(0));
+        watched_report(watched, CAUSE_FAILED, CALLER);
     return result;
 }
 

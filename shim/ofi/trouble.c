@@ -24,8 +24,7 @@ static struct watched_domain *watch_of(const struct fid_domain *domain)
 }
 
 /* tcp opens endpoints of its own through the program's domain, and closes them with its locks held. */
-#define OPENED_BY_PROGRAM(watch, result)                                                                     \
-    ((result) == 0 && scope_called_by_program(&(watch)->scope, __builtin_return_address(0)))
+#define OPENED_BY_PROGRAM(watch, result) ((result) == 0 && scope_called_by_program(&(watch)->scope, CALLER))
 
 /* An endpoint may ask for more than its domain was opened with. */
 static void check_capabilities(const struct watched_domain *watch, const struct fi_info *info)

@@ -81,7 +81,7 @@ static void *next(enum function function, const void *caller)
     return functions[function];
 }
 
-#define NEXT(function, name) ((__typeof__(name) *)next(function, __builtin_return_address(0)))
+#define NEXT(function, name) ((__typeof__(name) *)next(function, CALLER))
 
 /* The options are left unread, and so unremarked, unless this one is set. */
 static bool wanted(void)
@@ -262,19 +262,18 @@ static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd,
 
 EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-    return register_region(REG, pd, addr, length, (uintptr_t)addr, (unsigned)access,
-                           __builtin_return_address(0));
+    return register_region(REG, pd, addr, length, (uintptr_t)addr, (unsigned)access, CALLER);
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
 {
-    return register_region(REG_IOVA, pd, addr, length, iova, (unsigned)access, __builtin_return_address(0));
+    return register_region(REG_IOVA, pd, addr, length, iova, (unsigned)access, CALLER);
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                        unsigned access)
 {
-    return register_region(REG_IOVA2, pd, addr, length, iova, access, __builtin_return_address(0));
+    return register_region(REG_IOVA2, pd, addr, length, iova, access, CALLER);
 }
 
 /* Older headers lack it. */

@@ -1,6 +1,8 @@
 /* The limits on pinned, freed and resident memory, each with a program that depends on it. */
 #include "tests/suites/checks.h"
 
+#include <unistd.h>
+
 /* These programs pin more than an ordinary user may. */
 #define ROOMY (memlock_is_tight() ? "FIMRC_MAX_BYTES=1G FI_PIN_PAGES=no" : "")
 
@@ -17,7 +19,10 @@ static const char *const cases[] = {
     "grows_a_sparse_block",
     "grows_a_sparse_block 64K",
     "keeps_a_sparse_block_after_each_message",
+    "keeps_some_blocks_of_one_loop_sparse",
+    "reuses_a_block_that_peers_could_write",
     "forbids_its_last_page guard",
+    "forbids_its_last_page process_madvise",
     "forbids_its_last_page key",
     "forks idle",
     "forks parked",
@@ -45,6 +50,13 @@ TEST(a_program_that_has_forked_holds_no_more_than_it_asks_for, HOST)
     passes(run_preloaded("footprint forks_again_with_a_slice_open"));
 }
 
+TEST(widening_adds_little_to_what_a_child_must_copy, HOST)
+{
+    const long ranks = sysconf(_SC_PHYS_PAGES) / ((64 << 20) / getpagesize());
+
+    passes(run_preloaded("MPI_LOCALNRANKS=%ld footprint holds_slices_of_many_blocks", ranks));
+}
+
 static const char *const under_memlock[] = {"slices", "a_slice_and_a_large_region"};
 
 TEST_EACH(under_a_memlock_limit_there_is_room_for, HOST, under_memlock)
@@ -62,6 +74,18 @@ TEST_EACH(a_large_buffer_is_unpinned_on_return_from, HOST, releases)
 TEST(a_hook_gives_up_on_a_reaper_that_is_waiting_for_its_thread, HOST)
 {
     passes(run_preloaded("TIMEOUT=30 footprint unmaps_under_a_lock_that_a_close_needs"));
+}
+
+TEST(little_stays_pinned_where_only_the_program_may_close, HOST)
+{
+    passes(run_preloaded("footprint unmaps_and_closes_nothing_more"));
+}
+
+static const char *const provider_calls[] = {"munmap", "free", "malloc"};
+
+TEST_EACH(no_hook_waits_for_the_reaper_in_a_providers_call_of, HOST, provider_calls)
+{
+    passes(run_preloaded("%s footprint provider_calls_under_its_lock %s", ROOMY, provider_calls[row]));
 }
 
 static const char *const calls[] = {"malloc", "realloc", "mmap", "mremap"};

@@ -82,6 +82,8 @@ struct pin_ops {
     int (*describe)(void *descriptor, struct pin_region_info *info);
     /* How many live regions overlap the range. It visits every region. */
     size_t (*overlapping)(const void *start, size_t length);
+    /* Calls a function such as munmap from the provider's own code. */
+    void (*call)(void *function, uintptr_t first, uintptr_t second);
 };
 
 #endif

@@ -399,6 +399,12 @@ static int peer_write(uint64_t key, uint64_t address, const void *from, size_t l
     return transfer(descriptor_of_key(key), address, (void *)from, length, FI_REMOTE_WRITE, true);
 }
 
+static void call(void *function, uintptr_t first, uintptr_t second)
+{
+    ((void (*)(uintptr_t, uintptr_t))function)(first, second);
+    __asm__ volatile(""); /* A tail call would return to the caller's code. */
+}
+
 struct pin_ops pin_ops = {.counters = &counters,
                           .settings = &settings,
                           .read = local_read,
@@ -406,4 +412,5 @@ struct pin_ops pin_ops = {.counters = &counters,
                           .peer_read = peer_read,
                           .peer_write = peer_write,
                           .describe = describe,
-                          .overlapping = overlapping};
+                          .overlapping = overlapping,
+                          .call = call};

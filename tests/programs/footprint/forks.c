@@ -1,0 +1,125 @@
+/* What a forked child gets, and what libibverbs hides from it. */
+#include "tests/programs/footprint/shared.h"
+
+/* Returns the number on the line that begins with `label`. */
+static long kib_in(const char *path, const char *label)
+{
+    FILE *file = fopen(path, "r");
+    char line[256];
+
+    EXPECT(file);
+    while (fgets(line, sizeof line, file))
+        if (strncmp(line, label, strlen(label)) == 0)
+            break;
+    EXPECT(!feof(file));
+    fclose(file);
+    return strtol(line + strlen(label), NULL, 10);
+}
+
+static void fork_and_expect_less_private_than(size_t size)
+{
+    const pid_t child = fork();
+
+    if (child == 0) {
+        EXPECT_THAT(kib_in("/proc/self/smaps_rollup", "Private_Dirty:") * KIB, <, size);
+        _exit(0);
+    }
+    await_child(child);
+}
+
+CASE(forks_again_with_a_slice_open)
+{
+    const size_t size = 3 * MIB;
+    char *mapping = map_filled(size, 1);
+
+    start();
+    fork_and_expect_less_private_than(size);
+    register_and_close(domain, mapping, size, LOCAL_RIGHTS);
+    must_register(domain, mapping, PAGE, LOCAL_RIGHTS);
+    fork_and_expect_less_private_than(size);
+}
+
+/* usage: forks idle|parked */
+CASE(forks)
+{
+    const size_t size = 3 * MIB;
+
+    start();
+    if (argument_is(0, "idle"))
+        register_and_close(domain, map_filled(size, 1), size, LOCAL_RIGHTS);
+    else
+        cycle(size, size, LOCAL_RIGHTS);
+    fork_and_expect_less_private_than(size);
+}
+
+/* libibverbs counts its regions by address, and hides a page from children only if it has none there. */
+CASE(registers_where_a_dead_region_lay)
+{
+    start();
+    for (int turn = 0; turn < 100; turn++) {
+        char *mapping = map_filled(MIB, 1);
+
+        register_and_close(domain, mapping, MIB, LOCAL_RIGHTS);
+        EXPECT_OK(munmap(mapping, MIB));
+        EXPECT(map_into_hole(mapping, MIB));
+
+        struct fid_mr *region = must_register(domain, mapping, MIB, LOCAL_RIGHTS);
+        EXPECT_MSG(has_flag(mapping, "dc"), "an open region is not hidden in turn %d", turn);
+        must_close(region);
+        EXPECT_OK(munmap(mapping, MIB));
+    }
+}
+
+static _Atomic int closes_begun;
+
+static void expect_no_overlap(enum pin_event event, void *start, size_t length)
+{
+    if (event == PIN_BEFORE_CLOSE) {
+        closes_begun++;
+        sleep_ms(50);
+    }
+    if (event == PIN_BEFORE_REGISTER)
+        EXPECT_THAT(pin->overlapping(start, length), ==, 0);
+}
+
+/* This is the same race with its window held open, and the program in the role of libibverbs. */
+CASE(registers_while_a_dead_region_closes)
+{
+    start();
+    char *mapping = map_filled(MIB, 1);
+    EXPECT_OK(madvise(mapping, MIB, MADV_DONTFORK));
+    register_and_close(domain, mapping, MIB, LOCAL_RIGHTS);
+    pin->settings->callback = expect_no_overlap;
+    EXPECT_OK(madvise(mapping, MIB, MADV_DONTNEED));
+    EXPECT_SOON(closes_begun == 1);
+    must_register(domain, mapping, MIB, LOCAL_RIGHTS);
+}
+
+CASE(forks_with_a_slice_open)
+{
+    start();
+    char *mapping = map_filled(MIB, 1);
+    register_and_close(domain, mapping, MIB, LOCAL_RIGHTS);
+    must_register(domain, mapping, PAGE, LOCAL_RIGHTS);
+
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(mapping[MIB - 1] != 1);
+    await_child(child);
+}
+
+/* For a process whose share of memory is about 64 MiB. A child gets a copy of whatever the slices pin. */
+CASE(holds_slices_of_many_blocks)
+{
+    enum { BLOCKS = 8, BLOCK = 2 << 20, SLICE = 4 << 10 };
+
+    start();
+    for (int i = 0; i < BLOCKS; i++) {
+        char *block = filled_block(BLOCK);
+
+        for (size_t slice = 1; slice <= 32; slice++)
+            register_and_close(domain, block + slice * SLICE, SLICE, LOCAL_RIGHTS);
+        must_register(domain, block, SLICE, LOCAL_RIGHTS);
+    }
+    fork_and_expect_less_private_than(8 * MIB);
+}

@@ -1,0 +1,96 @@
+/* Programs that allocate more than they use. */
+#include "tests/programs/footprint/shared.h"
+
+CASE(callocs_far_more_than_it_uses)
+{
+    start();
+    const size_t before = resident();
+    for (int turn = 0; turn < 2 * PARKING_TURNS; turn++) {
+        char *block = calloc(64, MIB);
+
+        EXPECT(transfer_carries(domain, block, 4 * KIB, LOCAL_RIGHTS, turn));
+        EXPECT_THAT(resident(), <, before + 16 * MIB);
+        free(block);
+    }
+}
+
+CASE(allocates_after_blocks_of_two_sizes)
+{
+    const size_t size = MIB + 4 * KIB;
+
+    start();
+    for (size_t extra = 0; extra <= 64 * KIB; extra += 64 * KIB) {
+        char *block = malloc(MIB + extra);
+
+        register_and_close(domain, block, MIB, LOCAL_RIGHTS);
+        free(block);
+    }
+    EXPECT_THAT(malloc_usable_size(calloc(1, size)), <=, size + 2 * PAGE);
+}
+
+/* Each block that it keeps could be served by the parked one, which is nearly twice its size. */
+CASE(keeps_a_smaller_block_after_each_message)
+{
+    const size_t size = 600 * KIB;
+    size_t slack = 0;
+
+    start();
+    for (int turn = 0; turn < 40; turn++) {
+        cycle(MIB, 4 * KIB, LOCAL_RIGHTS);
+        slack += malloc_usable_size(malloc(size)) - size;
+    }
+    EXPECT_THAT(slack, <=, 4 * MIB + 40 * PAGE);
+}
+
+/* usage: grows_a_sparse_block [ALIGNMENT]. A discard or an aligned start can leave it watched only in part,
+ * which mremap refuses. */
+CASE(grows_a_sparse_block)
+{
+    const size_t size = 128 * MIB;
+
+    start();
+    char *block = aligned_alloc(number_argument(0, 16), size);
+    char *scratch = map_filled(MIB + PAGE, 1);
+    register_and_close(domain, block + size - PAGE, 64, LOCAL_RIGHTS);
+    if (argument_is(0, ""))
+        EXPECT_OK(madvise(scratch, MIB + PAGE, MADV_DONTNEED));
+
+    const size_t before = resident();
+    EXPECT(realloc(block, size + 16 * MIB));
+    EXPECT_THAT(resident(), <, before + 16 * MIB);
+}
+
+/* Each block that it keeps and barely uses could be the parked one, all of whose pages are resident. */
+CASE(keeps_a_sparse_block_after_each_message)
+{
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    start();
+
+    const size_t before = resident();
+    for (int step = 0; step < 8; step++) {
+        cycle(3 * MIB, 3 * MIB, LOCAL_RIGHTS);
+        EXPECT(malloc(3 * MIB));
+    }
+    malloc_trim(0);
+    EXPECT_THAT(resident(), <, before + 2 * MIB);
+}
+
+/* The same where both kinds of block come from one call of malloc, so that nothing tells them apart. */
+CASE(keeps_some_blocks_of_one_loop_sparse)
+{
+    static volatile int turns = 60 * (PARKING_TURNS + 1), period = PARKING_TURNS + 1;
+
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    start();
+
+    const size_t before = resident();
+    for (int turn = 0; turn < turns; turn++) {
+        char *volatile block = malloc(MIB);
+
+        if (turn % period == PARKING_TURNS)
+            continue; /* NOLINT(clang-analyzer-unix.Malloc) */
+        register_and_close(domain, block, MIB, LOCAL_RIGHTS);
+        free(block);
+    }
+    EXPECT_THAT(resident(), <, before + 12 * MIB);
+}
