@@ -8,6 +8,33 @@
 #include "cache/core/refcount.h"
 #include "cache/core/table.h"
 #include "cache/core/tree.h"
+#include "cache/subscriptions.h"
+
+static bool ignores_free(const struct entry *entry, struct range block)
+{
+    switch (entry_state(entry)) {
+    case ENTRY_IDLE:
+        return entry->policy.subscription && subscription_ignores_free(entry, block);
+    case ENTRY_INVALID:
+        return !entry->policy.remote_write;
+    case ENTRY_INVALID_HELD:
+        return true; /* The program knows that its key is valid, so no block waits in quarantine for it. */
+    default:
+        return false;
+    }
+}
+
+bool cache_ignores_free(struct range block)
+{
+    struct walk walk;
+
+    if (!cache_is_running())
+        return true;
+    FOR_OVERLAPPING (entry, &walk, block)
+        if (!ignores_free(entry, block))
+            return false;
+    return tree_walk_valid(&walk);
+}
 
 static void survey_valid_entry(struct survey *survey, struct entry *entry, struct range block)
 {
@@ -16,7 +43,7 @@ static void survey_valid_entry(struct survey *survey, struct entry *entry, struc
     const struct range range = entry_range(entry);
     const uint64_t shared_bytes = range_size(range_intersection(range, block));
 
-    entry->ref.use &= (uint8_t)~USE_REFERENCED;
+    survey->used |= atomic_fetch_and(&entry->ref.use, (uint8_t)~USE_REFERENCED) & USE_REFERENCED;
     survey->inside |= shared_bytes >= range_size(range) / 2;
     survey->widest = max_u64(survey->widest, shared_bytes);
     survey->held |= refcount_sum(entry) != 0;

@@ -10,6 +10,7 @@
 struct survey {
     bool inside;        /* A valid entry lies mostly within the block. */
     bool held;          /* An entry on it is held or pending. */
+    bool used;          /* One has had a hit since the last survey. */
     bool exposed;       /* One has rights that must not reach the block's next contents. */
     bool layer_key;     /* One has such rights, but only a layer such as rxm has ever had its key. */
     bool under_cover;   /* One has remote rights and may serve any part of its range. */
@@ -19,6 +20,11 @@ struct survey {
     uint64_t newest_ns; /* When the last valid one was registered. */
 };
 
+/*
+ * True only if freeing a block in the heap would change no entry. An entry can outlast its own block, and
+ * then lies under many small ones. This one takes no lock.
+ */
+bool cache_ignores_free(struct range block);
 struct survey cache_survey(struct range block);
 /*
  * Invalidates the idle entries on the block that have had no hit since cache_survey() saw them. Returns

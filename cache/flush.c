@@ -22,11 +22,14 @@ static bool belongs_to(const struct entry *entry, const struct partition *partit
 static void flush(const struct partition *partition, enum exempt_entries exempt)
 {
     table_lock();
-    FOR_EACH_ENTRY (entry)
+
+    const struct entry_span span =
+        partition ? lists.spans[partition->id] : (struct entry_span){.first = 1, .last = table.last_used};
+    for (struct entry *entry = entry_at(span.first); entry <= entry_at(span.last); entry++)
         if (entry_is_valid(entry) && belongs_to(entry, partition) &&
             (exempt == FLUSH_EXEMPT || !entry->policy.exempt))
             entry_invalidate(entry, CAUSE_FLUSHED);
-    FOR_EACH_ENTRY (entry)
+    for (struct entry *entry = entry_at(span.first); entry <= entry_at(span.last); entry++)
         while (belongs_to(entry, partition) && close_or_await(entry))
             continue;
     quarantine_release_ready();

@@ -82,7 +82,7 @@ ALWAYS_INLINE bool ref_is_unheld(const struct entry *entry, uint32_t owner_count
 
 ALWAYS_INLINE bool ref_is_sharer(const struct thread_context *self, const struct entry *entry)
 {
-    return atomic_load_explicit(&entry->bias.sharers, memory_order_acquire) & sharer_bit(self->id);
+    return atomic_load_explicit(&entry->bias.sharers, memory_order_acquire) & self->sharer_bit;
 }
 
 /* Ask this before comparing the entry, because its closer waits for no other thread. */

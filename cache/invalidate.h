@@ -7,7 +7,8 @@
 
 #include "cache/tables.h"
 
-enum { SHORT_RANGE = 32 * GRANULE };
+/* Beyond this the tree is quicker than the filter. */
+enum { SHORT_RANGE = 8 * GRANULE };
 
 /* True only if no entry lies on the range. It looks at every granule, so keep to a SHORT_RANGE. */
 ALWAYS_INLINE bool cache_surely_clear(struct range range)

@@ -74,8 +74,8 @@ static bool may_share(const struct entry *entry, const struct request *request)
 static bool try_get(struct thread_context *self, struct entry *entry, const struct request *request)
 {
     /* Whoever counts the references must know of us before we can have one. */
-    if (load_relaxed(entry->ref.bias_owner) == BIAS_ANYONE && !ref_is_sharer(self, entry))
-        entry->bias.sharers |= sharer_bit(self->id);
+    if (load_relaxed(entry->ref.bias_owner) == BIAS_ANYONE && self->sharer_bit && !ref_is_sharer(self, entry))
+        entry->bias.sharers |= self->sharer_bit;
 
     const uint16_t bias_owner = ref_begin_acquire(self, entry, refcount_needs_fence());
     /* Until now the entry could have been reused for another range, so it is compared again. */
@@ -182,15 +182,26 @@ static void rebias(struct thread_context *self, struct entry *entry, const struc
     entry_allow_hits(entry, owner);
 }
 
+/* A thread with no count of its own takes its reference as the opposite of the put that will follow. */
+static bool try_get_locked(struct thread_context *self, struct entry *entry, const struct request *request)
+{
+    if (self->sharer_bit || entry->bias.owner != BIAS_ANYONE)
+        return try_get(self, entry, request);
+    if (!may_share(entry, request))
+        return false;
+    entry->ref.foreign_puts--;
+    return true;
+}
+
 static bool try_get_from_any_thread(struct thread_context *self, struct entry *entry,
                                     const struct request *request)
 {
-    if (try_get(self, entry, request))
+    if (try_get_locked(self, entry, request))
         return true;
     if (entry->bias.owner == self->id)
         return false;
     rebias(self, entry, request);
-    return try_get(self, entry, request);
+    return try_get_locked(self, entry, request);
 }
 
 /* Lets a wider entry start to serve parts. Only one is tried, because each attempt walks its whole range. */
@@ -211,7 +222,7 @@ static struct entry *get_as_part(struct thread_context *self, const struct reque
         store_relaxed(entry->bias.serves_parts, true);
         if (entry->bias.owner != self->id)
             rebias(self, entry, request);
-        return try_get(self, entry, request) ? entry : NULL;
+        return try_get_locked(self, entry, request) ? entry : NULL;
     }
     return NULL;
 }

@@ -1,6 +1,7 @@
 #include "cache/partition.h"
 
 #include "cache/core/admission.h"
+#include "cache/core/entry.h"
 #include "cache/core/lock.h"
 #include "cache/core/refcount.h"
 #include "cache/core/table.h"
@@ -23,21 +24,10 @@ bool cache_partition_open(struct partition *partition)
     return id < MAX_PARTITIONS;
 }
 
-static bool has_entries(const struct partition *partition)
-{
-    FOR_EACH_ENTRY (entry) {
-        const enum entry_state state = entry_state(entry);
-
-        if (state != ENTRY_FREE && state != ENTRY_ABANDONED && entry_partition(entry) == partition)
-            return true;
-    }
-    return false;
-}
-
 bool cache_partition_close(const struct partition *partition)
 {
     table_lock();
-    const bool empty = !has_entries(partition);
+    const bool empty = lists.spans[partition->id].count == 0;
     if (empty) {
         contexts_clear_hits(partition->id);
         table.partitions[partition->id] = NULL;

@@ -223,10 +223,6 @@ bool cache_await_reaper(void)
 
 void cache_pause_reaper(void)
 {
-    /* Pauses that overlap could otherwise keep the reaper out for good. */
-    if (turned_away)
-        cache_await_reaper();
-
     const uint64_t deadline = clock_ns() + PAUSE_PATIENCE_NS;
     own_pauses++;
     pauses++;

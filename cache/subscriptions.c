@@ -21,9 +21,12 @@ enum { GUESS_BITS = 14 };
 struct subscription {
     /* A cache does not always say when it drops a region, so this may be too high. */
     _Atomic uint32_t subscribers;
-    enum watch watch;
-    bool outlived_block; /* Its own block has been freed, so any block under it may now be its last user. */
-    uint64_t freed_ns;   /* When its block was last freed, or 0. A hit since then has set USE_REQUESTED. */
+    _Atomic enum watch watch;
+    uint64_t cache_bits; /* Those of all who have subscribed. */
+    /* Its own block has been freed, so any block under it may now be its last user. */
+    atomic_bool outlived_block;
+    /* When its block was last freed, or 0. A hit since then has set USE_REQUESTED. */
+    _Atomic uint64_t freed_ns;
 };
 
 static INHERITED struct partition partition;
@@ -73,10 +76,17 @@ static int close_subscription(const struct partition *unused, struct entry *entr
     if (*subscribers_of(entry)) {
         forget_guess(entry);
         subscriber->notify(entry_range(entry));
-        subscriber->dropped();
+        subscriber->dropped(subscription_of(entry)->cache_bits);
     }
     entry_count--;
     return 0;
+}
+
+static bool lies_mostly_within(const struct entry *entry, struct range block)
+{
+    const struct range range = entry_range(entry);
+
+    return range_size(range_intersection(range, block)) >= range_size(range) / 2;
 }
 
 static void await_reuse(struct entry *entry)
@@ -99,14 +109,14 @@ static void await_reuse(struct entry *entry)
 static bool outlives(struct entry *entry, struct range changed, enum cause cause)
 {
     struct subscription *subscription = subscription_of(entry);
-    const struct range range = entry_range(entry);
-    const bool mostly_within = range_size(range_intersection(range, changed)) >= range_size(range) / 2;
+    const bool mostly_within = lies_mostly_within(entry, changed);
 
     if (!entry_is_valid(entry) || subscription->watch != WATCH_KERNEL)
         return false;
     switch (cause) {
     case CAUSE_FREED:
-        subscription->outlived_block |= mostly_within;
+        if (mostly_within)
+            subscription->outlived_block = true;
         if (subscription->outlived_block)
             await_reuse(entry);
         return true;
@@ -119,6 +129,16 @@ static bool outlives(struct entry *entry, struct range changed, enum cause cause
     default:
         return false;
     }
+}
+
+bool subscription_ignores_free(const struct entry *entry, struct range block)
+{
+    const struct subscription *subscription = subscription_of(entry);
+
+    if (subscription->watch != WATCH_KERNEL || lies_mostly_within(entry, block))
+        return false;
+    return !subscription->outlived_block ||
+           (subscription->freed_ns && !(load_relaxed(entry->ref.use) & USE_REQUESTED));
 }
 
 /* Returns when to look at the entry again. */
@@ -215,6 +235,7 @@ static void activate(struct entry *entry, enum watch watch)
     subscription_of(entry)->watch = watch;
     subscription_of(entry)->outlived_block = false;
     subscription_of(entry)->freed_ns = 0;
+    subscription_of(entry)->cache_bits = 0;
     store_relaxed(entry->ref.use, USE_EVER | USE_REFERENCED);
     entry_activate(entry, BIAS_ANYONE, 0);
     entry_set_idle(entry);
@@ -294,7 +315,8 @@ static void note_hit(struct entry *entry)
     store_relaxed(*guess_for(entry_range(entry)), entry);
 }
 
-static enum subscription_status add_subscriber(struct range range, enum watch watch, uint64_t stamp)
+static enum subscription_status add_subscriber(struct range range, enum watch watch, uint64_t stamp,
+                                               uint64_t cache_bit)
 {
     const struct finding finding = find_with_stamp(range, stamp);
     struct entry *entry = finding.valid;
@@ -310,18 +332,20 @@ static enum subscription_status add_subscriber(struct range range, enum watch wa
         activate(entry, watch);
     }
     entry->front_stamp = stamp;
+    subscription_of(entry)->cache_bits |= cache_bit;
     if (*subscribers_of(entry) < UINT32_MAX)
         ++*subscribers_of(entry);
     note_hit(entry);
     return SUBSCRIPTION_ACCEPTED;
 }
 
-enum subscription_status subscription_add(struct range range, enum watch watch, uint64_t stamp)
+enum subscription_status subscription_add(struct range range, enum watch watch, uint64_t stamp,
+                                          uint64_t cache_bit)
 {
     if (!cache_events_await())
         return SUBSCRIPTION_REFUSED;
     table_lock();
-    const enum subscription_status status = add_subscriber(range, watch, stamp);
+    const enum subscription_status status = add_subscriber(range, watch, stamp, cache_bit);
     table_unlock();
     return status;
 }
@@ -335,6 +359,7 @@ bool subscription_check(struct range range, uint64_t stamp)
     const bool holds = finding.valid && *subscribers_of(finding.valid);
     if (holds)
         note_hit(finding.valid);
+    const uint64_t dropped_by = finding.stale ? subscription_of(finding.stale)->cache_bits : 0;
     /* The cache that asks is one of the subscribers. If it is the only one, nobody is left to notify. */
     if (finding.stale) {
         forget_guess(finding.stale);
@@ -342,7 +367,7 @@ bool subscription_check(struct range range, uint64_t stamp)
     }
     table_unlock();
     if (finding.stale)
-        subscriber->dropped();
+        subscriber->dropped(dropped_by);
     return holds;
 }
 

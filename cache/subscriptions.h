@@ -19,8 +19,8 @@
 struct subscriber {
     /* Makes every other cache drop what overlaps the range. It is called with no lock held. */
     void (*notify)(struct range range);
-    /* Some other cache has dropped a stale region, which it may not have unpinned. It takes no lock. */
-    void (*dropped)(void);
+    /* One of these caches has dropped a stale region, which it may not have unpinned. It takes no lock. */
+    void (*dropped)(uint64_t cache_bits);
 };
 
 /* Call it once, after cache_start(). Returns false if there is no room. */
@@ -29,6 +29,9 @@ bool subscriptions_start(const struct subscriber *subscriber);
 void subscriptions_forbid_parking(void);
 /* For the reaper. Ends the entries on freed blocks that were not used again. Returns when to run next. */
 uint64_t subscriptions_expire(uint64_t now_ns);
+
+/* Whether this free would leave a valid entry as it is. It takes no lock. */
+bool subscription_ignores_free(const struct entry *entry, struct range block);
 
 /* What tells us that an entry's pages have gone. */
 enum watch {
@@ -49,8 +52,10 @@ enum subscription_status {
     SUBSCRIPTION_REFUSED,
 };
 
-/* `stamp` is a number that must be the same at each check, or the subscription ends. */
-enum subscription_status subscription_add(struct range range, enum watch watch, uint64_t stamp);
+/* `stamp` is a number that must be the same at each check, or the subscription ends. `cache_bit` is given
+ * back to `dropped`. */
+enum subscription_status subscription_add(struct range range, enum watch watch, uint64_t stamp,
+                                          uint64_t cache_bit);
 /* If this returns false, the cache that asked must drop its region. */
 bool subscription_check(struct range range, uint64_t stamp);
 /* A quicker check that takes no lock and ignores the stamp. If it returns false, ask the other. */

@@ -97,7 +97,7 @@ struct entry_links {
 };
 
 struct entry_bias {
-    _Atomic uint32_t sharers; /* A thread sets its sharer_bit() before it first gets a shared entry. */
+    _Atomic uint32_t sharers; /* A thread sets its `sharer_bit` before it first gets a shared entry. */
     uint16_t owner; /* The bias owner while hits are allowed, and the last one while they are blocked. */
     uint8_t moves;  /* How often it has passed to another thread. */
     /* It may serve a request for a part of its range. Hits read this. See cache/core/parts.h. */
@@ -228,16 +228,10 @@ static inline enum entry_state entry_state(const struct entry *entry)
 _Static_assert(offsetof(struct entry, front) == 48 && sizeof(struct entry) == 192,
                "a hit reads one cache line");
 
-enum { SHARER_BITS = 32 };
-
-static inline uint32_t sharer_bit(uint32_t thread_id)
-{
-    return UINT32_C(1) << thread_id % SHARER_BITS;
-}
-
 /* What a thread needs to use the table. A later thread inherits it, with its biased entries. */
 struct thread_context {
     uint16_t id;
+    uint32_t sharer_bit; /* It is 0 if the thread has no `sharer_counts`, and shares only under the lock. */
     _Atomic(const struct entry *) acquiring; /* The entry to which it may be about to take a reference. */
     bool vacant;
     uint64_t stalled_ns; /* When another thread last gave up waiting for this one to finish acquiring. */

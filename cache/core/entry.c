@@ -61,8 +61,21 @@ static void ring_remove(uint32_t *head, const struct entry *entry)
         *head = entry->links.next;
 }
 
+static void add_to_span(const struct entry *entry)
+{
+    struct entry_span *span = &lists.spans[entry_partition_id(entry)];
+    const uint32_t index = index_of(entry);
+
+    if (!span->count || index < span->first)
+        span->first = index;
+    if (!span->count || index > span->last)
+        span->last = index;
+    span->count++;
+}
+
 static void link_entry(struct entry *entry)
 {
+    add_to_span(entry);
     lists.linked++;
     if (entry->policy.widened)
         lists.widened_bytes += range_size(entry_range(entry));
@@ -86,6 +99,7 @@ void entry_set_free(struct entry *entry)
     keys_remove(entry);
     tree_erase(entry);
     lists.linked--;
+    lists.spans[entry_partition_id(entry)].count--;
     if (entry->policy.widened)
         lists.widened_bytes -= range_size(entry_range(entry));
     set_state(entry, ENTRY_FREE);

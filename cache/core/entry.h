@@ -7,13 +7,19 @@
 
 #include "cache/types.h"
 
+/* How many entries of a partition are in the tree, and between which indexes they all lie. */
+struct entry_span {
+    uint32_t count, first, last;
+};
+
 /* A list is a ring of entries, known by the index of its head. It is 0 if the ring is empty. */
 struct entry_lists {
     uint32_t idle_ring; /* The idle entries that are not exempt. Its head is the hand of eviction's clock. */
-    uint32_t close_queue;     /* The entries in ENTRY_INVALID that any thread may close, oldest first. */
-    uint32_t newcomer;        /* The entry that last became idle without having been reused, or 0. */
-    uint32_t linked;          /* How many entries are in the tree. */
-    uint32_t closing;         /* How many are in ENTRY_CLOSING. */
+    uint32_t close_queue; /* The entries in ENTRY_INVALID that any thread may close, oldest first. */
+    uint32_t newcomer;    /* The entry that last became idle without having been reused, or 0. */
+    uint32_t linked;      /* How many entries are in the tree. */
+    uint32_t closing;     /* How many are in ENTRY_CLOSING. */
+    struct entry_span spans[MAX_PARTITIONS];
     struct cache_limits idle; /* The totals of the idle ring. */
 
     /* The other entries in ENTRY_INVALID, by partition, and their number. These may be read with no lock. */

@@ -11,6 +11,8 @@
 #include <linux/membarrier.h>
 
 enum { FIRST_THREAD_ID = 1, MAX_CONTEXTS = 8192 };
+/* Each sharer may come to have a count for every entry, which bounds how many can be afforded. */
+enum { SHARER_BITS = 32, LAST_SHARER_ID = 128 };
 enum { SPINS_BEFORE_YIELDING = 100 };
 
 #define ACQUIRE_PATIENCE_NS (3 * SECOND)
@@ -29,11 +31,13 @@ static struct thread_context *add_context(void)
     if (id >= MAX_CONTEXTS)
         return NULL;
 
+    const size_t counts = id <= LAST_SHARER_ID ? table.config.capacity : 0;
     struct thread_context *context =
-        reserve_memory(sizeof *context + table.config.capacity * sizeof *context->sharer_counts);
+        reserve_memory(sizeof *context + counts * sizeof *context->sharer_counts);
     if (!context)
         return NULL;
     context->id = (uint16_t)id;
+    context->sharer_bit = counts ? UINT32_C(1) << id % SHARER_BITS : 0;
     contexts[id] = context;
     atomic_store_explicit(&last_id, id, memory_order_release); /* This pairs with refcount_sum(). */
     return context;
@@ -113,7 +117,7 @@ static uint32_t next_sharer(uint32_t sharers, uint32_t after)
 
     const uint64_t twice = (uint64_t)sharers << SHARER_BITS | sharers;
     const uint32_t id = after + 1 + (uint32_t)__builtin_ctzl(twice >> (after + 1) % SHARER_BITS);
-    return id <= last ? id : 0;
+    return id <= min_u64(last, LAST_SHARER_ID) ? id : 0;
 }
 
 #define FOR_EACH_SHARER(id, entry)                                                                           \

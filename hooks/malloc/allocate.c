@@ -141,6 +141,8 @@ static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, 
 NOINLINE void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment, const void *caller)
 {
     ASSERT(alignment && (alignment & (alignment - 1)) == 0);
+    if (size < LARGE_BLOCK && !(size_bit(size) & load_relaxed(slow_size_bits)))
+        return forward_call(call, size, alignment);
     if (tracking != TRACK_MAPPED_CHUNKS)
         return unpark_or_allocate(call, size, alignment, caller);
 

@@ -23,11 +23,14 @@
 /* glibc gives a larger block a mapping of its own, whose region no cache keeps past the free. */
 enum { LARGEST_HEAP_BLOCK = 32 << 20 };
 
+enum { LEAST_IDLE_TURNS = 16, BYTES_PER_IDLE_TURN = 16 << 10 };
+
 #define NO_BLOCK ((struct range){0, 0})
 
 struct slot {
     struct range block; /* It starts at 0 in an empty slot. */
     uint64_t deadline_ns;
+    uint32_t idle_turns; /* How many owners in a row have not registered it. */
     bool cheap_to_zero;  /* Zeroing this parked block makes no more resident than calloc would. */
     bool in_cached_heap; /* A provider's own cache would keep this parked block registered. */
     bool is_mapped;      /* The block has a mapping to itself, so a new one would have no resident page. */
@@ -40,6 +43,7 @@ DEFINE_LOCK(park_lock);
 static INHERITED struct slot parked[MAX_PARKED];
 static INHERITED _Atomic uint64_t parked_bytes;
 static INHERITED _Atomic size_t smallest_request = SIZE_MAX; /* No parked block fits a smaller one. */
+static INHERITED _Atomic uint64_t fitting_size_bits; /* Nor one whose size_bit() is not among these. */
 
 static INHERITED struct size_history size_history;
 static INHERITED _Atomic uint64_t next_deadline_ns = NEVER;
@@ -82,11 +86,15 @@ static bool is_empty(const struct slot *slot)
     return slot->block.start == 0;
 }
 
-/* This is half of what the first owner asked for, which the allocator may have rounded up to a page. */
+/* For a large block this is half of what the first owner asked for, which the allocator may have rounded up
+ * to a page. */
 static size_t smallest_request_for(struct range block)
 {
     const size_t size = range_size(block);
 
+    /* The free of a small block may go unseen, so its slack cannot be counted and must be small. */
+    if (size < LARGE_BLOCK)
+        return size - size / 4;
     return size / 2 - min_u64(size / 8, sys_page_size());
 }
 
@@ -105,6 +113,7 @@ static void update_summary(void)
     uint64_t bytes = 0;
     uint64_t cached_heap_bytes = 0;
     size_t smallest = SIZE_MAX;
+    uint64_t size_bits = 0;
 
     ASSERT_LOCKED(&park_lock);
     for (const struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
@@ -113,18 +122,23 @@ static void update_summary(void)
             if (slot->in_cached_heap)
                 cached_heap_bytes += range_size(slot->block);
             smallest = min_u64(smallest, smallest_request_for(slot->block));
+            size_bits |= 2 * size_bit(range_size(slot->block)) - size_bit(smallest_request_for(slot->block));
         }
     }
     store_relaxed(parked_bytes, bytes);
     store_relaxed(smallest_request, smallest);
+    store_relaxed(fitting_size_bits, size_bits);
 
     /* While much is parked, every allocation takes the slow path, so that the demand for memory is seen. */
     const bool counts_demand = hooks_config.parking == PARK_RECURRING && !hooks_config.observe;
     const uint64_t yielding_bytes = bytes - min_u64(cached_heap_bytes, cached_heap_allowance());
     if (counts_demand)
         reclaim_set_parked(yielding_bytes);
-    if (counts_demand && yielding_bytes > SPARE_BYTES)
+    if (counts_demand && yielding_bytes > SPARE_BYTES) {
         smallest = 1;
+        size_bits = UINT64_MAX;
+    }
+    store_relaxed(slow_size_bits, size_bits);
     smallest = min_u64(smallest, LARGE_BLOCK);
     if (load_relaxed(slow_path_size) != smallest)
         store_relaxed(slow_path_size, smallest);
@@ -181,8 +195,10 @@ void park_forget(struct range block)
 {
     if (likely(!unparked_any_charged()) || range_size(block) < LARGE_BLOCK)
         return;
+
+    uint32_t idle_turns;
     lock_park();
-    unparked_remove(block);
+    unparked_remove(block, &idle_turns);
     unlock_park();
 }
 
@@ -202,14 +218,14 @@ static bool entries_allow_parking(const struct survey *survey)
 }
 
 /* Adds this free to the size history, and returns whether the block is likely to be wanted again. */
-static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_ns)
+static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_ns, uint32_t *idle_turns)
 {
     lock_park();
     const struct freed_block freed = {
         .size = range_size(block),
         .registered_ns = registered_ns,
         .freed_ns = now_ns,
-        .was_unparked = unparked_remove(block),
+        .was_unparked = unparked_remove(block, idle_turns),
     };
     if (!freed.was_unparked)
         unparked_suspect_unreviewed();
@@ -249,6 +265,15 @@ static bool learn_origin(struct range block)
     return origin != NO_ORIGIN;
 }
 
+/*
+ * A block can go round in a loop that never registers it, and each turn costs several times a malloc and a
+ * free. That ends once those turns have cost about as much as registering it again would.
+ */
+static bool is_worth_another_turn(struct range block, uint32_t idle_turns)
+{
+    return idle_turns < LEAST_IDLE_TURNS + range_size(block) / BYTES_PER_IDLE_TURN;
+}
+
 bool park_offer(struct range block)
 {
     if (hooks_config.parking == PARK_NEVER || !selftest_sees_free())
@@ -262,19 +287,25 @@ bool park_offer(struct range block)
         return false;
 
     const uint64_t now_ns = clock_ns();
-    const bool wanted = note_free(block, survey.newest_ns, now_ns) || hooks_config.parking == PARK_ALWAYS;
+    uint32_t idle_turns = 0;
+    const bool recurs = note_free(block, survey.newest_ns, now_ns, &idle_turns);
+    idle_turns = survey.used ? 0 : idle_turns + 1;
+
+    const bool by_choice = hooks_config.parking != PARK_ALWAYS;
     const bool is_mapped = is_mapped_chunk((void *)block.start) && !hooks_config.observe;
-    const bool needs_origin =
-        is_mapped && range_size(block) >= LARGE_BLOCK && hooks_config.parking != PARK_ALWAYS;
+    const bool needs_origin = by_choice && is_mapped && range_size(block) >= LARGE_BLOCK;
     if (needs_origin && !learn_origin(block))
         return false;
-    if (!wanted || !block_renew(block))
+    if (by_choice && (!recurs || !is_worth_another_turn(block, idle_turns)))
+        return false;
+    if (!block_renew(block))
         return false;
 
     const uint64_t deadline_ns = parking_deadline(now_ns);
     const struct slot slot = {
         .block = block,
         .deadline_ns = deadline_ns,
+        .idle_turns = idle_turns,
         .cheap_to_zero = is_cheap_to_zero(block, &survey),
         .in_cached_heap = survey.under_cover && is_in_glibc_heap(block),
         .is_mapped = is_mapped,
@@ -319,9 +350,6 @@ static bool fits(const struct slot *slot, const struct allocation *allocation, s
         return false;
     if (required_size)
         return block_size == required_size;
-    /* The free of a small block may go unseen, so its slack cannot be counted and must be small. */
-    if (block_size < LARGE_BLOCK)
-        return block_size - allocation->size <= block_size / 4;
     return unparked_has_room_for_slack(slot->block, allocation->size);
 }
 
@@ -349,7 +377,7 @@ static struct range unpark(struct slot *from, size_t size, bool review)
     /* An observed program has its own block, which has no slack. */
     if (hooks_config.observe)
         size = range_size(from->block);
-    if (!unparked_add(from->block, size, from->is_mapped, review_ns))
+    if (!unparked_add(from->block, size, from->is_mapped, from->idle_turns, review_ns))
         return NO_BLOCK;
     unparked_total++;
     return remove_parked(from);
@@ -359,7 +387,8 @@ struct range park_take(const struct allocation *allocation, bool review)
 {
     struct range block = NO_BLOCK;
 
-    if (allocation->size < load_relaxed(smallest_request) || allocation->size > load_relaxed(parked_bytes))
+    if (allocation->size < load_relaxed(smallest_request) || allocation->size > load_relaxed(parked_bytes) ||
+        !(size_bit(allocation->size) & load_relaxed(fitting_size_bits)))
         return NO_BLOCK;
 
     const size_t required_size = required_block_size(allocation->size, allocation->alignment);

@@ -1,5 +1,6 @@
 #include "hooks/malloc/release.h"
 
+#include "cache/blocks.h"
 #include "cache/invalidate.h"
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
@@ -36,12 +37,13 @@ static NOINLINE void release_extent(struct range block, const void *caller)
     }
 }
 
-/* Whether the block has no recorded extent and no entry, so that the allocator may simply have it. */
+/* Whether the block has no recorded extent and concerns no entry, so that the allocator may simply have it.
+ */
 ALWAYS_INLINE bool is_untracked(const void *block, struct range extent)
 {
     if (range_size(extent) >= LARGE_BLOCK || is_mapped_chunk(block) || block == selftest_target)
         return false;
-    return tracking == TRACK_MAPPED_CHUNKS || cache_surely_clear(extent);
+    return tracking == TRACK_MAPPED_CHUNKS || cache_surely_clear(extent) || cache_ignores_free(extent);
 }
 
 NOINLINE void release_block(void *block, const void *caller)

@@ -15,6 +15,7 @@
 #include "hooks/watch/objects.h"
 #include "hooks/watch/selftest.h"
 #include "hooks/watch/stacks.h"
+#include "hooks/watch/unwatch.h"
 #include "hooks/watch/watcher.h"
 
 static INHERITED atomic_bool initialised;
@@ -43,6 +44,7 @@ void hooks_arm(const struct hooks_config *config)
     ASSERT(initialised && cache_is_started() && !hooks_armed);
     scheduling_init();
     hooks_config = *config;
+    hooks_config.leave_gap = unwatch_after_discard;
     if (checker_sees_every_block())
         hooks_config.parking = PARK_NEVER;
     block_policy = config->observe ? &observe_policy : &cache_policy;

@@ -8,6 +8,7 @@
 enum { SMALLEST_MAPPED_CHUNK = 128 << 10 };
 
 INHERITED _Atomic enum tracking tracking;
+INHERITED _Atomic uint64_t slow_size_bits;
 INHERITED _Atomic size_t slow_path_size = SIZE_MAX;
 
 void tracking_update(void)

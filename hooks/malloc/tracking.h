@@ -8,6 +8,7 @@
 #define HOOKS_MALLOC_TRACKING_H
 
 #include "base/atomics.h"
+#include "base/integer.h"
 
 /* A block of this size or more has its extent recorded, so that a miss within it can be widened. */
 enum { LARGE_BLOCK = 1 << 16 };
@@ -26,6 +27,17 @@ enum tracking {
 extern HIDDEN _Atomic enum tracking tracking;
 /* Allocations of this size or more leave the fast path. Parking lowers it while blocks are parked. */
 extern HIDDEN _Atomic size_t slow_path_size;
+/* A smaller block than a LARGE_BLOCK goes back to the fast path unless its size_bit() is among these. */
+extern HIDDEN _Atomic uint64_t slow_size_bits;
+
+/* There are four bits for each power of two, and the last one stands for every LARGE_BLOCK. */
+ALWAYS_INLINE uint64_t size_bit(size_t size)
+{
+    const size_t limited = min_u64(max_u64(size, 4), LARGE_BLOCK);
+    const uint32_t order = log2_floor(limited);
+
+    return UINT64_C(1) << (4 * (order - 2) + (limited >> (order - 2)) % 4);
+}
 
 /* Raises the tracking as far as the allocator and `hooks_armed` allow. */
 void tracking_update(void);

@@ -12,6 +12,7 @@ struct slot {
     struct range block; /* It starts at 0 in an empty slot. */
     uint64_t review_ns;
     size_t slack;
+    uint32_t idle_turns;
     bool is_mapped, wasted;
 };
 
@@ -71,7 +72,7 @@ bool unparked_has_room_for_slack(struct range block, size_t size)
     return total_slack + slack_of(block, size) <= SPARE_BYTES;
 }
 
-bool unparked_add(struct range block, size_t size, bool is_mapped, uint64_t review_ns)
+bool unparked_add(struct range block, size_t size, bool is_mapped, uint32_t idle_turns, uint64_t review_ns)
 {
     struct slot *slot = find_spare_slot();
 
@@ -81,18 +82,20 @@ bool unparked_add(struct range block, size_t size, bool is_mapped, uint64_t revi
         .block = block,
         .review_ns = review_ns,
         .slack = slack_of(block, size),
+        .idle_turns = idle_turns,
         .is_mapped = is_mapped,
     };
     total_slack += slot->slack;
     return true;
 }
 
-bool unparked_remove(struct range block)
+bool unparked_remove(struct range block, uint32_t *idle_turns)
 {
     struct slot *slot = find_slot(block);
 
     if (!slot)
         return false;
+    *idle_turns = slot->idle_turns;
     total_slack -= slot->slack;
     set_wasted(slot, false);
     *slot = (struct slot){0};

@@ -17,6 +17,7 @@
 
 #include <errno.h>
 #include <linux/magic.h>
+#include <linux/mempolicy.h>
 #include <linux/mman.h>
 #include <sys/shm.h>
 #include <sys/uio.h>
@@ -103,6 +104,16 @@ static void announce_unmap(struct effect *effect, struct range range)
     cache_invalidate(range, CAUSE_UNMAPPED);
 }
 
+/* The kernel cannot move a pinned page, so idle entries are closed first. */
+static void announce_migration(struct effect *effect, struct range range)
+{
+    announce_change(effect, range);
+    if (!cache_may_overlap(range))
+        return;
+    cache_invalidate(range, CAUSE_FLUSHED);
+    reclaim_await_round();
+}
+
 static void begin_mmap(struct effect *effect)
 {
     const uintptr_t address = effect->arguments[0];
@@ -148,7 +159,11 @@ static void begin_madvise(struct effect *effect)
     if (is_destructive(advice))
         announce_and_invalidate(effect, argument_pages(effect));
     if (advice == MADV_DONTNEED || advice == MADV_FREE)
-        unwatch_before_discard(argument_pages(effect));
+        effect->resumes_watch = unwatch_before_discard(argument_pages(effect));
+    if (advice == ADVICE_COLLAPSE) {
+        announce_migration(effect, argument_pages(effect));
+        watcher_remove(argument_pages(effect)); /* The kernel fills no hole in a watched mapping. */
+    }
 }
 
 /* The vector of ranges may be a bad pointer, so it is read only afterwards, once the kernel has read it. */
@@ -159,6 +174,8 @@ static void begin_process_madvise(struct effect *effect)
     note_mark(advice);
     if (is_destructive(advice))
         announce_change(effect, EVERYTHING);
+    if (advice == ADVICE_COLLAPSE)
+        announce_migration(effect, EVERYTHING);
 }
 
 static void begin_mprotect(struct effect *effect)
@@ -176,6 +193,22 @@ static void begin_mprotect(struct effect *effect)
         announce_change(effect, argument_pages(effect));
         cache_invalidate(argument_pages(effect), CAUSE_WRITE_PROTECTED);
     }
+}
+
+/* Whether one of the calls that place pages on NUMA nodes may move this process's. */
+static bool moves_pages(const struct effect *effect)
+{
+    if (effect->number == SYS_mbind)
+        return effect->arguments[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL);
+    if (effect->arguments[0] && (pid_t)effect->arguments[0] != SYS(getpid, 0))
+        return false;
+    return effect->number == SYS_migrate_pages || effect->arguments[3]; /* With no nodes it only asks. */
+}
+
+static void begin_placement(struct effect *effect)
+{
+    if (moves_pages(effect))
+        announce_migration(effect, effect->number == SYS_mbind ? argument_pages(effect) : EVERYTHING);
 }
 
 static uintptr_t round_up_to_page(uintptr_t address)
@@ -226,6 +259,9 @@ bool effect_possible(long number)
     case SYS_shmat:
     case SYS_shmdt:
     case SYS_userfaultfd:
+    case SYS_mbind:
+    case SYS_move_pages:
+    case SYS_migrate_pages:
         return true;
     default:
         return false;
@@ -269,6 +305,11 @@ void effect_begin(struct effect *effect)
     case SYS_brk:
         begin_brk(effect);
         break;
+    case SYS_mbind:
+    case SYS_move_pages:
+    case SYS_migrate_pages:
+        begin_placement(effect);
+        break;
     case SYS_shmat:
         begin_shmat(effect);
         break;
@@ -285,7 +326,7 @@ static void end_process_madvise(const struct effect *effect, long result)
 {
     const struct iovec *vector = (const struct iovec *)effect->arguments[1];
     const size_t length = effect->arguments[2];
-    const bool destructive = effect->change_count != 0;
+    const bool destructive = effect->change_count != 0 && is_destructive((int)effect->arguments[3]);
 
     /* ENOMEM means that a range had a hole, and the advice was still applied around it. */
     const bool applied = result > 0 || (result < 0 && errno == ENOMEM);
@@ -375,6 +416,8 @@ void effect_end(const struct effect *effect, long result)
         end_process_madvise(effect, result);
     if (is_following_calls() && succeeded)
         note_success(effect, (uintptr_t)result);
+    if (effect->resumes_watch)
+        watcher_resume(argument_pages(effect));
     for (uint32_t i = 0; i < effect->change_count; i++) {
         if (forgets_ranges)
             known_mappings_forget(effect->ranges[i]);

@@ -24,7 +24,7 @@ enum { MAX_EFFECT_CHANGES = 2 };
 /* One call in progress. The caller sets the first four fields, and zeroes the rest. */
 struct effect {
     long number;
-    uintptr_t arguments[5];
+    uintptr_t arguments[6];
     const void *caller;
     intptr_t increment; /* An sbrk is a brk to where this would lead if no other thread moved the break. */
 
@@ -35,6 +35,7 @@ struct effect {
 
     size_t released_pins; /* The bytes of those ranges that entries pinned. */
     bool outer_hook;      /* What reclaim_enter_hook() returned. */
+    bool resumes_watch;
     bool repeated;
     int errno_before;
     uintptr_t break_before; /* It is set only for brk. */

@@ -38,12 +38,13 @@ enum { MAX_ERRNO = 4095 };
     type hook_##name(__VA_ARGS__)
 
 /* EFFECT(SYS_munmap, address, size) casts each argument and fills the rest with zeroes. */
-#define EFFECT(...) EFFECT_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0)
-#define EFFECT_PADDED(call, a, b, c, d, e, ...)                                                              \
+#define EFFECT(...) EFFECT_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
+#define EFFECT_PADDED(call, a, b, c, d, e, f, ...)                                                           \
     ((struct effect){                                                                                        \
         .caller = CALLER,                                                                                    \
         .number = (call),                                                                                    \
-        .arguments = {(uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d), (uintptr_t)(e)},       \
+        .arguments = {(uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d), (uintptr_t)(e),        \
+                      (uintptr_t)(f)},                                                                       \
     })
 
 /* Returns false, with errno set, for a call of the self-test or of our own dlsym. Neither is forwarded. */
@@ -238,7 +239,7 @@ HOOK(BASE_VERSION, int, shmdt, const void *address)
 /* This is kept out of line so that other system calls, such as futex, do not pay for its frame. */
 static NOINLINE long syscall_with_effect(long number, long a, long b, long c, long d, long e, long f)
 {
-    struct effect effect = EFFECT(number, a, b, c, d, e);
+    struct effect effect = EFFECT(number, a, b, c, d, e, f);
 
     if (!begin_call(&effect))
         return -1;

@@ -7,6 +7,7 @@
 #include "base/syscall.h"
 #include "base/userfaultfd.h"
 #include "cache/changes.h"
+#include "hooks/watch/config.h"
 #include "hooks/watch/replaced.h"
 #include "hooks/watch/watched_ranges.h"
 
@@ -14,7 +15,7 @@
 #include <linux/userfaultfd.h>
 #include <poll.h>
 
-enum { EVENTS_PER_READ = 16 };
+enum { EVENTS_PER_READ = 16, DISCARDS_PER_GAP = 8 };
 enum phase { PHASE_STARTING, PHASE_READING, PHASE_FAILING, PHASE_DONE };
 
 static PER_PROCESS struct service reader;
@@ -22,12 +23,26 @@ static PER_PROCESS _Atomic uint32_t phase; /* enum phase */
 static PER_PROCESS long event_fd;
 static PER_PROCESS void (*report_failure)(void);
 static PER_PROCESS _Atomic(void *) doorbell;
+static PER_PROCESS uint32_t idle_discards;
+static PER_PROCESS struct range wanted_gap;
+
+/* A hook would have left a gap there at once. That holds up misses, so the reader waits for a habit. */
+static void note_idle_discard(struct range pages)
+{
+    if (++idle_discards % DISCARDS_PER_GAP == 0)
+        wanted_gap = pages;
+}
 
 static void apply_event(const struct uffd_msg *event)
 {
     if (event->event == UFFD_EVENT_REMOVE) {
+        const struct range pages = {event->arg.remove.start, event->arg.remove.end};
+
         /* The pages were discarded, but their mapping stays. */
-        cache_invalidate((struct range){event->arg.remove.start, event->arg.remove.end}, CAUSE_UNMAPPED);
+        if (cache_may_overlap(pages))
+            cache_invalidate(pages, CAUSE_UNMAPPED);
+        else
+            note_idle_discard(pages);
     } else if (event->event == UFFD_EVENT_UNMAP) {
         const struct range pages = {event->arg.remove.start, event->arg.remove.end};
 
@@ -36,6 +51,7 @@ static void apply_event(const struct uffd_msg *event)
     } else if (event->event == UFFD_EVENT_REMAP) {
         const size_t size = event->arg.remap.len;
 
+        watched_ranges_note_lost();
         mapping_replaced((struct range){event->arg.remap.from, event->arg.remap.from + size});
         mapping_replaced((struct range){event->arg.remap.to, event->arg.remap.to + size});
     }
@@ -54,6 +70,9 @@ static bool read_events(long fd)
             phase = PHASE_DONE;
     }
     cache_events_end();
+    if (wanted_gap.end)
+        hooks_config.leave_gap(wanted_gap);
+    wanted_gap.end = 0;
     return got > 0 || got == -EAGAIN || got == -EINTR;
 }
 

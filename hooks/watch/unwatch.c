@@ -33,19 +33,41 @@ static uintptr_t clear_above(uintptr_t address, uintptr_t limit)
     return address + distance;
 }
 
-void unwatch_before_discard(struct range pages)
+/* Returns false if the gap around the pages would cut one range too many in two. */
+static bool unwatch_gap(struct range pages, struct range watched)
+{
+    const struct range gap = {clear_below(pages.start, watched.start), clear_above(pages.end, watched.end)};
+    const bool splits = gap.start > watched.start && gap.end < watched.end;
+
+    if (splits && !watched_ranges_may_split())
+        return false;
+    watcher_remove(gap);
+    return true;
+}
+
+bool unwatch_before_discard(struct range pages)
 {
     struct range watched;
 
     if (!watcher_is_running() || !watched_ranges_find(pages, &watched))
-        return;
+        return false;
 
     /* No entry may appear between our looking for them and the end of the watching. */
     const uint32_t change = cache_change_begin(watched);
-    const struct range gap = {clear_below(pages.start, watched.start), clear_above(pages.end, watched.end)};
-    const bool splits = gap.start > watched.start && gap.end < watched.end;
+    const bool done = unwatch_gap(pages, watched);
+    cache_change_end(change);
+    return !done && watcher_suspend(pages);
+}
 
-    if (!splits || watched_ranges_may_split())
-        watcher_remove(gap);
+void unwatch_after_discard(struct range pages)
+{
+    struct range watched;
+
+    if (!watcher_is_running() || !watched_ranges_find(pages, &watched) || cache_may_overlap(pages))
+        return;
+
+    const uint32_t change = cache_change_begin(watched);
+    if (!cache_may_overlap(pages))
+        unwatch_gap(pages, watched);
     cache_change_end(change);
 }

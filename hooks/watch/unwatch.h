@@ -2,7 +2,7 @@
  * Spares a call that a hook has seen the wait for userfaultfd's event about it. That wait takes two switches
  * of thread, which is many times the cost of a small unmap. The hook stops the watching of the range instead.
  *
- * The caller of either function makes sure that no entry on the pages is served after its call. They wait for
+ * A hook makes sure that no entry on the pages is served after its call. They wait for
  * no lock, so they may run in any hook and in a signal handler.
  */
 #ifndef HOOKS_WATCH_UNWATCH_H
@@ -13,8 +13,11 @@
 void unwatch_before_unmap(struct range pages);
 /*
  * The mapping stays, and to watch the pages again would cost more than the discard. So they stay unwatched
- * until a miss needs them, and so do their neighbours as far as the nearest entries.
+ * until a miss needs them, and so do their neighbours as far as the nearest entries. If there are too many
+ * such gaps already, this returns true, and the caller gives the pages to watcher_resume() after its call.
  */
-void unwatch_before_discard(struct range pages);
+bool unwatch_before_discard(struct range pages);
+/* The same for the reader, which has learnt of a discard around libc, so that the next one is spared. */
+void unwatch_after_discard(struct range pages);
 
 #endif

@@ -1,10 +1,18 @@
 #include "hooks/watch/watched_ranges.h"
 
 #include "base/fork.h"
+#include "hooks/watch/packed_range.h"
 #include "hooks/watch/range_set.h"
 
 static PER_PROCESS struct range_set mappings;
 static PER_PROCESS struct range_set upper_parts; /* A range that is cut in two leaves its upper part here. */
+static PER_PROCESS atomic_bool any_lost;
+
+static void keep(struct range_set *set, struct range pages)
+{
+    if (!range_pack(pages) || !range_set_try_add(set, pages))
+        any_lost = true;
+}
 
 /* A range that grows stays in the set that it came from, so that the limit on splits goes on counting it. */
 void watched_ranges_add(struct range pages)
@@ -21,6 +29,8 @@ void watched_ranges_add(struct range pages)
         pages = range_hull(pages, neighbour);
         set = &mappings;
     }
+    if (!range_pack(pages) || range_set_is_full(set))
+        any_lost = true;
     range_set_add(set, pages);
 }
 
@@ -32,9 +42,9 @@ static void remove_from(struct range_set *set, struct range pages)
         const bool keeps_lower = member.start < pages.start;
 
         if (keeps_lower)
-            range_set_try_add(set, (struct range){member.start, pages.start});
+            keep(set, (struct range){member.start, pages.start});
         if (member.end > pages.end)
-            range_set_try_add(keeps_lower ? &upper_parts : set, (struct range){pages.end, member.end});
+            keep(keeps_lower ? &upper_parts : set, (struct range){pages.end, member.end});
     }
 }
 
@@ -52,4 +62,19 @@ bool watched_ranges_find(struct range pages, struct range *watched)
 bool watched_ranges_may_split(void)
 {
     return !range_set_is_full(&upper_parts);
+}
+
+void watched_ranges_note_lost(void)
+{
+    any_lost = true;
+}
+
+bool watched_ranges_drain(bool (*visit)(struct range pages))
+{
+    bool complete = true;
+    struct range pages;
+
+    while (range_set_take(&mappings, EVERYTHING, &pages) || range_set_take(&upper_parts, EVERYTHING, &pages))
+        complete &= visit(pages);
+    return !atomic_exchange(&any_lost, false) && complete;
 }

@@ -15,4 +15,9 @@ bool watched_ranges_find(struct range pages, struct range *watched);
 /* Whether one more range may be cut in two. That adds to the process's mappings, and so it is limited. */
 bool watched_ranges_may_split(void);
 
+/* Something is watched that the guess does not have. */
+void watched_ranges_note_lost(void);
+/* Takes out each range and visits it. Returns true if every visit did, and no range has been lost. */
+bool watched_ranges_drain(bool (*visit)(struct range pages));
+
 #endif

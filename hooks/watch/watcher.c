@@ -122,6 +122,11 @@ static enum state start(void)
     return RUNNING;
 }
 
+static bool unwatch_range(struct range pages)
+{
+    return !range_overlaps(pages, reader_doorbell()) && userfaultfd_unwatch(descriptor, pages) == 0;
+}
+
 static void unwatch_mapping(const struct mapping *mapping, void *unused)
 {
     (void)unused;
@@ -136,7 +141,7 @@ static void unwatch_mapping(const struct mapping *mapping, void *unused)
  */
 static void unwatch_all_mappings(void)
 {
-    if (!met_other_userfaultfd)
+    if (!met_other_userfaultfd && !watched_ranges_drain(unwatch_range))
         maps_visit(unwatch_mapping, NULL);
 }
 
@@ -330,10 +335,27 @@ bool watcher_await_quiet(void)
     return false;
 }
 
-void watcher_remove(struct range range)
+static bool hook_may_use_descriptor(void)
 {
     /* In a child that has not rebuilt the table, the descriptor may still be the parent's. */
-    if (!cache_is_running() || state != RUNNING || met_other_userfaultfd || !descriptor_is_ours())
+    return cache_is_running() && state == RUNNING && !met_other_userfaultfd && descriptor_is_ours();
+}
+
+bool watcher_suspend(struct range pages)
+{
+    return !range_overlaps(pages, reader_doorbell()) && hook_may_use_descriptor() &&
+           userfaultfd_unwatch(descriptor, pages) == 0;
+}
+
+void watcher_resume(struct range pages)
+{
+    if (state != RUNNING || userfaultfd_watch(descriptor, pages) != 0)
+        known_mappings_unsettle(pages);
+}
+
+void watcher_remove(struct range range)
+{
+    if (!hook_may_use_descriptor())
         return;
 
     const struct range doorbell = reader_doorbell();

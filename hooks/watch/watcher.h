@@ -31,6 +31,9 @@ bool watcher_await_quiet(void);
 
 /* These take no lock, and may run in any hook and in a signal handler. */
 void watcher_remove(struct range range);
+/* The same for the length of one call, during which the pages are announced as changing. */
+bool watcher_suspend(struct range pages);
+void watcher_resume(struct range pages);
 bool watcher_is_running(void);
 bool watcher_ever_ran(void);
 /*

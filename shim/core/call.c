@@ -9,18 +9,11 @@ __thread uint32_t provider_depth;
 
 int call_perform(struct call *call, struct range range)
 {
-    const bool excludes_reaper = call->domain->rules.frees_key_first && call->domain->has_partitions;
-
-    if (excludes_reaper)
-        cache_pause_reaper();
-
     const uint64_t began_ns = clock_ns();
     provider_depth++;
     const int result = call->front_end->perform(call, range);
     provider_depth--;
     call->request.cost_ns = clock_ns() - began_ns;
-    if (excludes_reaper)
-        cache_resume_reaper();
     call->provider_ns += call->request.cost_ns;
     return result;
 }

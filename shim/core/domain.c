@@ -15,7 +15,7 @@ enum { MOST_PARTITIONS_EACH = 32, VISIT_ATTEMPTS = 2000 };
     for (struct domain_partition *each = &(domain)->ordinary; each; (each) = (each)->next)
 
 DEFINE_LOCK(partitions_lock);
-INHERITED atomic_bool domains_keep_pins;
+INHERITED atomic_bool domains_keep_pins, domains_are_guarded;
 static INHERITED struct domain_partition *open_partitions[MAX_PARTITIONS];
 
 static int close_nothing(const struct partition *partition, struct entry *entry)
@@ -130,6 +130,8 @@ void domain_open(struct domain *domain, const char *provider, const char *name, 
                   domain->why_not_guarded ? domain->why_not_guarded : "");
     }
     domain->guarded = row.guarded;
+    if (row.guarded)
+        domains_are_guarded = true;
     text_copy(row.provider, sizeof row.provider, provider);
     text_copy(row.name, sizeof row.name, name);
     domain->tally = stats_open(&row);

@@ -45,7 +45,6 @@ struct reuse_rules {
     bool layer_above;       /* Ordinary requests are a layer's own, whose keys the program never sees. */
     bool goes_around_cache; /* While it is cached, the provider's own cache is not used. */
     bool host_memory_only;
-    bool frees_key_first; /* A registration must not overlap a close by the reaper. */
     enum closer closer;
     int (*close)(const struct partition *partition, struct entry *entry);
 };
@@ -80,6 +79,8 @@ struct domain {
 
 /* Whether any domain that pins has ever been cached. */
 extern HIDDEN atomic_bool domains_keep_pins;
+/* Whether any domain has ever been guarded. */
+extern HIDDEN atomic_bool domains_are_guarded;
 
 /* `refusal` says why the domain is not to be cached, or is NULL. */
 void domain_open(struct domain *domain, const char *provider, const char *name, const char *refusal);

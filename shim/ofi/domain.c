@@ -7,6 +7,7 @@
 #include "shim/ofi/hit.h"
 #include "shim/ofi/monitor.h"
 #include "shim/ofi/mr.h"
+#include "shim/ofi/provider_miss.h"
 #include "shim/ofi/region.h"
 #include "shim/ofi/wrapper.h"
 
@@ -71,7 +72,6 @@ static struct reuse_rules reuse_rules(const struct domain_facts *facts, const st
         .remote_rights = RIGHTS_REMOTE,
         /* A provider's cache shares regions between the program and the layer, so in its place we do. */
         .layer_above = facts->layer == SEEN_LAYER && rule->own_cache == OWN_CACHE_NONE,
-        .frees_key_first = rule->frees_key_first,
         .goes_around_cache = rule->own_cache == OWN_CACHE_BYPASSED,
         .closer = provider_closer(rule, info),
         .close = region_close_for_real,
@@ -186,6 +186,8 @@ struct domain *domain_wrap(struct fid_domain *domain, const struct fi_info *info
         limits_note_device(attr->mr_cnt);
     if (wrapper->domain.caching && facts->rule->pins && wrapper->domain.rules.closer != CLOSER_ANY_THREAD)
         limits_note_program_closes();
+    if (wrapper->domain.caching && facts->rule->frees_key_first)
+        provider_miss_start_following();
 
     wrapper->key_mask = wrapper->domain.rules.program_keys ? UINT64_MAX : 0;
     wrapper->context_mask = UINTPTR_MAX;

@@ -100,7 +100,7 @@ void guard_start(struct fabric_domain *wrapper, struct fid_domain *domain, const
     if (options.remote == REMOTE_OFF)
         subscriptions_forbid_parking();
     provider_miss_start_following();
-    guard->unpin = (struct unpin_target){domain, wrapper->provider_mr_ops, NULL};
+    guard->unpin = (struct unpin_target){domain, wrapper->provider_mr_ops, ANY_CACHE, NULL};
     if (provider_closer(facts->rule, info) == CLOSER_ANY_THREAD)
         unpin_add(&guard->unpin);
     if (!provider_serves_from_cache(facts->rule))

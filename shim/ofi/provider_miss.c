@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fork.h"
+#include "base/integer.h"
 #include "base/syscall.h"
 #include "cache/reaper.h"
 
@@ -10,25 +11,29 @@
 
 static INHERITED atomic_bool following;
 static PER_PROCESS _Atomic uint64_t over_at_ns;
+static __thread const void *last_pinned_in;
 
 void provider_miss_start_following(void)
 {
     following = true;
 }
 
-bool provider_miss_before_pin(void)
+uint64_t provider_miss_take_cache_bit(void)
 {
-    if (!load_relaxed(following) || cache_is_reaper())
-        return false;
-    provider_miss_end(); /* The reaper may be waiting for this thread's last registration. */
-    cache_pause_reaper();
-    return true;
+    const uint64_t bit =
+        last_pinned_in ? UINT64_C(1) << (hash_u64((uintptr_t)last_pinned_in) >> 58) : ANY_CACHE;
+
+    last_pinned_in = NULL;
+    return bit;
 }
 
-void provider_miss_after_pin(bool followed)
+void provider_miss_after_pin(const void *protection_domain)
 {
-    if (!followed)
+    last_pinned_in = protection_domain;
+    if (!load_relaxed(following) || cache_is_reaper())
         return;
+    provider_miss_end(); /* The reaper may be waiting for this thread's last registration. */
+    cache_pause_reaper();
     over_at_ns = clock_ns() + LONGEST_MISS_NS;
     cache_resume_reaper();
 }

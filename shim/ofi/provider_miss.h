@@ -1,23 +1,31 @@
 /*
- * Keeps the reaper out of a guarded cache while a thread of the program has a miss in it. Two faults of
- * libfabric need that. From 2.6 a miss takes a tree node off a list with no lock, and the reaper's calls put
- * nodes on that list. And before 2.6 EFA's close frees a key before it forgets it, so a miss can get that
- * key.
+ * Keeps the reaper and a registration of the program's apart, from the moment that libibverbs has pinned the
+ * pages. Two faults of libfabric need that. Before 2.6 EFA's close frees a key before it forgets it, so a
+ * registration can get that key, and must let the close end before it goes on. And from 2.6 a miss in a
+ * guarded cache then takes a tree node off a list with no lock, and the reaper's calls put nodes on that
+ * list.
  *
- * Such a miss is seen when it reaches libibverbs, and is over when it subscribes. Two threads of the program
- * race there without fimrc too, so only the latest miss is followed. It takes no lock. Program context.
+ * The pinning itself, which may be slow, holds nobody up. A miss is over when it subscribes. Two threads of
+ * the program race there without fimrc too, so only the latest miss is followed. It takes no lock. Program
+ * context.
  */
 #ifndef SHIM_OFI_PROVIDER_MISS_H
 #define SHIM_OFI_PROVIDER_MISS_H
 
-#include <stdbool.h>
+#include <stdint.h>
+
+#define ANY_CACHE UINT64_MAX
 
 /* Until this is called, the rest do nothing. */
 void provider_miss_start_following(void);
 
-/* These go around each call to libibverbs that registers. Give the first one's result to the second. */
-bool provider_miss_before_pin(void);
-void provider_miss_after_pin(bool followed);
+/* Call it after each call to libibverbs that registers. It leaves errno alone. */
+void provider_miss_after_pin(const void *protection_domain);
+/*
+ * The monitor is not told which cache is calling, but the protection domain of this thread's last pin tells
+ * most apart. Returns one bit for it, or ANY_CACHE if there has been no pin since the last call.
+ */
+uint64_t provider_miss_take_cache_bit(void);
 /* The cache has subscribed to the new region. */
 void provider_miss_end(void);
 

@@ -93,7 +93,7 @@ void subscribe_prepare(struct range range)
     errno = saved_errno;
 }
 
-static bool accepts(struct range range)
+static bool accepts(struct range range, uint64_t cache_bit)
 {
     if (range.end <= range.start || !can_watch() || marks_overlap(MARK_EXCLUDED, range))
         return false;
@@ -102,7 +102,7 @@ static bool accepts(struct range range)
     if (!stamp)
         return false;
 
-    const enum subscription_status status = subscription_add(range, watch_on(range), stamp);
+    const enum subscription_status status = subscription_add(range, watch_on(range), stamp, cache_bit);
     if (status == SUBSCRIPTION_UNCOVERED)
         start_watching(range);
     return status == SUBSCRIPTION_ACCEPTED;
@@ -116,11 +116,12 @@ static int subscribe(struct fid_mem_monitor *unused, const void *start, size_t s
 
     (void)unused;
     if (unpin_owns(start))
-        return -EAGAIN;
+        return 0;
     provider_miss_end();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    const bool accepted = guest_subscribe(start, size) == 0 &&
-                          accepts((struct range){(uintptr_t)start, (uintptr_t)start + size});
+    const bool accepted =
+        guest_subscribe(start, size) == 0 &&
+        accepts((struct range){(uintptr_t)start, (uintptr_t)start + size}, provider_miss_take_cache_bit());
     pthread_setcancelstate(cancellation, NULL);
     stats_add(accepted ? TOTAL_SUBSCRIPTIONS : TOTAL_REFUSED_SUBSCRIPTIONS, 1);
     errno = saved_errno;
@@ -145,8 +146,12 @@ static bool is_valid(struct fid_mem_monitor *unused, const void *start, size_t s
     const struct range range = {(uintptr_t)start, (uintptr_t)start + size};
 
     (void)unused;
-    if (unlikely(options.verify || !subscription_surely_holds(range)) && !check_thoroughly(range))
-        return false;
+    if (unlikely(options.verify || !subscription_surely_holds(range))) {
+        if (unpin_owns(start))
+            return true;
+        if (!check_thoroughly(range))
+            return false;
+    }
     return guest_says_valid(start, size);
 }
 
@@ -156,10 +161,10 @@ static void notify(struct range range)
     import_notify(range);
 }
 
-static void count_and_unpin(void)
+static void count_and_unpin(uint64_t cache_bits)
 {
     stats_add(TOTAL_STALE_STOPPED, 1);
-    unpin_soon();
+    unpin_soon(cache_bits);
 }
 
 static uint64_t chores(uint64_t now_ns)

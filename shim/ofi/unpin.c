@@ -6,16 +6,16 @@
 #include "shim/core/call.h"
 #include "shim/ofi/provider_miss.h"
 
-/* Each round is a real registration on each domain, so rounds are at least this far apart. */
+/* Each round takes the lock of every cache, so rounds are at least this far apart. */
 #define ROUND_INTERVAL_NS (5 * MILLISECOND)
 
 DEFINE_LOCK(unpin_lock);
 static PER_PROCESS struct unpin_target *targets;
-static PER_PROCESS atomic_bool wanted;
+static PER_PROCESS _Atomic uint64_t wanted_bits;
 static PER_PROCESS uint64_t next_round_ns;
 static INHERITED void *page;
 
-static void register_and_close(const struct unpin_target *target)
+static void register_and_close(struct unpin_target *target)
 {
     struct fid_mr *region;
 
@@ -25,19 +25,25 @@ static void register_and_close(const struct unpin_target *target)
         0)
         fi_close(&region->fid);
     provider_depth--;
+
+    const uint64_t bit = provider_miss_take_cache_bit();
+    if (bit != ANY_CACHE)
+        target->cache_bit = bit;
 }
 
 uint64_t unpin_chores(uint64_t now_ns)
 {
-    if (!wanted)
+    if (!wanted_bits)
         return NEVER;
     if (now_ns < next_round_ns)
         return next_round_ns;
-    wanted = false;
+
+    const uint64_t bits = atomic_exchange(&wanted_bits, 0);
     next_round_ns = now_ns + ROUND_INTERVAL_NS;
     lock_acquire(&unpin_lock);
-    for (const struct unpin_target *target = targets; target; target = target->next)
-        register_and_close(target);
+    for (struct unpin_target *target = targets; target; target = target->next)
+        if (target->cache_bit & bits)
+            register_and_close(target);
     lock_release(&unpin_lock);
     return NEVER;
 }
@@ -68,9 +74,9 @@ void unpin_remove(struct unpin_target *target)
     lock_release(&unpin_lock);
 }
 
-void unpin_soon(void)
+void unpin_soon(uint64_t cache_bits)
 {
-    if (!atomic_exchange(&wanted, true))
+    if (!atomic_fetch_or(&wanted_bits, cache_bits))
         cache_wake_reaper();
 }
 

@@ -1,6 +1,7 @@
 /*
  * A provider's cache unpins the regions that it has dropped only when it is next asked for one. So the reaper
- * asks: it registers one page of ours on each listed domain, and closes it again.
+ * asks: it registers one page of ours on each listed domain that may have dropped one, and closes it again.
+ * Where that goes through the cache the page stays there, and only the first registration is real.
  *
  * `unpin_lock` guards the list, and the reaper holds it across those calls. A forked child's list is empty.
  * Program context, unless a function says otherwise.
@@ -14,6 +15,7 @@
 struct unpin_target {
     struct fid_domain *domain;
     const struct fi_ops_mr *provider_ops;
+    uint64_t cache_bit; /* See shim/ofi/provider_miss.h. The first round finds it out. */
     struct unpin_target *next;
 };
 
@@ -27,7 +29,7 @@ void unpin_remove(struct unpin_target *target);
 uint64_t unpin_chores(uint64_t now_ns);
 
 /* These two take no lock. */
-void unpin_soon(void);
+void unpin_soon(uint64_t cache_bits);
 /* Whether this is the address that the reaper registers. */
 bool unpin_owns(const void *address);
 

@@ -192,16 +192,16 @@ static int perform(struct call *call, struct range range)
 }
 
 /* libibverbs' own ibv_reg_mr calls ibv_reg_mr_iova2, which comes back here and must not be served either. */
-static void forward(struct call *call, const void *caller)
+static void forward(struct verbs_call *verbs, const void *caller)
 {
-    const bool followed = provider_miss_before_pin();
+    struct call *call = &verbs->call;
 
-    if (followed && !provider_depth && !from_program(caller))
+    if (load_relaxed(domains_are_guarded) && !provider_depth && !from_program(caller))
         subscribe_prepare(call->request.range);
     provider_depth++;
     perform(call, call->request.range);
     provider_depth--;
-    provider_miss_after_pin(followed);
+    provider_miss_after_pin(verbs->pd);
 }
 
 static bool prepare(struct call *call, struct entry *entry)
@@ -252,7 +252,7 @@ static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd,
     const struct mr_attrs mr_attrs = {.access = access};
     errno = saved_errno;
     if (!domain)
-        forward(&verbs.call, caller);
+        forward(&verbs, caller);
     else if (range.end <= range.start || (access & ~cacheable_access))
         call_serve(&verbs.call, NULL, BYPASS_ARGUMENTS);
     else
@@ -291,9 +291,8 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t leng
         return NULL;
     }
 
-    const bool followed = provider_miss_before_pin();
     struct ibv_mr *const mr = function(pd, offset, length, iova, fd, access);
-    provider_miss_after_pin(followed);
+    provider_miss_after_pin(pd);
     return mr;
 }
 

@@ -60,3 +60,43 @@ CASE(once_an_endpoint_adds_atomics)
     sleep_ms(REAPERS_CHANCE_MS);
     EXPECT_THAT(efa_counters()->unpins_by_other_threads, ==, before);
 }
+
+static _Atomic bool close_began, close_ended;
+
+static void linger_in_close(void)
+{
+    close_began = true;
+    sleep_ms(REAPERS_CHANCE_MS);
+    close_ended = true;
+}
+
+/* The provider has freed the key and not yet forgotten it, so a registration must not go on. */
+CASE(during_a_registration)
+{
+    const struct link link = open_link("efa");
+
+    efa_counters()->after_next_unpin = linger_in_close;
+    register_and_unmap(link.domain);
+    EXPECT_SOON(close_began);
+    must_register(link.domain, map_filled(SIZE, 0), SIZE, FI_SEND);
+    EXPECT(close_ended);
+}
+
+static char *released;
+
+static void release_and_await_unpin(void)
+{
+    EXPECT_OK(munmap(released, SIZE));
+    EXPECT_SOON(efa_counters()->unpins_by_other_threads == 1);
+}
+
+CASE(during_a_slow_pin)
+{
+    const struct link link = open_link("efa");
+
+    released = map_filled(SIZE, 0);
+    register_and_close(link.domain, released, SIZE, FI_SEND);
+    efa_counters()->after_next_pin = release_and_await_unpin;
+    must_register(link.domain, map_filled(SIZE, 0), SIZE, FI_SEND);
+    EXPECT(!efa_counters()->after_next_pin);
+}

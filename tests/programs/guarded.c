@@ -124,6 +124,12 @@ CASE(two_domains)
     }
 }
 
+/* The one byte that the reaper registers may stay in the cache. */
+static void expect_pinned_back_to(long bytes)
+{
+    EXPECT_SOON(device->pinned_bytes == bytes || device->pinned_bytes == bytes + 1);
+}
+
 CASE(unpinned)
 {
     pair = open_pair();
@@ -132,7 +138,7 @@ CASE(unpinned)
     char *buffer = cached_buffer();
     EXPECT_THAT(device->pinned_bytes, ==, before + SIZE);
     EXPECT_OK(munmap(buffer, SIZE));
-    EXPECT_SOON(device->pinned_bytes == before);
+    expect_pinned_back_to(before);
 }
 
 static uint64_t counter_of(const char *name)
@@ -162,27 +168,42 @@ CASE(unpinned_by_the_program)
     EXPECT_THAT(device->pinned_bytes, ==, before);
 }
 
-static char *released_in_miss;
-
-static void release_and_linger(void)
-{
-    EXPECT_OK(munmap(released_in_miss, SIZE));
-    sleep_ms(100);
-    EXPECT_THAT(counter_of("totals.stale_stopped"), ==, 0);
-    EXPECT_THAT(device->unpins_by_other_threads, ==, 0);
-}
-
-/* This holds a miss of the provider's cache open while the reaper has something to tell that cache. */
+/* A pin that leads to no subscription looks like a miss that is still open, for 5 ms. */
 CASE(released_during_a_miss)
 {
     pair = open_pair();
-    released_in_miss = cached_buffer();
 
-    char *fresh = map_filled(SIZE, 0);
-    efa_counters()->after_next_pin = release_and_linger;
-    send_from(fresh);
-    EXPECT(!device->after_next_pin);
-    EXPECT_SOON(counter_of("totals.stale_stopped") > 0);
+    struct fid_domain *other = open_link("efa").domain;
+    for (int round = 0; round < ROUNDS; round++) {
+        char *released = cached_buffer(), *fresh = map_filled(PAGE, 0);
+        const uint64_t stopped = counter_of("totals.stale_stopped"), began_ms = now_ms();
+
+        must_register(other, fresh, PAGE, FI_SEND);
+        replace_around_libc(released);
+        EXPECT_SOON(counter_of("totals.stale_stopped") > stopped);
+        EXPECT_THAT(now_ms() - began_ms, >=, 5);
+    }
+}
+
+/* Each round of unpinning enters the cache of every domain. */
+CASE(beside_idle_domains)
+{
+    enum { IDLE_DOMAINS = 3 };
+
+    pair = open_pair();
+    for (int i = 0; i < IDLE_DOMAINS; i++)
+        open_link_with(hints_with("efa", "no-local"));
+
+    const long pins = device->pins;
+    for (int round = 0; round < ROUNDS; round++) {
+        char *buffer = map_filled(SIZE, 0);
+        const long pinned = device->pinned_bytes;
+
+        send_from(buffer);
+        EXPECT_OK(munmap(buffer, SIZE));
+        EXPECT_SOON(device->pinned_bytes < pinned + (long)SIZE);
+    }
+    EXPECT_THAT(device->pins - pins, <=, 2 * ROUNDS + 2 * IDLE_DOMAINS);
 }
 
 CASE(from_a_new_mapping)
@@ -270,7 +291,7 @@ CASE(recurring)
     }
     printf("%ld\n", device->pins - pins);
     if (strcmp(argument(3, ""), "unpins") == 0)
-        EXPECT_SOON(device->pinned_bytes == pinned_bytes);
+        expect_pinned_back_to(pinned_bytes);
 }
 
 static void keep_blocks_in_the_heap(void)
@@ -299,7 +320,7 @@ CASE(smaller_block_in_its_place)
     register_and_close(pair.connection.link.domain, smaller, SIZE, FI_SEND);
     sleep_ms(300);
     free(smaller);
-    EXPECT_SOON(device->pinned_bytes == pinned_bytes);
+    expect_pinned_back_to(pinned_bytes);
 }
 
 /* Each of these three prints its real registrations. */

@@ -33,6 +33,23 @@ TEST_EACH(the_watcher_sleeps_through, HOST, releases)
     passes(run_preloaded(PATIENT "FIMRC_FREE=drop safety releases_with_no_event %s", releases[row]));
 }
 
+static const char *const discards[] = {"around_libc_beside_an_entry", "between_many_entries"};
+
+TEST_EACH(the_watcher_is_seldom_woken_by_discards, HOST, discards)
+{
+    passes(run_preloaded(PATIENT "safety discards_%s", discards[row]));
+}
+
+TEST(the_close_of_the_last_fabric_reads_no_list_of_mappings, HOST)
+{
+    passes(run_preloaded(PATIENT LISTING "closes_its_fabric_among_many_mappings"));
+}
+
+TEST(many_threads_share_regions_in_little_memory, HOST)
+{
+    passes(run_preloaded(PATIENT "FI_PIN_PAGES=no safety shares_a_pool_among_many_threads"));
+}
+
 static const struct {
     const char *name, *command;
 } kernels[] = {{"with queries", "safety "}, {"with a list", LISTING}};

@@ -46,6 +46,16 @@ TEST(the_reaper_closes_until_an_endpoint_adds_atomics, EFA_2)
     passes(run_preloaded(PATIENT "efa_closes once_an_endpoint_adds_atomics"));
 }
 
+TEST(a_registration_lets_the_reapers_close_end, EVERY_EFA)
+{
+    passes(run_preloaded(PATIENT "efa_closes during_a_registration"));
+}
+
+TEST(a_slow_registration_does_not_keep_the_reaper_out, EVERY_EFA)
+{
+    passes(run_preloaded(PATIENT "efa_closes during_a_slow_pin"));
+}
+
 /* From 1.20 to 2.1 that bit has a second meaning on EFA. */
 TEST(the_private_no_cache_flag_never_reaches_efa, EVERY_EFA)
 {

@@ -24,6 +24,12 @@ static const char *const cases[] = {
     "forbids_its_last_page guard",
     "forbids_its_last_page process_madvise",
     "forbids_its_last_page key",
+    "collapses registered",
+    "collapses beside",
+    "moves_to_a_node mbind",
+    "moves_to_a_node move_pages",
+    "moves_to_a_node migrate_pages",
+    "goes_on_to_a_loop_that_registers_nothing",
     "forks idle",
     "forks parked",
 };

@@ -78,6 +78,11 @@ TEST(the_reaper_stays_out_of_the_cache_during_a_miss_in_it, EVERY_EFA)
     expect_guarded(run_preloaded("guarded released_during_a_miss"));
 }
 
+TEST(unpinning_registers_next_to_nothing_on_idle_domains, EFA | EFA_2)
+{
+    expect_guarded(run_preloaded("guarded beside_idle_domains"));
+}
+
 TEST(with_atomics_no_other_thread_enters_the_provider, EVERY_EFA)
 {
     expect_guarded(run_preloaded("guarded unpinned_by_the_program atomic"));

@@ -3,17 +3,6 @@
 
 #define TWO_USES "use:0+4K:s:regattr use:0+4K:s:regattr"
 
-TEST(on_efa_a_registration_never_overlaps_a_close_by_the_reaper, HOST)
-{
-    EXPECT_TEXT(passes(run_preloaded("FI_PIN_NAME=efa slow_close beside_one_registration efa")).out,
-                "apart\n");
-}
-
-TEST(on_efa_endless_registrations_do_not_keep_the_reaper_out, HOST)
-{
-    passes(run_preloaded(PATIENT "FI_PIN_NAME=efa slow_close beside_endless_registrations efa"));
-}
-
 TEST(the_no_cache_flag_goes_to_verbs_but_not_with_fi_hmem, HOST)
 {
     const char *steps = "FI_PIN_NAME=verbs steps verbs";

@@ -20,6 +20,7 @@ struct efa_counters {
     _Atomic long refused_keys;
     _Atomic long unpins_by_other_threads; /* than the main one */
     void (*_Atomic after_next_pin)(void); /* A test may set it. It is called once, inside the registration. */
+    void (*_Atomic after_next_unpin)(void); /* The same for a close, once the key is free. */
 };
 
 /* Returns NULL unless the stand-in is loaded. */

@@ -90,6 +90,10 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
         efa_standin_counters.unpins_by_other_threads++;
     efa_standin_counters.pinned_bytes -= mr->length;
     free(mr);
+
+    void (*callback)(void) = atomic_exchange(&efa_standin_counters.after_next_unpin, NULL);
+    if (callback)
+        callback();
     return 0;
 }
 

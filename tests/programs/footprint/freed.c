@@ -1,6 +1,7 @@
 /* Programs that need their freed memory back. */
 #include "tests/programs/footprint/shared.h"
 
+#include <fimrc.h>
 #include <sys/resource.h>
 
 static void close_slowly(enum pin_event event, void *start, size_t length)
@@ -259,4 +260,17 @@ CASE(reuses_a_block_that_peers_could_write)
         register_and_close(domain, block, MIB, FI_REMOTE_WRITE);
         free(block);
     }
+}
+
+/* Each turn of that loop would take the parked block and park it again. */
+CASE(goes_on_to_a_loop_that_registers_nothing)
+{
+    uint64_t unparked;
+
+    start();
+    cycle(64, 64, LOCAL_RIGHTS);
+    for (int turn = 0; turn < 1000; turn++)
+        free(malloc(64));
+    EXPECT_OK(fimrc_counter("totals.unparked", &unparked));
+    EXPECT(unparked > 0 && unparked < 50);
 }

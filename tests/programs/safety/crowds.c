@@ -205,6 +205,88 @@ CASE(releases_with_no_event)
     expect_noticed(replace_by_asm, mapping);
 }
 
+/* glibc trims its heaps in this way. */
+CASE(discards_around_libc_beside_an_entry)
+{
+    need_userfaultfd();
+    open_pin();
+
+    char *mapping = map_apart(4 * SIZE);
+    EXPECT(is_cached(mapping));
+
+    const long before = sleeps_of("fimrc-watcher");
+    for (int i = 0; i < 1000; i++)
+        EXPECT_OK(RAW(madvise, mapping + 2 * SIZE, SIZE, MADV_DONTNEED));
+    EXPECT_THAT(sleeps_of("fimrc-watcher") - before, <, 50);
+    expect_noticed(replace_by_asm, mapping);
+    expect_noticed(replace_by_asm, mapping + 2 * SIZE);
+}
+
+/* There are more gaps between its entries than may stay unwatched. */
+CASE(discards_between_many_entries)
+{
+    enum { SLABS = 300 };
+
+    need_userfaultfd();
+    open_pin();
+
+    char *arena = map_apart(SLABS * 2 * SIZE), *last = arena + (SLABS - 2) * 2 * SIZE;
+    for (size_t i = 0; i < SLABS; i++)
+        register_and_close(domain, arena + i * 2 * SIZE, PAGE, LOCAL_RIGHTS);
+
+    const long before = sleeps_of("fimrc-watcher");
+    for (size_t i = 0; i < SLABS; i++)
+        EXPECT_OK(madvise(arena + i * 2 * SIZE + SIZE, SIZE, MADV_DONTNEED));
+    EXPECT_THAT(sleeps_of("fimrc-watcher") - before, <, 5);
+    expect_noticed(replace_by_asm, last + SIZE);
+}
+
+CASE(closes_its_fabric_among_many_mappings)
+{
+    need_userfaultfd();
+    for (int i = 0; i < MAPPINGS; i++)
+        map_apart(PAGE);
+
+    struct link link = open_link("pin");
+    register_and_close(link.domain, map_apart(SIZE), SIZE, LOCAL_RIGHTS);
+
+    const long before = bytes_read();
+    close_link(&link);
+    EXPECT_THAT(bytes_read() - before, <, MAPPINGS * LINE_OF_THE_LIST / 4);
+}
+
+enum { CONNECTIONS = 600, POOL = 8000 };
+static pthread_barrier_t all_connected;
+
+static void *use_the_pool(void *pool)
+{
+    for (size_t i = 0; i < POOL; i += 500)
+        EXPECT(transfer_carries(domain, (char *)pool + i * 64, 64, LOCAL_RIGHTS, 1));
+    pthread_barrier_wait(&all_connected);
+    return NULL;
+}
+
+CASE(shares_a_pool_among_many_threads)
+{
+    static pthread_t threads[CONNECTIONS];
+
+    open_pin();
+    char *pool = map_apart(POOL * 64);
+    for (size_t i = 0; i < POOL; i++)
+        register_and_close(domain, pool + i * 64, 64, LOCAL_RIGHTS);
+
+    const long before = process_status("RssAnon"), registrations = pin->counters->registrations;
+    pthread_barrier_init(&all_connected, NULL, CONNECTIONS);
+    for (int i = 0; i < CONNECTIONS; i++)
+        threads[i] = spawn_thread(use_the_pool, pool);
+    for (int i = 0; i < CONNECTIONS; i++)
+        join_thread(threads[i]);
+    EXPECT_THAT((process_status("RssAnon") - before) * KIB, <, 16 * MIB);
+    EXPECT_THAT(pin->counters->registrations - registrations, <, 100);
+    EXPECT_OK(munmap(pool, POOL * 64));
+    expect_nothing_pinned();
+}
+
 /* The hooks leave gaps in the watching of one mapping, and calls around libc must still be seen. */
 CASE(discards_at_random)
 {
