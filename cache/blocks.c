@@ -8,6 +8,7 @@
 #include "cache/core/refcount.h"
 #include "cache/core/table.h"
 #include "cache/core/tree.h"
+#include "cache/invalidate.h"
 #include "cache/subscriptions.h"
 
 static bool ignores_free(const struct entry *entry, struct range block)
@@ -29,6 +30,8 @@ bool cache_ignores_free(struct range block)
     struct walk walk;
 
     if (!cache_is_running())
+        return true;
+    if (range_size(block) <= SHORT_RANGE ? cache_surely_clear(block) : tree_surely_clear(block))
         return true;
     FOR_OVERLAPPING (entry, &walk, block)
         if (!ignores_free(entry, block))

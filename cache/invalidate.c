@@ -14,13 +14,11 @@ enum { LARGEST_LINGERING_RANGE = 1 << 20 };
 
 bool cache_may_overlap(struct range range)
 {
-    struct walk walk;
-
     if (range.start >= range.end || !cache_is_running())
         return false;
     if (range_size(range) <= SHORT_RANGE && cache_surely_clear(range))
         return false;
-    return tree_overlapping(&walk, range) || !tree_walk_valid(&walk);
+    return !tree_surely_clear(range);
 }
 
 size_t cache_bytes_under(struct range range)

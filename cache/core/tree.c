@@ -274,3 +274,10 @@ struct entry *tree_from(struct walk *walk, struct range range, uint64_t key)
     }
     return stop_at(walk, found);
 }
+
+__attribute__((flatten)) bool tree_surely_clear(struct range range)
+{
+    struct walk walk;
+
+    return !tree_overlapping(&walk, range) && tree_walk_valid(&walk);
+}

@@ -31,6 +31,8 @@ void tree_skip_to(struct walk *walk, const struct entry *entry);
 struct entry *tree_next(struct walk *walk);
 /* Whether the walk so far has seen one unchanging tree. */
 bool tree_walk_valid(const struct walk *walk);
+/* True only if no entry overlaps the range. */
+bool tree_surely_clear(struct range range);
 
 #define FOR_OVERLAPPING(each, walk, range)                                                                   \
     for (struct entry *each = tree_overlapping(walk, range); each; (each) = tree_next(walk))

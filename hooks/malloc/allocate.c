@@ -30,7 +30,7 @@ static void *track_allocation(void *block, size_t size, uint64_t origin)
         return block;
 
     const struct range extent = block_extent(block);
-    if (range_size(extent) >= LARGE_BLOCK) {
+    if (range_size(extent) >= least_recorded_size()) {
         /*
          * glibc maps memory where no interposer sees it, so these may be new pages under old entries. In a
          * heap they are as a rule the pages of a block that was freed.
@@ -54,7 +54,7 @@ static bool is_exposed(void *block)
 {
     const struct range extent = block_extent(block);
 
-    if (range_size(extent) < LARGE_BLOCK || cache_reentered())
+    if (range_size(extent) < least_recorded_size() || cache_reentered())
         return false;
     return cache_may_overlap(extent) && block_must_wait(extent);
 }
@@ -141,7 +141,7 @@ static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, 
 NOINLINE void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment, const void *caller)
 {
     ASSERT(alignment && (alignment & (alignment - 1)) == 0);
-    if (size < LARGE_BLOCK && !(size_bit(size) & load_relaxed(slow_size_bits)))
+    if (size < least_recorded_size() && !(size_bit(size) & load_relaxed(slow_size_bits)))
         return forward_call(call, size, alignment);
     if (tracking != TRACK_MAPPED_CHUNKS)
         return unpark_or_allocate(call, size, alignment, caller);

@@ -139,7 +139,7 @@ static void update_summary(void)
         size_bits = UINT64_MAX;
     }
     store_relaxed(slow_size_bits, size_bits);
-    smallest = min_u64(smallest, LARGE_BLOCK);
+    smallest = min_u64(smallest, least_recorded_size());
     if (load_relaxed(slow_path_size) != smallest)
         store_relaxed(slow_path_size, smallest);
 }

@@ -8,6 +8,7 @@
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/tracking.h"
+#include "hooks/malloc/unparked.h"
 #include "hooks/mmap/reclaim.h"
 #include "hooks/watch/selftest.h"
 
@@ -41,23 +42,29 @@ static NOINLINE void release_extent(struct range block, const void *caller)
  */
 ALWAYS_INLINE bool is_untracked(const void *block, struct range extent)
 {
-    if (range_size(extent) >= LARGE_BLOCK || is_mapped_chunk(block) || block == selftest_target)
+    const size_t size = range_size(extent);
+
+    if (is_mapped_chunk(block) || block == selftest_target)
         return false;
-    return tracking == TRACK_MAPPED_CHUNKS || cache_surely_clear(extent) || cache_ignores_free(extent);
+    if (size >= LARGE_BLOCK && (size >= least_recorded_size() || unparked_any_charged()))
+        return false;
+    return tracking == TRACK_MAPPED_CHUNKS || cache_ignores_free(extent);
 }
 
-NOINLINE void release_block(void *block, const void *caller)
+static NOINLINE void release_measured(void *block, struct range extent, const void *caller)
 {
-    if (!block || tracking == TRACK_NOTHING) {
-        next_allocator.free(block);
-        return;
-    }
-
-    const struct range extent = block_extent(block);
     if (is_untracked(block, extent))
         next_allocator.free(block);
     else
         release_extent(extent, caller);
+}
+
+NOINLINE void release_block(void *block, const void *caller)
+{
+    if (!block || tracking == TRACK_NOTHING)
+        next_allocator.free(block);
+    else
+        release_measured(block, block_extent(block), caller);
 }
 
 /* This is a quicker is_untracked() for glibc. Nearly every block is small, in the heap and under no entry. */
@@ -71,6 +78,17 @@ ALWAYS_INLINE bool is_untracked_chunk(enum tracking level, const void *block)
            cache_surely_clear(heap_chunk_extent(block));
 }
 
+/* This is a quicker release_block() for the other allocators. */
+static NOINLINE void release_other_block(void *block, const void *caller)
+{
+    const struct range extent = {(uintptr_t)block, (uintptr_t)block + next_allocator.usable_size(block)};
+
+    if (likely(range_size(extent) < SELFTEST_BLOCK_SIZE && cache_surely_clear(extent)))
+        next_allocator.free(block);
+    else
+        release_measured(block, extent, caller);
+}
+
 EXPORT CACHE_LINE_ALIGNED void free(void *block)
 {
     const enum tracking level = tracking; /* This pairs with tracking_update(), so the filter exists. */
@@ -81,6 +99,8 @@ EXPORT CACHE_LINE_ALIGNED void free(void *block)
         next_allocator.free(block);
     } else if (likely(block && is_untracked_chunk(level, block))) {
         next_allocator.free(block);
+    } else if (level == TRACK_OTHER_BLOCKS && block) {
+        release_other_block(block, CALLER);
     } else {
         release_block(block, CALLER);
     }

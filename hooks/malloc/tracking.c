@@ -15,7 +15,7 @@ void tracking_update(void)
 {
     if (hooks_armed && next_allocator.usable_size) {
         tracking = next_allocator.is_glibc ? TRACK_GLIBC_BLOCKS : TRACK_OTHER_BLOCKS;
-        slow_path_size = LARGE_BLOCK;
+        slow_path_size = least_recorded_size();
     } else if (next_allocator.is_glibc) {
         tracking = TRACK_MAPPED_CHUNKS;
         slow_path_size = SMALLEST_MAPPED_CHUNK;

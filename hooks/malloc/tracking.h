@@ -9,9 +9,18 @@
 
 #include "base/atomics.h"
 #include "base/integer.h"
+#include "hooks/watch/next.h"
 
-/* A block of this size or more has its extent recorded, so that a miss within it can be widened. */
-enum { LARGE_BLOCK = 1 << 16 };
+/*
+ * A large block has its extent recorded, so that a miss within it can be widened. The other allocators serve
+ * up to 256 KiB from a cache in a few nanoseconds, which recording would multiply.
+ */
+enum { LARGE_BLOCK = 1 << 16, LARGE_OTHER_BLOCK = (1 << 18) + 1 };
+
+ALWAYS_INLINE size_t least_recorded_size(void)
+{
+    return next_allocator.is_glibc ? LARGE_BLOCK : LARGE_OTHER_BLOCK;
+}
 
 enum tracking {
     TRACK_NOTHING,
@@ -27,7 +36,7 @@ enum tracking {
 extern HIDDEN _Atomic enum tracking tracking;
 /* Allocations of this size or more leave the fast path. Parking lowers it while blocks are parked. */
 extern HIDDEN _Atomic size_t slow_path_size;
-/* A smaller block than a LARGE_BLOCK goes back to the fast path unless its size_bit() is among these. */
+/* A block that is not recorded goes back to the fast path unless its size_bit() is among these. */
 extern HIDDEN _Atomic uint64_t slow_size_bits;
 
 /* There are four bits for each power of two, and the last one stands for every LARGE_BLOCK. */

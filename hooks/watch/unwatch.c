@@ -36,12 +36,13 @@ static uintptr_t clear_above(uintptr_t address, uintptr_t limit)
 /* Returns false if the gap around the pages would cut one range too many in two. */
 static bool unwatch_gap(struct range pages, struct range watched)
 {
-    const struct range gap = {clear_below(pages.start, watched.start), clear_above(pages.end, watched.end)};
-    const bool splits = gap.start > watched.start && gap.end < watched.end;
+    const bool splits = cache_may_overlap((struct range){watched.start, pages.start}) &&
+                        cache_may_overlap((struct range){pages.end, watched.end});
 
     if (splits && !watched_ranges_may_split())
         return false;
-    watcher_remove(gap);
+    watcher_remove(
+        (struct range){clear_below(pages.start, watched.start), clear_above(pages.end, watched.end)});
     return true;
 }
 

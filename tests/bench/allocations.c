@@ -160,3 +160,57 @@ CASE(weight)
     holding = !strcmp(argument(0, "close"), "hold");
     serve(weigh);
 }
+
+static double malloc_small_blocks(size_t count)
+{
+    return TIMED(count / 64, {
+        for (size_t i = 0; i < 64; i++)
+            blocks[i] = malloc(size + 8 * i);
+        for (size_t i = 0; i < 64; i++)
+            free(blocks[i]);
+    });
+}
+
+/* The heap reuses a freed block for small ones, while the program keeps its region open. */
+CASE(under_a_held_region)
+{
+    struct fid_domain *domain = open_link("pin").domain;
+
+    free(malloc(2 * MIB)); /* This raises glibc's threshold for mapping a block. */
+    char *block = memset(malloc(MIB), 1, MIB);
+    must_register(domain, block, MIB, LOCAL_RIGHTS);
+    free(block);
+    size = 32;
+    serve(malloc_small_blocks);
+}
+
+static struct fid_domain *message_domain;
+
+static double send_and_allocate(size_t count)
+{
+    for (size_t length = 64; length <= 16 * KIB; length *= 256) {
+        for (int turn = 0; turn < 4; turn++) {
+            char *block = malloc(length);
+
+            register_and_close(message_domain, block, length, LOCAL_RIGHTS);
+            free(block);
+        }
+    }
+    return malloc_small_blocks(count);
+}
+
+/* Its blocks are larger than one that is parked, and smaller than another. */
+CASE(between_parked_sizes)
+{
+    message_domain = open_link("pin").domain;
+    size = 96;
+    serve(send_and_allocate);
+}
+
+/* elsewhere SIZE: with a cached region that has nothing to do with these blocks */
+CASE(elsewhere)
+{
+    register_and_close(open_link("pin").domain, map_filled(REGION_SIZE, 1), REGION_SIZE, LOCAL_RIGHTS);
+    size = number_argument(0, 64);
+    serve(malloc_and_free);
+}

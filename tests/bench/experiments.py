@@ -8,6 +8,8 @@ LOGARITHMIC = 6  # log(1,000,000) / log(10)
 SIZE_WORDS = {"64": "64 B", "4K": "4 KiB", "8K": "8 KiB", "64K": "64 KiB", "1M": "1 MiB"}
 UCX, NO_PRELOAD, BUILT_IN = "UCX {ucx}", "no preload", "libfabric {libfabric}'s cache"
 
+TCMALLOC = "LD_PRELOAD=libtcmalloc_minimal.so.4"
+
 
 def only_hits(regions):
     return f"hits >= operations and misses == {regions} and bypasses == 0"
@@ -107,6 +109,13 @@ def allocations():
     yield with_and_without("alloc-append", 300000, "append",
                            Row("targets", "realloc by one byte, with a region cached elsewhere", NO_PRELOAD, 3),
                            "misses == 1", rounds=11)
+    for name, command, title, claim in (
+            ("held", "under_a_held_region", "Small blocks under a region that outlives its block", "invalidations == 1"),
+            ("parked", "between_parked_sizes", "Small blocks beside parked ones of other sizes", "parked > 0"),
+            ("tcmalloc-64", f"{TCMALLOC} elsewhere 64", "malloc and free of 64 bytes under tcmalloc", "misses == 1"),
+            ("tcmalloc-64K", f"{TCMALLOC} elsewhere 64K", "malloc and free of 64 KiB under tcmalloc", "misses == 1"),
+            ("tcmalloc-append", f"{TCMALLOC} append", "realloc by one byte under tcmalloc", "misses == 1")):
+        yield with_and_without(f"alloc-{name}", 32000, command, Row("targets", title, NO_PRELOAD, 3), claim, rounds=11)
 
 
 def cold_buffers():

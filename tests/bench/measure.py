@@ -1,4 +1,5 @@
 """Runs the sides of an experiment as worker processes, in interleaved rounds. worker.h has the protocol."""
+import ctypes.util
 import json
 import os
 import random
@@ -68,7 +69,10 @@ class Worker:
         env["FI_PROVIDER_PATH"] = f"{paths.build}/tests/provider"
         if side.kind == "fimrc":
             # A side may wait longer for its turn than the default timeout allows.
-            env.update(LD_PRELOAD=f"{paths.build}/libfimrc.so", FIMRC_STATS=self.report, FIMRC_IDLE_TIMEOUT="1000s")
+            env.update(FIMRC_STATS=self.report, FIMRC_IDLE_TIMEOUT="1000s")
+            env["LD_PRELOAD"] = f"{paths.build}/libfimrc.so {env.get('LD_PRELOAD', '')}".strip()
+        if "LD_PRELOAD=libtcmalloc" in side.command and not ctypes.util.find_library("tcmalloc_minimal"):
+            raise Skipped("tcmalloc is not installed")
         if side.kind == "floor":
             env["LD_PRELOAD"] = f"{paths.build}/bench/floor.so"
         if side.efa:
