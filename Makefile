@@ -8,6 +8,8 @@ STRICT := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prot
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DFIMRC_VERSION='"$(VERSION)"' -I. -Iinclude -pthread
 # The interposers' names are versioned in assembly, which link-time optimisation does not follow.
 LIB_FLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto -fasynchronous-unwind-tables
+# A struct range arrives in two registers. Loading it back as one vector would stall on both stores.
+LIB_FLAGS += -fno-tree-slp-vectorize
 LIB_LIBS := -Wl,--as-needed -ldl
 COMMA := ,
 
