@@ -19,7 +19,7 @@ static bool ignores_free(const struct entry *entry, struct range block)
     case ENTRY_INVALID:
         return !entry->policy.remote_write;
     case ENTRY_INVALID_HELD:
-        return true; /* The program knows that its key is valid, so no block waits in quarantine for it. */
+        return true; /* See quarantine_waits_for(). */
     default:
         return false;
     }
@@ -70,7 +70,8 @@ struct survey cache_survey(struct range block)
             survey_valid_entry(&survey, entry, block);
         } else {
             survey.held |= entry_state(entry) == ENTRY_PENDING;
-            survey.revoking |= entry->policy.remote_write && entry->policy.outlived_close;
+            survey.revoking |=
+                entry->policy.remote_write && entry->policy.outlived_close && quarantine_waits_for(entry);
         }
     }
     table_unlock();

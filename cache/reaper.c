@@ -16,6 +16,7 @@ enum { ENTRIES_PER_LOCKING = 1024 };
 
 #define PAUSE_PATIENCE_NS SECOND
 #define ROUND_PATIENCE_NS SECOND
+#define PAUSE_NOTICED_NS (2 * MILLISECOND)
 /*
  * A close may need a provider's lock that the waiting thread holds, so a wait that failed is not soon
  * repeated.
@@ -24,9 +25,10 @@ enum { ENTRIES_PER_LOCKING = 1024 };
 #define RECOUNT_INTERVAL_NS (100 * MILLISECOND)
 
 static PER_PROCESS _Atomic uint32_t pauses;
+/* Those that last over a fork or an exit, which may in turn be waiting for any thread of the program. */
+static PER_PROCESS _Atomic uint32_t long_pauses;
 static PER_PROCESS _Atomic uint32_t in_provider;
 static PER_PROCESS atomic_bool turned_away; /* A pause has kept the reaper from work that it still owes. */
-static __thread uint32_t own_pauses;
 static PER_PROCESS uint64_t next_recount_ns;
 
 /* A thread that waits for a round draws a ticket. A round answers those that were drawn before it began. */
@@ -37,10 +39,10 @@ static __thread bool is_reaper;
 /* These two go around a call into a provider or a driver. The first returns false if the reaper is paused. */
 static bool enter_provider(void)
 {
-    in_provider = true; /* This pairs with cache_pause_reaper(), so one of us sees the other. */
+    in_provider = true; /* This pairs with pause_reaper(), so one of us sees the other. */
     if (!pauses)
         return true;
-    turned_away = true; /* This pairs with cache_resume_reaper() in the same way. */
+    turned_away = true; /* This pairs with resume_reaper() in the same way. */
     if (!pauses)
         alarm_wake();
     return false;
@@ -185,16 +187,9 @@ void cache_wake_reaper(void)
     alarm_wake();
 }
 
-/* The forking thread has paused the parent's reaper, and nothing will resume the child's. */
-static void forget_own_pauses(void)
-{
-    own_pauses = 0;
-}
-AFTER_FORK(forget_own_pauses);
-
 static bool reaper_can_answer(void)
 {
-    return reaper_service.running && !reaper_service.stopping && !is_reaper && !own_pauses &&
+    return reaper_service.running && !reaper_service.stopping && !is_reaper && !long_pauses &&
            !cache_reentered();
 }
 
@@ -217,22 +212,41 @@ bool cache_await_reaper(void)
             no_waits_until_ns = now_ns + WAITS_SUSPENDED_NS;
         if (now_ns < no_waits_until_ns || !reaper_can_answer())
             return false;
-        futex_wait(&tickets_answered, answered, deadline_ns);
+        futex_wait(&tickets_answered, answered, now_ns + PAUSE_NOTICED_NS);
     }
 }
 
-void cache_pause_reaper(void)
+static void pause_reaper(void)
 {
     const uint64_t deadline = clock_ns() + PAUSE_PATIENCE_NS;
-    own_pauses++;
+
     pauses++;
     while (in_provider && !cache_reentered() && clock_ns() < deadline)
         futex_wait(&in_provider, true, deadline);
 }
 
-void cache_resume_reaper(void)
+static void resume_reaper(void)
 {
-    own_pauses--;
     if (--pauses == 0 && turned_away)
         alarm_wake();
+}
+
+void cache_pause_reaper(void)
+{
+    long_pauses++;
+    pause_reaper();
+}
+
+void cache_resume_reaper(void)
+{
+    long_pauses--;
+    resume_reaper();
+}
+
+void cache_between_provider_calls(void (*action)(void))
+{
+    pause_reaper();
+    action();
+    resume_reaper();
+    close_await_begun(PAUSE_PATIENCE_NS);
 }

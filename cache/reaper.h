@@ -18,8 +18,16 @@ void cache_wake_reaper(void);
  */
 bool cache_await_reaper(void);
 
-/* Between these two the reaper stays out of providers. The first waits a bounded time for it to leave one. */
+/*
+ * Between these two the reaper stays out of providers, and nobody waits for it. The first waits a bounded
+ * time for it to leave one.
+ */
 void cache_pause_reaper(void);
 void cache_resume_reaper(void);
+/*
+ * Waits a bounded time for the calls into providers that the cache has begun, on the reaper or as closes on
+ * other threads. The brief `action` runs before the reaper makes another.
+ */
+void cache_between_provider_calls(void (*action)(void));
 
 #endif

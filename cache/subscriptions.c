@@ -183,6 +183,7 @@ bool subscriptions_start(const struct subscriber *callbacks)
     partition.outlives = outlives;
     partition.domain = &partition;
     partition.pins = true;
+    partition.pinned_anyway = true;
     partition.lazy = true;
     return subscriptions && guesses && cache_partition_open(&partition);
 }

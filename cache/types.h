@@ -49,6 +49,7 @@ enum cause {
     CAUSE_LONG_HOLD,
     CAUSE_ALLOCATED,       /* A new heap block lies on it, so it counts as freed. */
     CAUSE_WRITE_PROTECTED, /* Its pages stay, but a new registration might be refused. */
+    CAUSE_MIGRATING,       /* The kernel is to move its pages, which it cannot while they are pinned. */
     CAUSE_COUNT,
 };
 
@@ -180,6 +181,7 @@ struct partition {
     _Atomic uint8_t exclusive_rights; /* A request with any of these shares its entry with no other holder. */
     uint8_t remote_rights;            /* An entry with any of these lets a peer in, and may be revoked. */
     _Atomic bool spares_keys;         /* For now, revocation passes its entries by. */
+    _Atomic bool pinned_anyway;       /* Without fimrc a provider's cache would keep its regions. */
     enum closer closer;
     uint32_t id; /* cache_partition_open() sets it. */
 };

@@ -18,6 +18,54 @@ static PER_PROCESS _Atomic uint32_t closes_ended;
 static PER_PROCESS uint32_t waiters;
 static __thread uint32_t closes_on_stack;
 
+/* The closes in progress, newest first. Each lies on the stack of its thread. */
+struct open_close {
+    uint32_t number;
+    struct open_close *older;
+};
+
+static PER_PROCESS struct open_close *open_closes;
+static PER_PROCESS _Atomic uint32_t last_begun, last_settled; /* Every close up to the second has ended. */
+static PER_PROCESS _Atomic uint32_t settling_waiters;
+
+static void begin_close(struct open_close *close)
+{
+    *close = (struct open_close){++last_begun, open_closes};
+    open_closes = close;
+}
+
+/* In a child that the provider has forked, the close is not on the list. */
+static void end_close(const struct open_close *close)
+{
+    uint32_t settled = last_begun;
+
+    for (struct open_close **link = &open_closes; *link;) {
+        if (*link == close) {
+            *link = close->older;
+        } else {
+            settled = (*link)->number - 1;
+            link = &(*link)->older;
+        }
+    }
+    last_settled = settled;
+    if (settling_waiters)
+        futex_wake(&last_settled, INT32_MAX);
+}
+
+void close_await_begun(uint64_t patience_ns)
+{
+    const uint32_t wanted = last_begun;
+
+    if (likely(last_settled == wanted) || closes_on_stack)
+        return;
+
+    const uint64_t deadline_ns = clock_ns() + patience_ns;
+    settling_waiters++;
+    for (uint32_t settled; (int32_t)((settled = last_settled) - wanted) < 0 && clock_ns() < deadline_ns;)
+        futex_wait(&last_settled, settled, deadline_ns);
+    settling_waiters--;
+}
+
 bool close_in_this_thread(void)
 {
     return closes_on_stack != 0;
@@ -60,6 +108,9 @@ int close_entry(struct entry *entry)
     }
     if (!entry_try_set_closing(entry))
         return 0;
+
+    struct open_close close;
+    begin_close(&close);
     closes_on_stack++;
     table_unlock();
 
@@ -69,6 +120,7 @@ int close_entry(struct entry *entry)
 
     table_lock();
     closes_on_stack--;
+    end_close(&close);
     table_stats.close_ns += took_ns;
     entry_set_free(entry);
     store_relaxed(closes_ended, close_count() + 1);

@@ -35,4 +35,7 @@ bool close_in_this_thread(void);
 /* How many closes have ended. It wraps around. */
 uint32_t close_count(void);
 
+/* Waits for the closes that other threads have begun by now. This one needs no lock, and takes none. */
+void close_await_begun(uint64_t patience_ns);
+
 #endif

@@ -34,13 +34,20 @@ bool quarantine_is_empty(void)
  * A held entry does not count, because the program still has that key and knows that it is valid. Nor does
  * one that waits for the program's next close, which has no remote rights.
  */
+bool quarantine_waits_for(const struct entry *entry)
+{
+    const enum entry_state state = entry_state(entry);
+    const struct partition *partition = entry_partition(entry);
+
+    return (state == ENTRY_INVALID || state == ENTRY_CLOSING) && partition->closer == CLOSER_ANY_THREAD;
+}
+
 static bool awaits_close(struct range block)
 {
     struct walk walk;
 
     FOR_OVERLAPPING (entry, &walk, block)
-        if ((entry_state(entry) == ENTRY_INVALID || entry_state(entry) == ENTRY_CLOSING) &&
-            entry_partition(entry)->closer == CLOSER_ANY_THREAD)
+        if (quarantine_waits_for(entry))
             return true;
     return false;
 }

@@ -9,6 +9,8 @@
 
 bool quarantine_start(void);
 void quarantine_add(struct range block);
+/* Whether a block stays in quarantine until this entry on it is closed. */
+bool quarantine_waits_for(const struct entry *entry);
 bool quarantine_is_empty(void);
 /* Frees the oldest blocks, up to the first that must still wait. It drops the lock for each. */
 void quarantine_release_ready(void);

@@ -138,10 +138,15 @@ static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, 
     return track_allocation(block, size, allocation.origin);
 }
 
+ALWAYS_INLINE bool is_of_no_interest(size_t size)
+{
+    return size < least_recorded_size() && !(size_bit(size) & load_relaxed(slow_size_bits));
+}
+
 NOINLINE void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment, const void *caller)
 {
     ASSERT(alignment && (alignment & (alignment - 1)) == 0);
-    if (size < least_recorded_size() && !(size_bit(size) & load_relaxed(slow_size_bits)))
+    if (is_of_no_interest(size))
         return forward_call(call, size, alignment);
     if (tracking != TRACK_MAPPED_CHUNKS)
         return unpark_or_allocate(call, size, alignment, caller);
@@ -255,5 +260,7 @@ void *reallocate_tracked(void *block, size_t size, const void *caller)
 
     if (size && size <= range_size(old) && has_that_size_already(old, size))
         return block;
+    if (is_of_no_interest(size) && block_is_untracked(block, old))
+        return next_allocator.realloc(block, size);
     return resize_with_care(old, size, caller);
 }

@@ -51,6 +51,11 @@ ALWAYS_INLINE bool is_untracked(const void *block, struct range extent)
     return tracking == TRACK_MAPPED_CHUNKS || cache_ignores_free(extent);
 }
 
+bool block_is_untracked(const void *block, struct range extent)
+{
+    return is_untracked(block, extent);
+}
+
 static NOINLINE void release_measured(void *block, struct range extent, const void *caller)
 {
     if (is_untracked(block, extent))

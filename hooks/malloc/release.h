@@ -8,6 +8,10 @@
 #ifndef HOOKS_MALLOC_RELEASE_H
 #define HOOKS_MALLOC_RELEASE_H
 
+#include "base/range.h"
+
+/* Whether the allocator may free or resize the block with no more ado. */
+bool block_is_untracked(const void *block, struct range extent);
 /* Does what our free does, even where another library's free comes ahead of it. `caller` may be NULL. */
 void release_block(void *block, const void *caller);
 

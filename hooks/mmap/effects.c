@@ -4,6 +4,7 @@
 #include "base/service.h"
 #include "cache/changes.h"
 #include "cache/reaper.h"
+#include "hooks/mmap/migration.h"
 #include "hooks/mmap/page_marks.h"
 #include "hooks/mmap/pages.h"
 #include "hooks/mmap/reclaim.h"
@@ -17,7 +18,6 @@
 
 #include <errno.h>
 #include <linux/magic.h>
-#include <linux/mempolicy.h>
 #include <linux/mman.h>
 #include <sys/shm.h>
 #include <sys/uio.h>
@@ -104,16 +104,6 @@ static void announce_unmap(struct effect *effect, struct range range)
     cache_invalidate(range, CAUSE_UNMAPPED);
 }
 
-/* The kernel cannot move a pinned page, so idle entries are closed first. */
-static void announce_migration(struct effect *effect, struct range range)
-{
-    announce_change(effect, range);
-    if (!cache_may_overlap(range))
-        return;
-    cache_invalidate(range, CAUSE_FLUSHED);
-    reclaim_await_round();
-}
-
 static void begin_mmap(struct effect *effect)
 {
     const uintptr_t address = effect->arguments[0];
@@ -161,8 +151,11 @@ static void begin_madvise(struct effect *effect)
     if (advice == MADV_DONTNEED || advice == MADV_FREE)
         effect->resumes_watch = unwatch_before_discard(argument_pages(effect));
     if (advice == ADVICE_COLLAPSE) {
-        announce_migration(effect, argument_pages(effect));
-        watcher_remove(argument_pages(effect)); /* The kernel fills no hole in a watched mapping. */
+        /* The kernel moves no pinned page, and fills no hole in a watched mapping. */
+        announce_and_invalidate(effect, argument_pages(effect));
+        if (effect->released_pins)
+            reclaim_await_round();
+        watcher_remove(argument_pages(effect));
     }
 }
 
@@ -175,7 +168,7 @@ static void begin_process_madvise(struct effect *effect)
     if (is_destructive(advice))
         announce_change(effect, EVERYTHING);
     if (advice == ADVICE_COLLAPSE)
-        announce_migration(effect, EVERYTHING);
+        migration_prepare(EVERYTHING);
 }
 
 static void begin_mprotect(struct effect *effect)
@@ -193,22 +186,6 @@ static void begin_mprotect(struct effect *effect)
         announce_change(effect, argument_pages(effect));
         cache_invalidate(argument_pages(effect), CAUSE_WRITE_PROTECTED);
     }
-}
-
-/* Whether one of the calls that place pages on NUMA nodes may move this process's. */
-static bool moves_pages(const struct effect *effect)
-{
-    if (effect->number == SYS_mbind)
-        return effect->arguments[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL);
-    if (effect->arguments[0] && (pid_t)effect->arguments[0] != SYS(getpid, 0))
-        return false;
-    return effect->number == SYS_migrate_pages || effect->arguments[3]; /* With no nodes it only asks. */
-}
-
-static void begin_placement(struct effect *effect)
-{
-    if (moves_pages(effect))
-        announce_migration(effect, effect->number == SYS_mbind ? argument_pages(effect) : EVERYTHING);
 }
 
 static uintptr_t round_up_to_page(uintptr_t address)
@@ -308,7 +285,7 @@ void effect_begin(struct effect *effect)
     case SYS_mbind:
     case SYS_move_pages:
     case SYS_migrate_pages:
-        begin_placement(effect);
+        migration_prepare_call(effect->number, effect->arguments);
         break;
     case SYS_shmat:
         begin_shmat(effect);
@@ -326,7 +303,7 @@ static void end_process_madvise(const struct effect *effect, long result)
 {
     const struct iovec *vector = (const struct iovec *)effect->arguments[1];
     const size_t length = effect->arguments[2];
-    const bool destructive = effect->change_count != 0 && is_destructive((int)effect->arguments[3]);
+    const bool destructive = effect->change_count != 0;
 
     /* ENOMEM means that a range had a hole, and the advice was still applied around it. */
     const bool applied = result > 0 || (result < 0 && errno == ENOMEM);

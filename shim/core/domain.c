@@ -47,6 +47,7 @@ static void set_key_rules(struct domain_partition *partition)
      * misses.
      */
     partition->partition.spares_keys = domain->all_rights && !domain->program_has_keys;
+    partition->partition.pinned_anyway = domain->all_rights;
     store_relaxed(partition->partition.private_rights, covers(domain) ? 0 : domain->rules.remote_rights);
 }
 

@@ -27,15 +27,18 @@ uint64_t provider_miss_take_cache_bit(void)
     return bit;
 }
 
+static void begin_miss(void)
+{
+    over_at_ns = clock_ns() + LONGEST_MISS_NS;
+}
+
 void provider_miss_after_pin(const void *protection_domain)
 {
     last_pinned_in = protection_domain;
     if (!load_relaxed(following) || cache_is_reaper())
         return;
     provider_miss_end(); /* The reaper may be waiting for this thread's last registration. */
-    cache_pause_reaper();
-    over_at_ns = clock_ns() + LONGEST_MISS_NS;
-    cache_resume_reaper();
+    cache_between_provider_calls(begin_miss);
 }
 
 void provider_miss_end(void)

@@ -1,5 +1,5 @@
 /*
- * Keeps the reaper and a registration of the program's apart, from the moment that libibverbs has pinned the
+ * Keeps our closes and a registration of the program's apart, from the moment that libibverbs has pinned the
  * pages. Two faults of libfabric need that. Before 2.6 EFA's close frees a key before it forgets it, so a
  * registration can get that key, and must let the close end before it goes on. And from 2.6 a miss in a
  * guarded cache then takes a tree node off a list with no lock, and the reaper's calls put nodes on that

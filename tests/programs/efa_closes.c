@@ -7,6 +7,7 @@
 #include "tests/programs/support/support.h"
 
 #include <rdma/fi_endpoint.h>
+#include <stdlib.h>
 
 #define SIZE (64 * KIB)
 
@@ -80,6 +81,28 @@ CASE(during_a_registration)
     EXPECT_SOON(close_began);
     must_register(link.domain, map_filled(SIZE, 0), SIZE, FI_SEND);
     EXPECT(close_ended);
+}
+
+/* Widening first closes the regions that it makes redundant, on the thread that registers. */
+static void *widen_a_block(void *domain)
+{
+    char *block = memset(malloc(4 * SIZE), 1, 4 * SIZE);
+
+    for (size_t i = 0; i < 4; i++)
+        register_and_close(domain, block + i * SIZE, SIZE, FI_RECV);
+    return block;
+}
+
+CASE(by_a_miss_on_another_thread)
+{
+    const struct link link = open_link("efa");
+
+    efa_counters()->after_next_unpin = linger_in_close;
+    spawn_thread(widen_a_block, link.domain);
+    EXPECT_SOON(close_began);
+    must_register(link.domain, map_filled(SIZE, 0), SIZE, FI_SEND);
+    EXPECT(close_ended);
+    _exit(0);
 }
 
 static char *released;

@@ -206,6 +206,19 @@ CASE(beside_idle_domains)
     EXPECT_THAT(device->pins - pins, <=, 2 * ROUNDS + 2 * IDLE_DOMAINS);
 }
 
+CASE(migrated)
+{
+    const unsigned long nodes = 1;
+
+    pair = open_pair();
+
+    char *buffer = cached_buffer();
+    const long pins = device->pins;
+    syscall(SYS_migrate_pages, 0, 2, &nodes, &nodes);
+    send_from(buffer);
+    EXPECT_THAT(device->pins, ==, pins);
+}
+
 CASE(from_a_new_mapping)
 {
     pair = open_pair();

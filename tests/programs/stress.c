@@ -297,7 +297,9 @@ static uint64_t run_on(const char *provider)
 
     const long pinned_kib = echo_pinned_kib();
     const uint64_t operations = run_and_release();
-    EXPECT_SOON(echo_pinned_kib() == pinned_kib);
+    /* Each guarded cache keeps the page with which the reaper makes it unpin. */
+    const long own_kib = getenv("FIMRC_MONITOR") ? 2 * (long)(PAGE / KIB) : 0;
+    EXPECT_SOON(echo_pinned_kib() >= pinned_kib && echo_pinned_kib() <= pinned_kib + own_kib);
     return operations;
 }
 

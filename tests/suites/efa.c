@@ -51,6 +51,11 @@ TEST(a_registration_lets_the_reapers_close_end, EVERY_EFA)
     passes(run_preloaded(PATIENT "efa_closes during_a_registration"));
 }
 
+TEST(a_registration_lets_a_close_by_another_threads_miss_end, EVERY_EFA)
+{
+    passes(run_preloaded(PATIENT "FIMRC_MAX_BYTES=1M efa_closes by_a_miss_on_another_thread"));
+}
+
 TEST(a_slow_registration_does_not_keep_the_reaper_out, EVERY_EFA)
 {
     passes(run_preloaded(PATIENT "efa_closes during_a_slow_pin"));

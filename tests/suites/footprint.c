@@ -30,6 +30,8 @@ static const char *const cases[] = {
     "moves_to_a_node move_pages",
     "moves_to_a_node migrate_pages",
     "goes_on_to_a_loop_that_registers_nothing",
+    "allocates_between_a_free_and_its_close",
+    "unmaps_under_a_lock_that_a_fork_needs",
     "forks idle",
     "forks parked",
 };

@@ -83,6 +83,11 @@ TEST(unpinning_registers_next_to_nothing_on_idle_domains, EFA | EFA_2)
     expect_guarded(run_preloaded("guarded beside_idle_domains"));
 }
 
+TEST(a_migration_leaves_the_providers_regions_alone, EFA)
+{
+    expect_guarded(run_preloaded("guarded migrated"));
+}
+
 TEST(with_atomics_no_other_thread_enters_the_provider, EVERY_EFA)
 {
     expect_guarded(run_preloaded("guarded unpinned_by_the_program atomic"));

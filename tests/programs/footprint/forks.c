@@ -123,3 +123,48 @@ CASE(holds_slices_of_many_blocks)
     }
     fork_and_expect_less_private_than(8 * MIB);
 }
+
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool fork_began;
+
+static void lock_library(void)
+{
+    fork_began = true;
+    pthread_mutex_lock(&library_lock);
+}
+
+static void unlock_library(void)
+{
+    pthread_mutex_unlock(&library_lock);
+}
+
+static void *fork_once(void *unused)
+{
+    fork_and_expect_less_private_than(64 * MIB);
+    return NULL;
+}
+
+/* A wait for the reaper would be in vain, and after one such wait a hook no longer waits where it should. */
+CASE(unmaps_under_a_lock_that_a_fork_needs)
+{
+    const size_t size = 6 * MIB;
+
+    pthread_atfork(lock_library, unlock_library, unlock_library);
+    start();
+    pthread_mutex_lock(&library_lock);
+
+    const pthread_t forker = spawn_thread(fork_once, NULL);
+    EXPECT_SOON(fork_began);
+    for (int turn = 0; turn < 2; turn++) {
+        char *buffer = map_filled(size, 1);
+
+        register_and_close(domain, buffer, size, LOCAL_RIGHTS);
+        pin->settings->callback = close_slowly;
+        EXPECT_OK(munmap(buffer, size));
+        if (turn == 0) {
+            unlock_library();
+            join_thread(forker);
+        }
+    }
+    EXPECT_THAT(pin->counters->pinned_bytes, ==, 0);
+}

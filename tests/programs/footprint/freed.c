@@ -4,12 +4,6 @@
 #include <fimrc.h>
 #include <sys/resource.h>
 
-static void close_slowly(enum pin_event event, void *start, size_t length)
-{
-    if (event == PIN_BEFORE_CLOSE)
-        sleep_ms(20);
-}
-
 /* usage: unpins_before_returning free|realloc|munmap|madvise */
 CASE(unpins_before_returning)
 {
@@ -273,4 +267,24 @@ CASE(goes_on_to_a_loop_that_registers_nothing)
         free(malloc(64));
     EXPECT_OK(fimrc_counter("totals.unparked", &unparked));
     EXPECT(unparked > 0 && unparked < 50);
+}
+
+/* Lazy deregistration does things in this order. */
+CASE(allocates_between_a_free_and_its_close)
+{
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    start();
+    alarm(20);
+
+    char *block = filled_block(2 * MIB);
+    filled_block(200 * KIB); /* This keeps the heap from giving the block's pages back. */
+    register_and_close(domain, block, 2 * MIB, FI_REMOTE_WRITE);
+    struct fid_mr *region = must_register(domain, block, 2 * MIB, FI_REMOTE_WRITE);
+    free(block);
+    for (int turn = 0; turn < 4; turn++) {
+        sleep_ms(10);
+        free(filled_block(MIB));
+    }
+    must_close(region);
+    EXPECT_THAT(pin->counters->live_regions, ==, 0);
 }

@@ -29,12 +29,16 @@ CASE(collapses)
 CASE(moves_to_a_node)
 {
     const unsigned long nodes = 1;
-    char *buffer = map_filled(PAGE, 1);
+    char *buffer = map_filled(PAGE, 1), *other = map_filled(PAGE, 1);
     int node = 0, status;
 
     start();
+    if (syscall(SYS_move_pages, 0, 1, &buffer, NULL, &status, 0) != 0)
+        skip_program("this host cannot move pages");
     register_and_close(domain, buffer, PAGE, LOCAL_RIGHTS);
     syscall(SYS_move_pages, 0, 1, &buffer, NULL, &status, 0);
+    syscall(SYS_move_pages, 0, 1, &other, &node, &status, MPOL_MF_MOVE);
+    EXPECT(syscall(SYS_move_pages, 0, 1, (void *)8, &node, &status, MPOL_MF_MOVE) == -1 && errno == EFAULT);
     EXPECT_THAT(pin->counters->live_regions, ==, 1);
     if (argument_is(0, "mbind"))
         syscall(SYS_mbind, buffer, PAGE, MPOL_BIND, &nodes, 2, MPOL_MF_MOVE);

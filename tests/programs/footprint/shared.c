@@ -54,3 +54,9 @@ bool has_flag(const void *address, const char *flag)
     fclose(file);
     return found;
 }
+
+void close_slowly(enum pin_event event, void *start, size_t length)
+{
+    if (event == PIN_BEFORE_CLOSE)
+        sleep_ms(20);
+}

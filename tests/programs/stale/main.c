@@ -117,6 +117,9 @@ static bool transfer(char *buffer, char fill, int flags)
 
 static void expect_pinned_at_most(long kib, const char *why)
 {
+    /* The page with which the reaper makes a guarded cache unpin stays in that cache. */
+    if (getenv("FIMRC_MONITOR"))
+        kib += (long)(PAGE / KIB);
     for (uint64_t deadline = now_ms() + PATIENCE_MS; driver->pinned_kib() - baseline_kib > kib; sleep_ms(1))
         if (now_ms() > deadline)
             conclude(PINNED, why);

@@ -1,0 +1,60 @@
+#include "hooks/mmap/migration.h"
+
+#include "base/syscall.h"
+#include "cache/invalidate.h"
+#include "hooks/mmap/pages.h"
+#include "hooks/mmap/reclaim.h"
+
+#include <linux/mempolicy.h>
+#include <sys/types.h>
+
+enum { PAGES_PER_QUERY = 64 };
+
+/* Returns whether there may now be anything to close. */
+static bool invalidate(struct range pages)
+{
+    const bool pinned = cache_bytes_under(pages) != 0;
+
+    cache_invalidate(pages, CAUSE_MIGRATING);
+    return pinned;
+}
+
+void migration_prepare(struct range pages)
+{
+    if (invalidate(pages))
+        reclaim_await_round();
+}
+
+/* The list may be a bad pointer, so the kernel reads each part first, in a call that only asks. */
+static void prepare_listed(const uintptr_t *list, size_t count)
+{
+    bool pinned = false;
+
+    for (size_t done = 0; done < count; done += PAGES_PER_QUERY) {
+        const size_t part = min_u64(count - done, PAGES_PER_QUERY);
+        int nodes[PAGES_PER_QUERY];
+
+        if (SYS(move_pages, 0, part, list + done, NULL, nodes) != 0)
+            break;
+        for (size_t i = done; i < done + part; i++)
+            pinned |= invalidate(round_to_pages(list[i], 1));
+    }
+    if (pinned)
+        reclaim_await_round();
+}
+
+static bool is_this_process(uintptr_t argument)
+{
+    return (pid_t)argument == 0 || (pid_t)argument == SYS(getpid, 0);
+}
+
+void migration_prepare_call(long number, const uintptr_t *arguments)
+{
+    if (number == SYS_mbind && (arguments[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL)))
+        migration_prepare(round_to_pages(arguments[0], arguments[1]));
+    if (number == SYS_migrate_pages && is_this_process(arguments[0]))
+        migration_prepare(EVERYTHING);
+    /* With no list of nodes the call only asks where the pages are. */
+    if (number == SYS_move_pages && arguments[3] && is_this_process(arguments[0]))
+        prepare_listed((const uintptr_t *)arguments[2], arguments[1]);
+}
