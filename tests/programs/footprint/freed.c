@@ -283,7 +283,7 @@ CASE(allocates_between_a_free_and_its_close)
     free(block);
     for (int turn = 0; turn < 4; turn++) {
         sleep_ms(10);
-        free(filled_block(MIB));
+        free(filled_block(512 * KIB));
     }
     must_close(region);
     EXPECT_THAT(pin->counters->live_regions, ==, 0);
