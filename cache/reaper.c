@@ -13,10 +13,12 @@
 #include "cache/start.h"
 
 enum { ENTRIES_PER_LOCKING = 1024 };
+/* A wait for a round lasts a second if no close ends, and at most ten while closes do. */
+enum { ROUND_PATIENCE = 5000, FRUITLESS_SLEEP = 10 };
+enum need { NEED_ORDINARY, NEED_URGENT };
 
 #define PAUSE_PATIENCE_NS SECOND
-#define ROUND_PATIENCE_NS SECOND
-#define PAUSE_NOTICED_NS (2 * MILLISECOND)
+#define SLEEP_NS (2 * MILLISECOND)
 /*
  * A close may need a provider's lock that the waiting thread holds, so a wait that failed is not soon
  * repeated.
@@ -25,8 +27,9 @@ enum { ENTRIES_PER_LOCKING = 1024 };
 #define RECOUNT_INTERVAL_NS (100 * MILLISECOND)
 
 static PER_PROCESS _Atomic uint32_t pauses;
-/* Those that last over a fork or an exit, which may in turn be waiting for any thread of the program. */
-static PER_PROCESS _Atomic uint32_t long_pauses;
+static PER_PROCESS _Atomic uint32_t
+    forks; /* Each has paused the reaper, and may be waiting for any thread. */
+static PER_PROCESS atomic_bool retired;
 static PER_PROCESS _Atomic uint32_t in_provider;
 static PER_PROCESS atomic_bool turned_away; /* A pause has kept the reaper from work that it still owes. */
 static PER_PROCESS uint64_t next_recount_ns;
@@ -174,7 +177,7 @@ bool cache_start_reaper(void)
 {
     static const struct service_spec spec = {.name = "fimrc-reaper", .run = reap};
 
-    return service_start(&reaper_service, &spec);
+    return !retired && service_start(&reaper_service, &spec);
 }
 
 bool cache_is_reaper(void)
@@ -189,31 +192,45 @@ void cache_wake_reaper(void)
 
 static bool reaper_can_answer(void)
 {
-    return reaper_service.running && !reaper_service.stopping && !is_reaper && !long_pauses &&
-           !cache_reentered();
+    return reaper_service.running && !reaper_service.stopping && !retired && !is_reaper && !cache_reentered();
 }
 
-bool cache_await_reaper(void)
+/* A thread that can do without the round does not wait for a fork, or soon after a wait that failed. */
+static bool is_worth_waiting(enum need need)
+{
+    return reaper_can_answer() && (need == NEED_URGENT || (!forks && clock_ns() >= no_waits_until_ns));
+}
+
+/* Patience is counted in sleeps and not by the clock, which runs on while a job is suspended. */
+static bool await_round(enum need need)
 {
     if (!reaper_can_answer())
         return false;
 
-    const uint64_t deadline_ns = clock_ns() + ROUND_PATIENCE_NS;
     const uint32_t ticket = ++tickets_drawn;
-
     alarm_wake();
-    for (;;) {
-        const uint32_t answered = tickets_answered;
-        const uint64_t now_ns = clock_ns();
+    for (int32_t patience = ROUND_PATIENCE; patience > 0;) {
+        const uint32_t answered = tickets_answered, closes = close_count();
 
         if ((int32_t)(answered - ticket) >= 0)
             return true;
-        if (now_ns >= deadline_ns)
-            no_waits_until_ns = now_ns + WAITS_SUSPENDED_NS;
-        if (now_ns < no_waits_until_ns || !reaper_can_answer())
+        if (!is_worth_waiting(need))
             return false;
-        futex_wait(&tickets_answered, answered, now_ns + PAUSE_NOTICED_NS);
+        futex_wait(&tickets_answered, answered, clock_ns() + SLEEP_NS);
+        patience -= close_count() == closes ? FRUITLESS_SLEEP : 1;
     }
+    no_waits_until_ns = clock_ns() + WAITS_SUSPENDED_NS;
+    return false;
+}
+
+bool cache_await_reaper(void)
+{
+    return await_round(NEED_ORDINARY);
+}
+
+bool cache_await_reaper_urgently(void)
+{
+    return await_round(NEED_URGENT);
 }
 
 static void pause_reaper(void)
@@ -231,16 +248,22 @@ static void resume_reaper(void)
         alarm_wake();
 }
 
-void cache_pause_reaper(void)
+void cache_pause_reaper_for_fork(void)
 {
-    long_pauses++;
+    forks++;
     pause_reaper();
 }
 
-void cache_resume_reaper(void)
+void cache_resume_reaper_after_fork(void)
 {
-    long_pauses--;
+    forks--;
     resume_reaper();
+}
+
+void cache_retire_reaper(void)
+{
+    retired = true;
+    pause_reaper();
 }
 
 void cache_between_provider_calls(void (*action)(void))

@@ -17,13 +17,17 @@ void cache_wake_reaper(void);
  * Returns whether it has. This too may be called anywhere.
  */
 bool cache_await_reaper(void);
+/* The same for a call that would otherwise fail. It also waits during a fork, and after a wait in vain. */
+bool cache_await_reaper_urgently(void);
 
 /*
- * Between these two the reaper stays out of providers, and nobody waits for it. The first waits a bounded
+ * Between these two the reaper stays out of providers. The first waits a bounded
  * time for it to leave one.
  */
-void cache_pause_reaper(void);
-void cache_resume_reaper(void);
+void cache_pause_reaper_for_fork(void);
+void cache_resume_reaper_after_fork(void);
+/* The same for good. From then on cache_start_reaper() fails, so no request gets an entry. */
+void cache_retire_reaper(void);
 /*
  * Waits a bounded time for the calls into providers that the cache has begun, on the reaper or as closes on
  * other threads. The brief `action` runs before the reaper makes another.

@@ -2,7 +2,9 @@
 #include "base/fork.h"
 #include "base/program_threads.h"
 #include "cache/cache.h"
+#include "cache/invalidate.h"
 #include "hooks/malloc/start.h"
+#include "hooks/mmap/reclaim.h"
 #include "shim/attachment.h"
 #include "shim/core/runtime.h"
 #include "shim/reporter.h"
@@ -42,13 +44,17 @@ __attribute__((constructor)) static void on_load(void)
 }
 
 /*
- * libfabric's destructor comes later and unloads the providers, so the reaper must stay out of them. Other
- * threads may still be calling us, so nothing is torn down.
+ * libfabric's destructor comes later and unloads the providers, so the reaper must then be out of them. Other
+ * destructors and threads may still be using memory and calling us. So the reaper first gives back all that
+ * is held back from them, and nothing is torn down.
  */
 __attribute__((destructor)) static void on_unload(void)
 {
-    if (cache_is_running())
-        cache_pause_reaper();
     reporter_finish();
     attachment_explain_absence();
+    if (cache_is_running()) {
+        cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
+        reclaim_all();
+        cache_retire_reaper();
+    }
 }

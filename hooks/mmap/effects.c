@@ -150,13 +150,6 @@ static void begin_madvise(struct effect *effect)
         announce_and_invalidate(effect, argument_pages(effect));
     if (advice == MADV_DONTNEED || advice == MADV_FREE)
         effect->resumes_watch = unwatch_before_discard(argument_pages(effect));
-    if (advice == ADVICE_COLLAPSE) {
-        /* The kernel moves no pinned page, and fills no hole in a watched mapping. */
-        announce_and_invalidate(effect, argument_pages(effect));
-        if (effect->released_pins)
-            reclaim_await_round();
-        watcher_remove(argument_pages(effect));
-    }
 }
 
 /* The vector of ranges may be a bad pointer, so it is read only afterwards, once the kernel has read it. */
@@ -167,8 +160,6 @@ static void begin_process_madvise(struct effect *effect)
     note_mark(advice);
     if (is_destructive(advice))
         announce_change(effect, EVERYTHING);
-    if (advice == ADVICE_COLLAPSE)
-        migration_prepare(EVERYTHING);
 }
 
 static void begin_mprotect(struct effect *effect)
@@ -363,18 +354,42 @@ static void note_success(const struct effect *effect, uintptr_t result)
     }
 }
 
-bool effect_calls_for_repeat(struct effect *effect, long result)
+static bool lacked_memory(const struct effect *effect, long result)
 {
     const long number = effect->number;
     /* An attempt to grow in place fails as a matter of course. */
     const bool may_move = number == SYS_mremap && (effect->arguments[3] & MREMAP_MAYMOVE);
     const bool takes_memory = may_move || number == SYS_mmap || number == SYS_brk || number == SYS_shmat;
 
-    if (likely(result != -1) || errno != ENOMEM || !takes_memory || effect->repeated || !reclaim_all())
+    return unlikely(result == -1) && errno == ENOMEM && takes_memory;
+}
+
+/* For a call that has ended. Returns whether it was a collapse that we may have hindered, and no longer do.
+ */
+static bool clear_way_for_collapse(const struct effect *effect, long result)
+{
+    const uintptr_t *arguments = effect->arguments;
+    const struct iovec only = {(void *)arguments[0], arguments[1]};
+
+    /* Any other error may mean that the vector is a bad pointer. */
+    if (!is_following_calls() || (result == -1 && errno != EAGAIN && errno != EBUSY))
         return false;
-    effect->repeated = true;
-    errno = effect->errno_before;
-    return true;
+    if (effect->number == SYS_madvise && (int)arguments[2] == ADVICE_COLLAPSE && result == -1)
+        return migration_free_for_collapse(&only, 1, 0);
+    if (effect->number == SYS_process_madvise && (int)arguments[3] == ADVICE_COLLAPSE)
+        return migration_free_for_collapse((const struct iovec *)arguments[1], arguments[2],
+                                           result == -1 ? 0 : (size_t)result);
+    return false;
+}
+
+bool effect_calls_for_repeat(struct effect *effect, long result)
+{
+    if (effect->repeated)
+        return false;
+    effect->repeated = lacked_memory(effect, result) ? reclaim_all() : clear_way_for_collapse(effect, result);
+    if (effect->repeated)
+        errno = effect->errno_before;
+    return effect->repeated;
 }
 
 void effect_end(const struct effect *effect, long result)

@@ -46,7 +46,7 @@ bool effect_possible(long number);
 void effect_begin(struct effect *effect);
 /*
  * For these two `result` is -1 for a failure, with errno set. The first says whether to make the call again,
- * because it lacked memory and freed memory has since been given back.
+ * because it may have failed on our account, and that cause has since been removed.
  */
 bool effect_calls_for_repeat(struct effect *effect, long result);
 void effect_end(const struct effect *effect, long result);

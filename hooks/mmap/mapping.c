@@ -72,8 +72,8 @@ static long end_call(const struct effect *effect, long result)
     return result;
 }
 
-/* Makes a call that takes memory, a second time if that may help, and ends it. */
-#define CALL_FOR_MEMORY(effect, call)                                                                        \
+/* Makes a call, a second time if that may help, and ends it. */
+#define CALL_WITH_RETRY(effect, call)                                                                        \
     ({                                                                                                       \
         long result_;                                                                                        \
         do                                                                                                   \
@@ -88,7 +88,7 @@ HOOK(BASE_VERSION, void *, mmap, void *address, size_t size, int protection, int
 
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return (void *)CALL_FOR_MEMORY(&effect, next_calls.mmap(address, size, protection, flags, fd, offset));
+    return (void *)CALL_WITH_RETRY(&effect, next_calls.mmap(address, size, protection, flags, fd, offset));
 }
 
 HOOK(BASE_VERSION, void *, mmap64, void *address, size_t size, int protection, int flags, int fd,
@@ -98,7 +98,7 @@ HOOK(BASE_VERSION, void *, mmap64, void *address, size_t size, int protection, i
 
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return (void *)CALL_FOR_MEMORY(&effect, next_calls.mmap64(address, size, protection, flags, fd, offset));
+    return (void *)CALL_WITH_RETRY(&effect, next_calls.mmap64(address, size, protection, flags, fd, offset));
 }
 
 HOOK(BASE_VERSION, int, munmap, void *address, size_t size)
@@ -117,7 +117,7 @@ HOOK(BASE_VERSION, void *, mremap, void *address, size_t size, size_t new_size, 
 
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return (void *)CALL_FOR_MEMORY(&effect, next_calls.mremap(address, size, new_size, flags, target));
+    return (void *)CALL_WITH_RETRY(&effect, next_calls.mremap(address, size, new_size, flags, target));
 }
 
 HOOK(BASE_VERSION, int, madvise, void *address, size_t size, int advice)
@@ -126,7 +126,7 @@ HOOK(BASE_VERSION, int, madvise, void *address, size_t size, int advice)
 
     if (!begin_call(&effect))
         return -1;
-    return (int)end_call(&effect, next_calls.madvise(address, size, advice));
+    return (int)CALL_WITH_RETRY(&effect, next_calls.madvise(address, size, advice));
 }
 
 HOOK(BASE_VERSION, int, posix_madvise, void *address, size_t size, int advice)
@@ -144,15 +144,13 @@ HOOK("GLIBC_2.36", ssize_t, process_madvise, int pidfd, const void *vector, size
      unsigned flags)
 {
     struct effect effect = EFFECT(SYS_process_madvise, pidfd, vector, count, advice);
-    long result;
 
     if (!begin_call(&effect))
         return -1;
     if (next_calls.process_madvise)
-        result = next_calls.process_madvise(pidfd, vector, count, advice, flags);
-    else
-        result = next_calls.syscall(SYS_process_madvise, pidfd, vector, count, advice, flags);
-    return end_call(&effect, result);
+        return CALL_WITH_RETRY(&effect, next_calls.process_madvise(pidfd, vector, count, advice, flags));
+    return CALL_WITH_RETRY(&effect,
+                           next_calls.syscall(SYS_process_madvise, pidfd, vector, count, advice, flags));
 }
 
 HOOK(BASE_VERSION, int, mprotect, void *address, size_t size, int protection)
@@ -188,7 +186,7 @@ HOOK(BASE_VERSION, int, brk, void *address)
 
     if (!begin_call(&effect))
         return -1;
-    return (int)CALL_FOR_MEMORY(&effect, next_calls.brk(address));
+    return (int)CALL_WITH_RETRY(&effect, next_calls.brk(address));
 }
 
 /* `next_sbrk` points into `next_calls`, because that may be empty until begin_call() has run. */
@@ -204,7 +202,7 @@ static void *move_break(void *(*const *next_sbrk)(intptr_t), intptr_t increment,
     effect.caller = caller;
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return (void *)CALL_FOR_MEMORY(&effect, (*next_sbrk)(increment));
+    return (void *)CALL_WITH_RETRY(&effect, (*next_sbrk)(increment));
 }
 
 HOOK(BASE_VERSION, void *, sbrk, intptr_t increment)
@@ -224,7 +222,7 @@ HOOK(BASE_VERSION, void *, shmat, int id, const void *address, int flags)
 
     if (!begin_call(&effect))
         return MAP_FAILED;
-    return (void *)CALL_FOR_MEMORY(&effect, next_calls.shmat(id, address, flags));
+    return (void *)CALL_WITH_RETRY(&effect, next_calls.shmat(id, address, flags));
 }
 
 HOOK(BASE_VERSION, int, shmdt, const void *address)
@@ -243,7 +241,7 @@ static NOINLINE long syscall_with_effect(long number, long a, long b, long c, lo
 
     if (!begin_call(&effect))
         return -1;
-    return CALL_FOR_MEMORY(&effect, next_calls.syscall(number, a, b, c, d, e, f));
+    return CALL_WITH_RETRY(&effect, next_calls.syscall(number, a, b, c, d, e, f));
 }
 
 HOOK(BASE_VERSION, long, syscall, long number, long a, long b, long c, long d, long e, long f)

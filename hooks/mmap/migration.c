@@ -1,9 +1,12 @@
 #include "hooks/mmap/migration.h"
 
 #include "base/syscall.h"
+#include "cache/changes.h"
 #include "cache/invalidate.h"
+#include "hooks/mmap/page_marks.h"
 #include "hooks/mmap/pages.h"
 #include "hooks/mmap/reclaim.h"
+#include "hooks/watch/watcher.h"
 
 #include <linux/mempolicy.h>
 #include <sys/types.h>
@@ -19,10 +22,17 @@ static bool invalidate(struct range pages)
     return pinned;
 }
 
-void migration_prepare(struct range pages)
+/* A held entry stays pinned, so from now on none is made wider than its request. */
+static void await_unpinning(void)
+{
+    page_mark_note(PAGE_MARK_MOVED);
+    reclaim_await_round();
+}
+
+static void prepare_range(struct range pages)
 {
     if (invalidate(pages))
-        reclaim_await_round();
+        await_unpinning();
 }
 
 /* The list may be a bad pointer, so the kernel reads each part first, in a call that only asks. */
@@ -40,7 +50,7 @@ static void prepare_listed(const uintptr_t *list, size_t count)
             pinned |= invalidate(round_to_pages(list[i], 1));
     }
     if (pinned)
-        reclaim_await_round();
+        await_unpinning();
 }
 
 static bool is_this_process(uintptr_t argument)
@@ -51,10 +61,34 @@ static bool is_this_process(uintptr_t argument)
 void migration_prepare_call(long number, const uintptr_t *arguments)
 {
     if (number == SYS_mbind && (arguments[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL)))
-        migration_prepare(round_to_pages(arguments[0], arguments[1]));
+        prepare_range(round_to_pages(arguments[0], arguments[1]));
     if (number == SYS_migrate_pages && is_this_process(arguments[0]))
-        migration_prepare(EVERYTHING);
+        prepare_range(EVERYTHING);
     /* With no list of nodes the call only asks where the pages are. */
     if (number == SYS_move_pages && arguments[3] && is_this_process(arguments[0]))
         prepare_listed((const uintptr_t *)arguments[2], arguments[1]);
+}
+
+static void free_for_collapse(struct range pages)
+{
+    const uint32_t change = cache_change_begin(pages);
+    const bool pinned = cache_may_overlap(pages);
+
+    cache_invalidate(pages, CAUSE_FLUSHED);
+    watcher_remove(pages);
+    cache_change_end(change);
+    if (pinned)
+        await_unpinning();
+}
+
+bool migration_free_for_collapse(const struct iovec *ranges, size_t count, size_t done)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        bytes += ranges[i].iov_len;
+        if (bytes > done)
+            free_for_collapse(round_to_pages((uintptr_t)ranges[i].iov_base, ranges[i].iov_len));
+    }
+    return bytes > done;
 }

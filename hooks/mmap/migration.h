@@ -10,8 +10,14 @@
 
 #include "base/range.h"
 
-void migration_prepare(struct range pages);
+#include <sys/uio.h>
+
 /* For mbind, move_pages and migrate_pages, with the call's six arguments. */
 void migration_prepare_call(long number, const uintptr_t *arguments);
+/*
+ * For an MADV_COLLAPSE that has done only the first `done` bytes of these ranges. It also fails on a hole in
+ * a watched mapping, so the rest lose all their entries and their watch. Returns whether there is a rest.
+ */
+bool migration_free_for_collapse(const struct iovec *ranges, size_t count, size_t done);
 
 #endif

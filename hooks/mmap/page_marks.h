@@ -13,6 +13,7 @@
 enum page_mark {
     PAGE_MARK_DONTFORK, /* Once ibv_fork_init() has run, libibverbs puts it on each page that it registers. */
     PAGE_MARK_TRAP,     /* A guard marker or a protection key, which makes the page fault. */
+    PAGE_MARK_MOVED,    /* The kernel was asked to move a page that had an entry. */
     PAGE_MARK_COUNT,
 };
 

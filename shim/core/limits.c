@@ -114,13 +114,14 @@ uint64_t limits_room_to_widen(bool pins)
 
 /*
  * A held region cannot be evicted. So its extra pages could make another request fail under a memlock limit,
- * and a forked child would get a copy of them, or lack them. A user who sets FIMRC_MAX_BYTES or asks for
- * cover has said that there is room.
+ * the kernel could not move them, and a forked child would get a copy of them, or lack them. A user who sets
+ * FIMRC_MAX_BYTES or asks for cover has said that there is room.
  */
 bool limits_forbid_extra_pins(bool pins)
 {
     const bool user_allows = options.max_bytes != OPTION_AUTO || options.remote == REMOTE_COVER;
-    const bool room_is_in_doubt = !user_allows && (memlock < usable_memory || has_forked);
+    const bool room_is_in_doubt =
+        !user_allows && (memlock < usable_memory || has_forked || page_mark_seen(PAGE_MARK_MOVED));
 
     return pins && (room_is_in_doubt || pins_hidden_from_children());
 }

@@ -83,13 +83,13 @@ static void before_fork(void)
     cache_reinit_after_fork();
     if (!cache_reentered())
         unpin_for_fork();
-    cache_pause_reaper();
+    cache_pause_reaper_for_fork();
 }
 
 static void after_fork_in_parent(void)
 {
     if (paused_for_fork)
-        cache_resume_reaper();
+        cache_resume_reaper_after_fork();
 }
 
 static struct hooks_config hooks_config_from_options(void)

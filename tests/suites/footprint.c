@@ -32,6 +32,8 @@ static const char *const cases[] = {
     "goes_on_to_a_loop_that_registers_nothing",
     "allocates_between_a_free_and_its_close",
     "unmaps_under_a_lock_that_a_fork_needs",
+    "needs_a_freed_block_during_a_fork",
+    "collapses beside by_pidfd",
     "forks idle",
     "forks parked",
 };
@@ -39,6 +41,23 @@ static const char *const cases[] = {
 TEST_EACH(the_limits_hold_for, HOST, cases)
 {
     passes(run_preloaded(PATIENT "%s footprint %s", ROOMY, cases[row]));
+}
+
+TEST(a_suspension_does_not_use_up_a_hooks_patience, HOST | SLOW)
+{
+    passes(run_preloaded("%s footprint is_suspended_during_a_release", ROOMY));
+}
+
+TEST(a_later_destructor_gets_its_memory_back, HOST)
+{
+    EXPECT_TEXT(
+        passes(run_preloaded("footprint releases_in_a_librarys_destructor $PLUGINS/destructor.so")).out,
+        "unpinned\n");
+}
+
+TEST(a_program_that_moves_pages_holds_no_more_than_it_asks_for, HOST)
+{
+    passes(run_preloaded("footprint holds_a_slice_after_a_move"));
 }
 
 static const char *const marks[] = {"wf", "dd", "ex", "lo"};

@@ -168,3 +168,25 @@ CASE(unmaps_under_a_lock_that_a_fork_needs)
     }
     EXPECT_THAT(pin->counters->pinned_bytes, ==, 0);
 }
+
+static void linger_in_fork(void)
+{
+    fork_began = true;
+    sleep_ms(100);
+}
+
+CASE(needs_a_freed_block_during_a_fork)
+{
+    const size_t size = 64 * MIB;
+
+    mallopt(M_ARENA_MAX, 1);
+    pthread_atfork(linger_in_fork, NULL, NULL);
+    start();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+
+    const pthread_t forker = spawn_thread(fork_once, NULL);
+    EXPECT_SOON(fork_began);
+    limit_address_space(size + size / 2);
+    cycle(size, PAGE, FI_REMOTE_WRITE);
+    join_thread(forker);
+}

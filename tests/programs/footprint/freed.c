@@ -1,8 +1,10 @@
 /* Programs that need their freed memory back. */
 #include "tests/programs/footprint/shared.h"
 
+#include <dlfcn.h>
 #include <fimrc.h>
-#include <sys/resource.h>
+#include <signal.h>
+#include <sys/wait.h>
 
 /* usage: unpins_before_returning free|realloc|munmap|madvise */
 CASE(unpins_before_returning)
@@ -82,13 +84,6 @@ CASE(provider_calls_under_its_lock)
     pin->settings->callback = close_slowly;
     EXPECT_OK(munmap(own, size));
     EXPECT_THAT(pin->overlapping(own, size), ==, 0);
-}
-
-static void limit_address_space(size_t room)
-{
-    const rlim_t bytes = process_status("VmSize") * KIB + room;
-
-    EXPECT_OK(setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes}));
 }
 
 static void expect_room_for(const char *call, size_t size)
@@ -287,4 +282,58 @@ CASE(allocates_between_a_free_and_its_close)
     }
     must_close(region);
     EXPECT_THAT(pin->counters->live_regions, ==, 0);
+}
+
+static void suspend_in_close(enum pin_event event, void *start, size_t length)
+{
+    pin->settings->callback = NULL;
+    sleep_ms(20);
+    kill(getpid(), SIGSTOP);
+    sleep_ms(20);
+}
+
+/* The job is suspended for longer than a hook's patience, while one waits for the reaper. */
+CASE(is_suspended_during_a_release)
+{
+    const size_t size = 6 * MIB;
+    const pid_t job = fork();
+    int status;
+
+    if (job != 0) {
+        EXPECT(waitpid(job, &status, WUNTRACED) == job && WIFSTOPPED(status));
+        sleep_ms(1100);
+        kill(job, SIGCONT);
+        await_child(job);
+        return;
+    }
+    start();
+    for (int turn = 0; turn < 2; turn++) {
+        char *buffer = map_filled(size, 1);
+
+        register_and_close(domain, buffer, size, LOCAL_RIGHTS);
+        pin->settings->callback = turn == 0 ? suspend_in_close : close_slowly;
+        EXPECT_OK(munmap(buffer, size));
+        EXPECT_THAT(pin->counters->pinned_bytes, ==, 0);
+    }
+}
+
+static char *left_idle;
+
+static void release_in_destructor(void)
+{
+    EXPECT_OK(munmap(left_idle, MIB));
+    cycle(MIB, MIB, FI_REMOTE_WRITE);
+    puts(pin->counters->live_regions ? "pinned" : "unpinned");
+}
+
+/* usage: releases_in_a_librarys_destructor PLUGIN. That runs after fimrc's, and before libfabric's. */
+CASE(releases_in_a_librarys_destructor)
+{
+    void (**on_unload)(void) = dlsym(dlopen(argument(0, ""), RTLD_NOW), "on_unload");
+
+    EXPECT(on_unload);
+    start();
+    left_idle = map_filled(MIB, 1);
+    register_and_close(domain, left_idle, MIB, LOCAL_RIGHTS);
+    *on_unload = release_in_destructor;
 }

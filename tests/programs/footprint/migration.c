@@ -2,6 +2,7 @@
 #include "tests/programs/footprint/shared.h"
 
 #include <linux/mempolicy.h>
+#include <sys/uio.h>
 
 enum { COLLAPSE = 25, HUGE_PAGE = 2 << 20 };
 
@@ -12,17 +13,35 @@ static char *map_huge_aligned(size_t size)
     return mapping + -(uintptr_t)mapping % HUGE_PAGE;
 }
 
-/* usage: collapses registered|beside. The last page of the huge one has never been touched. */
+static bool collapse(char *start)
+{
+    enum { PROCESS_MADVISE = 440, PIDFD_OPEN = 434 };
+
+    if (!argument_is(1, "by_pidfd"))
+        return madvise(start, HUGE_PAGE, COLLAPSE) == 0;
+    return syscall(PROCESS_MADVISE, syscall(PIDFD_OPEN, getpid(), 0), &(struct iovec){start, HUGE_PAGE}, 1,
+                   COLLAPSE, 0) == HUGE_PAGE;
+}
+
+/* usage: collapses registered|beside [by_pidfd]. The last page of the huge one has never been touched. */
 CASE(collapses)
 {
     char *trial = memset(map_huge_aligned(HUGE_PAGE), 1, HUGE_PAGE - PAGE);
     char *mapping = memset(map_huge_aligned(2 * HUGE_PAGE), 1, 2 * HUGE_PAGE - PAGE);
 
-    if (madvise(trial, HUGE_PAGE, COLLAPSE) != 0)
+    if (!collapse(trial))
         skip_program("this host cannot collapse pages");
     start();
     register_and_close(domain, mapping + (argument_is(0, "beside") ? 0 : HUGE_PAGE), PAGE, LOCAL_RIGHTS);
-    EXPECT_OK(madvise(mapping + HUGE_PAGE, HUGE_PAGE, COLLAPSE));
+    EXPECT(collapse(mapping + HUGE_PAGE));
+
+    /* Once there is nothing left to move, a region stays. */
+    const uint64_t before = pin->counters->registrations;
+    for (int turn = 0; turn < 3; turn++) {
+        register_and_close(domain, mapping + HUGE_PAGE, PAGE, LOCAL_RIGHTS);
+        EXPECT(collapse(mapping + HUGE_PAGE));
+    }
+    EXPECT_THAT(pin->counters->registrations - before, ==, 1);
 }
 
 /* usage: moves_to_a_node mbind|move_pages|migrate_pages. One node is enough to show what is pinned then. */
@@ -47,4 +66,16 @@ CASE(moves_to_a_node)
     else
         syscall(SYS_migrate_pages, getpid(), 2, &nodes, &nodes);
     EXPECT_THAT(pin->counters->live_regions, ==, 0);
+}
+
+CASE(holds_a_slice_after_a_move)
+{
+    const unsigned long nodes = 1;
+    char *mapping = map_filled(MIB, 1);
+
+    start();
+    register_and_close(domain, mapping, MIB, LOCAL_RIGHTS);
+    syscall(SYS_mbind, mapping, MIB, MPOL_BIND, &nodes, 2, MPOL_MF_MOVE);
+    register_and_close(domain, mapping, MIB, LOCAL_RIGHTS);
+    EXPECT_THAT(real_region(must_register(domain, mapping, PAGE, LOCAL_RIGHTS)).length, ==, PAGE);
 }

@@ -1,5 +1,7 @@
 #include "tests/programs/footprint/shared.h"
 
+#include <sys/resource.h>
+
 struct fid_domain *domain;
 
 void start(void)
@@ -59,4 +61,11 @@ void close_slowly(enum pin_event event, void *start, size_t length)
 {
     if (event == PIN_BEFORE_CLOSE)
         sleep_ms(20);
+}
+
+void limit_address_space(size_t room)
+{
+    const rlim_t bytes = process_status("VmSize") * KIB + room;
+
+    EXPECT_OK(setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes}));
 }

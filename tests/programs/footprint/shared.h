@@ -21,6 +21,8 @@ char *filled_block(size_t size);
 size_t resident(void);
 /* Allocates, registers and frees a block until it is parked. */
 void cycle(size_t size, size_t registered, uint64_t access);
+/* Leaves the process so many more bytes of address space. */
+void limit_address_space(size_t room);
 /* A callback for the pin provider. */
 void close_slowly(enum pin_event event, void *start, size_t length);
 /* `flag` is one of the pairs of letters that smaps gives as VmFlags. */
