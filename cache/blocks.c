@@ -9,6 +9,7 @@
 #include "cache/core/table.h"
 #include "cache/core/tree.h"
 #include "cache/invalidate.h"
+#include "cache/reaper.h"
 #include "cache/subscriptions.h"
 
 static bool ignores_free(const struct entry *entry, struct range block)
@@ -57,6 +58,13 @@ static void survey_valid_entry(struct survey *survey, struct entry *entry, struc
     survey->newest_ns = max_u64(survey->newest_ns, entry->policy.registered_ns);
 }
 
+/* With no reaper a block would wait for long, where the provider's cache would not have kept it at all. */
+static bool will_be_closed_soon(const struct entry *entry)
+{
+    return quarantine_waits_for(entry) &&
+           !(cache_reaper_is_retired() && entry_partition(entry)->pinned_anyway);
+}
+
 struct survey cache_survey(struct range block)
 {
     struct survey survey = {0};
@@ -69,9 +77,9 @@ struct survey cache_survey(struct range block)
         if (entry_is_valid(entry)) {
             survey_valid_entry(&survey, entry, block);
         } else {
-            survey.held |= entry_state(entry) == ENTRY_PENDING;
+            survey.held |= entry_state(entry) == ENTRY_PENDING || refcount_sum(entry) != 0;
             survey.revoking |=
-                entry->policy.remote_write && entry->policy.outlived_close && quarantine_waits_for(entry);
+                entry->policy.remote_write && entry->policy.outlived_close && will_be_closed_soon(entry);
         }
     }
     table_unlock();

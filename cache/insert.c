@@ -50,6 +50,8 @@ enum insert_status cache_insert_begin(const struct request *request, struct rang
 
     if (!thread_context_get() || !cache_start_reaper())
         return status;
+    if (cache_reaper_is_retired() && !request->partition->pinned_anyway)
+        return status;
 
     const uint64_t now_ns = clock_ns();
     table_lock();

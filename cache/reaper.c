@@ -177,7 +177,12 @@ bool cache_start_reaper(void)
 {
     static const struct service_spec spec = {.name = "fimrc-reaper", .run = reap};
 
-    return !retired && service_start(&reaper_service, &spec);
+    return retired || service_start(&reaper_service, &spec);
+}
+
+bool cache_reaper_is_retired(void)
+{
+    return retired;
 }
 
 bool cache_is_reaper(void)
@@ -198,7 +203,11 @@ static bool reaper_can_answer(void)
 /* A thread that can do without the round does not wait for a fork, or soon after a wait that failed. */
 static bool is_worth_waiting(enum need need)
 {
-    return reaper_can_answer() && (need == NEED_URGENT || (!forks && clock_ns() >= no_waits_until_ns));
+    if (!reaper_can_answer())
+        return false;
+    if (need == NEED_URGENT)
+        return !forks || SETTLED(uint32_t, lists.close_queue);
+    return !forks && clock_ns() >= no_waits_until_ns;
 }
 
 /* Patience is counted in sleeps and not by the clock, which runs on while a job is suspended. */
@@ -230,7 +239,7 @@ bool cache_await_reaper(void)
 
 bool cache_await_reaper_urgently(void)
 {
-    return await_round(NEED_URGENT);
+    return await_round(NEED_URGENT) || reaper_can_answer();
 }
 
 static void pause_reaper(void)
@@ -269,7 +278,7 @@ void cache_retire_reaper(void)
 void cache_between_provider_calls(void (*action)(void))
 {
     pause_reaper();
+    close_await_begun(PAUSE_PATIENCE_NS);
     action();
     resume_reaper();
-    close_await_begun(PAUSE_PATIENCE_NS);
 }

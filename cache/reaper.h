@@ -17,7 +17,10 @@ void cache_wake_reaper(void);
  * Returns whether it has. This too may be called anywhere.
  */
 bool cache_await_reaper(void);
-/* The same for a call that would otherwise fail. It also waits during a fork, and after a wait in vain. */
+/*
+ * The same for a call that has failed. It also waits after a wait in vain, and during a fork if anything is
+ * to be closed. Returns whether the call is worth repeating.
+ */
 bool cache_await_reaper_urgently(void);
 
 /*
@@ -26,8 +29,9 @@ bool cache_await_reaper_urgently(void);
  */
 void cache_pause_reaper_for_fork(void);
 void cache_resume_reaper_after_fork(void);
-/* The same for good. From then on cache_start_reaper() fails, so no request gets an entry. */
+/* The same for good. From then on only a partition that stands for a provider's cache gets new entries. */
 void cache_retire_reaper(void);
+bool cache_reaper_is_retired(void);
 /*
  * Waits a bounded time for the calls into providers that the cache has begun, on the reaper or as closes on
  * other threads. The brief `action` runs before the reaper makes another.

@@ -4,7 +4,6 @@
 #include "cache/cache.h"
 #include "cache/invalidate.h"
 #include "hooks/malloc/start.h"
-#include "hooks/mmap/reclaim.h"
 #include "shim/attachment.h"
 #include "shim/core/runtime.h"
 #include "shim/reporter.h"
@@ -36,6 +35,7 @@ __attribute__((constructor)) static void on_load(void)
     const int saved_errno = errno;
 
     fork_init();
+    runtime_init();
     hooks_init();
     program_threads_init(&exit_handlers);
     attachment_init();
@@ -45,16 +45,16 @@ __attribute__((constructor)) static void on_load(void)
 
 /*
  * libfabric's destructor comes later and unloads the providers, so the reaper must then be out of them. Other
- * destructors and threads may still be using memory and calling us. So the reaper first gives back all that
- * is held back from them, and nothing is torn down.
+ * destructors and threads may still be using memory and calling us. So the reaper first unpins what is pinned
+ * on our account, and nothing is torn down.
  */
 __attribute__((destructor)) static void on_unload(void)
 {
     reporter_finish();
     attachment_explain_absence();
     if (cache_is_running()) {
-        cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
-        reclaim_all();
+        cache_invalidate(EVERYTHING, CAUSE_UNPINNING);
+        cache_await_reaper();
         cache_retire_reaper();
     }
 }

@@ -370,15 +370,19 @@ static bool clear_way_for_collapse(const struct effect *effect, long result)
 {
     const uintptr_t *arguments = effect->arguments;
     const struct iovec only = {(void *)arguments[0], arguments[1]};
+    const bool was_busy = result == -1 && (errno == EAGAIN || errno == EBUSY);
 
-    /* Any other error may mean that the vector is a bad pointer. */
-    if (!is_following_calls() || (result == -1 && errno != EAGAIN && errno != EBUSY))
+    if (!is_following_calls())
         return false;
+    /* The kernel reports only its last error, which may hide that a page was pinned. */
     if (effect->number == SYS_madvise && (int)arguments[2] == ADVICE_COLLAPSE && result == -1)
-        return migration_free_for_collapse(&only, 1, 0);
-    if (effect->number == SYS_process_madvise && (int)arguments[3] == ADVICE_COLLAPSE)
+        return was_busy ? migration_free_for_collapse(&only, 1, 0)
+                        : migration_prepare(argument_pages(effect));
+    /* Any other error may mean that the vector is a bad pointer. */
+    if (effect->number == SYS_process_madvise && (int)arguments[3] == ADVICE_COLLAPSE &&
+        (was_busy || result >= 0))
         return migration_free_for_collapse((const struct iovec *)arguments[1], arguments[2],
-                                           result == -1 ? 0 : (size_t)result);
+                                           was_busy ? 0 : (size_t)result);
     return false;
 }
 

@@ -1,5 +1,6 @@
 #include "hooks/mmap/migration.h"
 
+#include "base/reserve.h"
 #include "base/syscall.h"
 #include "cache/changes.h"
 #include "cache/invalidate.h"
@@ -18,7 +19,7 @@ static bool invalidate(struct range pages)
 {
     const bool pinned = cache_bytes_under(pages) != 0;
 
-    cache_invalidate(pages, CAUSE_MIGRATING);
+    cache_invalidate(pages, CAUSE_UNPINNING);
     return pinned;
 }
 
@@ -29,13 +30,17 @@ static void await_unpinning(void)
     reclaim_await_round();
 }
 
-static void prepare_range(struct range pages)
+bool migration_prepare(struct range pages)
 {
-    if (invalidate(pages))
+    const bool pinned = invalidate(pages);
+
+    if (pinned)
         await_unpinning();
+    return pinned;
 }
 
-/* The list may be a bad pointer, so the kernel reads each part first, in a call that only asks. */
+/* The list may be a bad pointer, so the kernel reads each part first, in a call that only asks. A listed page
+ * may be part of a huge one, which moves whole. */
 static void prepare_listed(const uintptr_t *list, size_t count)
 {
     bool pinned = false;
@@ -47,7 +52,7 @@ static void prepare_listed(const uintptr_t *list, size_t count)
         if (SYS(move_pages, 0, part, list + done, NULL, nodes) != 0)
             break;
         for (size_t i = done; i < done + part; i++)
-            pinned |= invalidate(round_to_pages(list[i], 1));
+            pinned |= invalidate(range_round(list[i], 1, HUGE_PAGE));
     }
     if (pinned)
         await_unpinning();
@@ -61,9 +66,9 @@ static bool is_this_process(uintptr_t argument)
 void migration_prepare_call(long number, const uintptr_t *arguments)
 {
     if (number == SYS_mbind && (arguments[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL)))
-        prepare_range(round_to_pages(arguments[0], arguments[1]));
+        migration_prepare(round_to_pages(arguments[0], arguments[1]));
     if (number == SYS_migrate_pages && is_this_process(arguments[0]))
-        prepare_range(EVERYTHING);
+        migration_prepare(EVERYTHING);
     /* With no list of nodes the call only asks where the pages are. */
     if (number == SYS_move_pages && arguments[3] && is_this_process(arguments[0]))
         prepare_listed((const uintptr_t *)arguments[2], arguments[1]);

@@ -12,6 +12,8 @@
 
 #include <sys/uio.h>
 
+/* Returns whether the pages had an entry. */
+bool migration_prepare(struct range pages);
 /* For mbind, move_pages and migrate_pages, with the call's six arguments. */
 void migration_prepare_call(long number, const uintptr_t *arguments);
 /*

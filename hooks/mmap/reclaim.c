@@ -82,7 +82,7 @@ void reclaim_note_demand(size_t bytes)
 bool reclaim_all(void)
 {
     parked_wanted = true;
-    return cache_await_reaper_urgently();
+    return called_by_provider ? cache_await_reaper() : cache_await_reaper_urgently();
 }
 
 void reclaim_set_parked(uint64_t bytes)

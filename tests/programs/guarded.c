@@ -219,6 +219,18 @@ CASE(migrated)
     EXPECT_THAT(device->pins, ==, pins);
 }
 
+static void send_from_a_new_mapping(void)
+{
+    print_pins_for(map_filled(SIZE, 0));
+}
+
+/* usage: in_a_destructor HINTS PLUGIN */
+CASE(in_a_destructor)
+{
+    pair = open_pair();
+    run_in_destructor(argument(1, ""), send_from_a_new_mapping);
+}
+
 CASE(from_a_new_mapping)
 {
     pair = open_pair();

@@ -34,6 +34,8 @@ static const char *const cases[] = {
     "unmaps_under_a_lock_that_a_fork_needs",
     "needs_a_freed_block_during_a_fork",
     "collapses beside by_pidfd",
+    "collapses_up_to_an_untouched_tail",
+    "releases_while_a_fork_waits_for_its_lock",
     "forks idle",
     "forks parked",
 };
@@ -46,6 +48,20 @@ TEST_EACH(the_limits_hold_for, HOST, cases)
 TEST(a_suspension_does_not_use_up_a_hooks_patience, HOST | SLOW)
 {
     passes(run_preloaded("%s footprint is_suspended_during_a_release", ROOMY));
+}
+
+TEST(a_block_is_not_parked_under_a_key_that_the_program_still_holds, HOST)
+{
+    passes(run_preloaded("FIMRC_REVOKE_AFTER=10ms footprint frees_a_block_under_a_revoked_key"));
+}
+
+TEST(exit_closes_no_region_that_pins_nothing, HOST)
+{
+    EXPECT_TEXT(
+        passes(run_preloaded(
+                   "FI_PIN_NAME=sm2 PROVIDER=sm2 footprint leaves_a_region_idle $PLUGINS/destructor.so"))
+            .out,
+        "1\n");
 }
 
 TEST(a_later_destructor_gets_its_memory_back, HOST)

@@ -88,6 +88,11 @@ TEST(a_migration_leaves_the_providers_regions_alone, EFA)
     expect_guarded(run_preloaded("guarded migrated"));
 }
 
+TEST(a_later_destructor_keeps_the_providers_cache, EFA)
+{
+    EXPECT_TEXT(passes(run_preloaded("guarded in_a_destructor plain $PLUGINS/destructor.so")).out, "1\n");
+}
+
 TEST(with_atomics_no_other_thread_enters_the_provider, EVERY_EFA)
 {
     expect_guarded(run_preloaded("guarded unpinned_by_the_program atomic"));

@@ -124,6 +124,29 @@ CASE(holds_slices_of_many_blocks)
     fork_and_expect_less_private_than(8 * MIB);
 }
 
+/* These stand for the handlers that a library adds in its constructor, which runs before fimrc's. */
+static void (*early_prepare)(void), (*early_resume)(void);
+
+static void run_early_prepare(void)
+{
+    if (early_prepare)
+        early_prepare();
+}
+
+static void run_early_resume(void)
+{
+    if (early_resume)
+        early_resume();
+}
+
+static void add_early_handlers(void)
+{
+    pthread_atfork(run_early_prepare, run_early_resume, run_early_resume);
+}
+
+__attribute__((section(".preinit_array"),
+               used)) static void (*const before_constructors)(void) = add_early_handlers;
+
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool fork_began;
 
@@ -149,12 +172,18 @@ CASE(unmaps_under_a_lock_that_a_fork_needs)
 {
     const size_t size = 6 * MIB;
 
-    pthread_atfork(lock_library, unlock_library, unlock_library);
+    early_prepare = lock_library;
+    early_resume = unlock_library;
     start();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
     pthread_mutex_lock(&library_lock);
 
     const pthread_t forker = spawn_thread(fork_once, NULL);
     EXPECT_SOON(fork_began);
+    /* Each of these fails, and there is nothing to give back. The time limit is too short for all to wait. */
+    alarm(30);
+    for (int turn = 0; turn < 100; turn++)
+        EXPECT(mmap(NULL, (size_t)1 << 60, READ_WRITE, ANONYMOUS, -1, 0) == MAP_FAILED);
     for (int turn = 0; turn < 2; turn++) {
         char *buffer = map_filled(size, 1);
 
@@ -180,7 +209,7 @@ CASE(needs_a_freed_block_during_a_fork)
     const size_t size = 64 * MIB;
 
     mallopt(M_ARENA_MAX, 1);
-    pthread_atfork(linger_in_fork, NULL, NULL);
+    early_prepare = linger_in_fork;
     start();
     register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 
@@ -188,5 +217,25 @@ CASE(needs_a_freed_block_during_a_fork)
     EXPECT_SOON(fork_began);
     limit_address_space(size + size / 2);
     cycle(size, PAGE, FI_REMOTE_WRITE);
+    join_thread(forker);
+}
+
+/* The handler is the program's, and older than its domain. */
+CASE(releases_while_a_fork_waits_for_its_lock)
+{
+    const size_t size = 6 * MIB;
+
+    pthread_atfork(lock_library, unlock_library, unlock_library);
+    start();
+    pthread_mutex_lock(&library_lock);
+
+    const pthread_t forker = spawn_thread(fork_once, NULL);
+    EXPECT_SOON(fork_began);
+
+    char *buffer = map_filled(size, 1);
+    register_and_close(domain, buffer, size, LOCAL_RIGHTS);
+    EXPECT_OK(munmap(buffer, size));
+    EXPECT_THAT(pin->counters->pinned_bytes, ==, 0);
+    unlock_library();
     join_thread(forker);
 }

@@ -1,7 +1,6 @@
 /* Programs that need their freed memory back. */
 #include "tests/programs/footprint/shared.h"
 
-#include <dlfcn.h>
 #include <fimrc.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -326,14 +325,50 @@ static void release_in_destructor(void)
     puts(pin->counters->live_regions ? "pinned" : "unpinned");
 }
 
-/* usage: releases_in_a_librarys_destructor PLUGIN. That runs after fimrc's, and before libfabric's. */
+/* usage: releases_in_a_librarys_destructor PLUGIN */
 CASE(releases_in_a_librarys_destructor)
 {
-    void (**on_unload)(void) = dlsym(dlopen(argument(0, ""), RTLD_NOW), "on_unload");
-
-    EXPECT(on_unload);
     start();
     left_idle = map_filled(MIB, 1);
     register_and_close(domain, left_idle, MIB, LOCAL_RIGHTS);
-    *on_unload = release_in_destructor;
+    run_in_destructor(argument(0, ""), release_in_destructor);
+}
+
+/* A cache of the program's own closes the remote region long after the free. */
+CASE(frees_a_block_under_a_revoked_key)
+{
+    const size_t size = 2 * MIB;
+    struct fid_mr *region = NULL;
+
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    start();
+    for (int turn = 0; turn < PARKING_TURNS + 2; turn++) {
+        char *block = memset(malloc(size), 'A', size);
+
+        if (region) {
+            const struct pin_region_info old = real_region(region);
+
+            pin->peer_write(fi_mr_key(region), (uintptr_t)old.start, "X", 1);
+            EXPECT_MSG(block[0] == 'A', "a peer's write reached the next block");
+        }
+        if (turn == PARKING_TURNS) {
+            region = must_register(domain, block, PAGE, FI_REMOTE_WRITE);
+            sleep_ms(100);
+        }
+        register_and_close(domain, block, size, LOCAL_RIGHTS);
+        free(block);
+    }
+}
+
+static void print_live_regions(void)
+{
+    printf("%d\n", (int)pin->counters->live_regions);
+}
+
+/* A close could need a lock that the exiting thread holds, as when it exits from a signal handler. */
+CASE(leaves_a_region_idle)
+{
+    run_in_destructor(argument(0, ""), print_live_regions);
+    start();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 }

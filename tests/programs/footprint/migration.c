@@ -44,11 +44,24 @@ CASE(collapses)
     EXPECT_THAT(pin->counters->registrations - before, ==, 1);
 }
 
+CASE(collapses_up_to_an_untouched_tail)
+{
+    char *trial = memset(map_huge_aligned(HUGE_PAGE), 1, HUGE_PAGE);
+    char *mapping = memset(map_huge_aligned(2 * HUGE_PAGE), 1, HUGE_PAGE);
+
+    if (!collapse(trial))
+        skip_program("this host cannot collapse pages");
+    start();
+    register_and_close(domain, mapping, PAGE, LOCAL_RIGHTS);
+    if (madvise(mapping, 2 * HUGE_PAGE, COLLAPSE) != 0)
+        EXPECT_THAT(pin->counters->live_regions, ==, 0);
+}
+
 /* usage: moves_to_a_node mbind|move_pages|migrate_pages. One node is enough to show what is pinned then. */
 CASE(moves_to_a_node)
 {
     const unsigned long nodes = 1;
-    char *buffer = map_filled(PAGE, 1), *other = map_filled(PAGE, 1);
+    char *buffer = map_filled(PAGE, 1), *other = memset(map_huge_aligned(HUGE_PAGE), 1, PAGE);
     int node = 0, status;
 
     start();

@@ -2,6 +2,7 @@
 
 #include "tests/programs/support/support.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -118,4 +119,12 @@ void await_child(pid_t child)
     if (WIFEXITED(status) && WEXITSTATUS(status) == 77)
         _exit(77);
     EXPECT_THAT(status, ==, 0);
+}
+
+void run_in_destructor(const char *plugin, void (*function)(void))
+{
+    void (**on_unload)(void) = dlsym(dlopen(plugin, RTLD_NOW), "on_unload");
+
+    EXPECT(on_unload);
+    *on_unload = function;
 }

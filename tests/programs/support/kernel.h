@@ -34,6 +34,9 @@ void need_userfaultfd(void);
 /* Maps anonymous memory into a hole, giving only a hint. False if it did not land there. */
 bool map_into_hole(char *hole, size_t length);
 
+/* Loads destructor.so from this path, and has the function run at exit, after fimrc's destructor. */
+void run_in_destructor(const char *plugin, void (*function)(void));
+
 pthread_t spawn_thread(void *(*body)(void *), void *argument);
 void *join_thread(pthread_t thread);
 /* Fails the program unless the child exits 0, or skips it if the child did. */
