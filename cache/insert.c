@@ -1,6 +1,7 @@
 #include "cache/insert.h"
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "cache/changes.h"
 #include "cache/core/admission.h"
 #include "cache/core/close.h"
@@ -18,6 +19,8 @@
 
 /* Each miss closes more than it adds, so invalid entries cannot pile up behind a starved reaper. */
 enum { CLOSES_PER_MISS = 2 };
+
+static PER_PROCESS _Atomic uint32_t pins_held_off;
 
 static enum insert_status make_pending(struct entry *entry, const struct request *request, struct range range,
                                        uint64_t now_ns)
@@ -44,13 +47,18 @@ static enum insert_status make_pending(struct entry *entry, const struct request
     return INSERT_PENDING;
 }
 
+static bool takes_entries(const struct partition *partition)
+{
+    if (partition->pins && pins_held_off)
+        return false;
+    return !cache_reaper_is_retired() || partition->pinned_anyway;
+}
+
 enum insert_status cache_insert_begin(const struct request *request, struct range range, struct entry **entry)
 {
     enum insert_status status = INSERT_NO_ROOM;
 
     if (!thread_context_get() || !cache_start_reaper())
-        return status;
-    if (cache_reaper_is_retired() && !request->partition->pinned_anyway)
         return status;
 
     const uint64_t now_ns = clock_ns();
@@ -59,7 +67,7 @@ enum insert_status cache_insert_begin(const struct request *request, struct rang
     quarantine_release_ready();
     if (range_size(range) > range_size(request->range) && !parts_make_way(request->partition, range))
         range = request->range;
-    *entry = table_take_free();
+    *entry = takes_entries(request->partition) ? table_take_free() : NULL;
     if (*entry)
         status = make_pending(*entry, request, range, now_ns);
     table_unlock();
@@ -120,4 +128,14 @@ void cache_insert_abort(struct entry *entry)
 uint64_t cache_widened_bytes(void)
 {
     return load_relaxed(lists.widened_bytes);
+}
+
+void cache_hold_off_pins(void)
+{
+    pins_held_off++;
+}
+
+void cache_allow_pins(void)
+{
+    pins_held_off--;
 }

@@ -218,6 +218,8 @@ static bool await_round(enum need need)
 
     const uint32_t ticket = ++tickets_drawn;
     alarm_wake();
+
+    uint64_t sleep_end_ns = clock_ns() + SLEEP_NS;
     for (int32_t patience = ROUND_PATIENCE; patience > 0;) {
         const uint32_t answered = tickets_answered, closes = close_count();
 
@@ -225,8 +227,11 @@ static bool await_round(enum need need)
             return true;
         if (!is_worth_waiting(need))
             return false;
-        futex_wait(&tickets_answered, answered, clock_ns() + SLEEP_NS);
-        patience -= close_count() == closes ? FRUITLESS_SLEEP : 1;
+        futex_wait(&tickets_answered, answered, sleep_end_ns);
+        if (clock_ns() >= sleep_end_ns) {
+            patience -= close_count() == closes ? FRUITLESS_SLEEP : 1;
+            sleep_end_ns = clock_ns() + SLEEP_NS;
+        }
     }
     no_waits_until_ns = clock_ns() + WAITS_SUSPENDED_NS;
     return false;

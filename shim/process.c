@@ -1,6 +1,7 @@
 /* What happens when the library is loaded, when a thread ends, and when the process exits. */
 #include "base/fork.h"
 #include "base/program_threads.h"
+#include "base/service.h"
 #include "cache/cache.h"
 #include "cache/invalidate.h"
 #include "hooks/malloc/start.h"
@@ -9,6 +10,8 @@
 #include "shim/reporter.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <signal.h>
 
 /* The services are about to stop, so nothing may be left for them to do. */
 static void on_last_thread_exit(void)
@@ -43,6 +46,17 @@ __attribute__((constructor)) static void on_load(void)
     errno = saved_errno;
 }
 
+/* A handler runs with its signal blocked, and may have interrupted the holder of a lock that a close needs.
+ */
+static bool may_be_in_signal_handler(void)
+{
+    sigset_t blocked;
+
+    sigemptyset(&blocked);
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    return !sigisemptyset(&blocked);
+}
+
 /*
  * libfabric's destructor comes later and unloads the providers, so the reaper must then be out of them. Other
  * destructors and threads may still be using memory and calling us. So the reaper first unpins what is pinned
@@ -52,9 +66,11 @@ __attribute__((destructor)) static void on_unload(void)
 {
     reporter_finish();
     attachment_explain_absence();
-    if (cache_is_running()) {
+    if (!cache_is_running())
+        return;
+    if (!services_are_banned() && !may_be_in_signal_handler()) {
         cache_invalidate(EVERYTHING, CAUSE_UNPINNING);
         cache_await_reaper();
-        cache_retire_reaper();
     }
+    cache_retire_reaper();
 }

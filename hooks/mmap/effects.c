@@ -150,6 +150,8 @@ static void begin_madvise(struct effect *effect)
         announce_and_invalidate(effect, argument_pages(effect));
     if (advice == MADV_DONTNEED || advice == MADV_FREE)
         effect->resumes_watch = unwatch_before_discard(argument_pages(effect));
+    if (advice == ADVICE_COLLAPSE)
+        migration_before_collapse(argument_pages(effect));
 }
 
 /* The vector of ranges may be a bad pointer, so it is read only afterwards, once the kernel has read it. */
@@ -390,7 +392,12 @@ bool effect_calls_for_repeat(struct effect *effect, long result)
 {
     if (effect->repeated)
         return false;
-    effect->repeated = lacked_memory(effect, result) ? reclaim_all() : clear_way_for_collapse(effect, result);
+    if (!lacked_memory(effect, result))
+        effect->repeated = clear_way_for_collapse(effect, result);
+    else if (effect->number == SYS_mmap && (effect->arguments[3] & MAP_HUGETLB))
+        effect->repeated = reclaim_all_if_convenient(); /* Programs try this as a matter of course. */
+    else
+        effect->repeated = reclaim_all();
     if (effect->repeated)
         errno = effect->errno_before;
     return effect->repeated;

@@ -7,6 +7,7 @@
 #include "hooks/mmap/page_marks.h"
 #include "hooks/mmap/pages.h"
 #include "hooks/mmap/reclaim.h"
+#include "hooks/watch/watched_ranges.h"
 #include "hooks/watch/watcher.h"
 
 #include <linux/mempolicy.h>
@@ -52,7 +53,8 @@ static void prepare_listed(const uintptr_t *list, size_t count)
         if (SYS(move_pages, 0, part, list + done, NULL, nodes) != 0)
             break;
         for (size_t i = done; i < done + part; i++)
-            pinned |= invalidate(range_round(list[i], 1, HUGE_PAGE));
+            if (i == 0 || list[i] / HUGE_PAGE != list[i - 1] / HUGE_PAGE)
+                pinned |= invalidate(range_round(list[i], 1, HUGE_PAGE));
     }
     if (pinned)
         await_unpinning();
@@ -84,6 +86,14 @@ static void free_for_collapse(struct range pages)
     cache_change_end(change);
     if (pinned)
         await_unpinning();
+}
+
+void migration_before_collapse(struct range pages)
+{
+    struct range watched;
+
+    if (watched_ranges_find(pages, &watched) && !range_covers(watched, pages))
+        free_for_collapse(pages);
 }
 
 bool migration_free_for_collapse(const struct iovec *ranges, size_t count, size_t done)

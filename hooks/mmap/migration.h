@@ -16,6 +16,8 @@
 bool migration_prepare(struct range pages);
 /* For mbind, move_pages and migrate_pages, with the call's six arguments. */
 void migration_prepare_call(long number, const uintptr_t *arguments);
+/* The edge of a watched range cuts a mapping in two, and the kernel makes no huge page across that. */
+void migration_before_collapse(struct range pages);
 /*
  * For an MADV_COLLAPSE that has done only the first `done` bytes of these ranges. It also fails on a hole in
  * a watched mapping, so the rest lose all their entries and their watch. Returns whether there is a rest.

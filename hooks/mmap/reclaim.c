@@ -81,8 +81,16 @@ void reclaim_note_demand(size_t bytes)
 
 bool reclaim_all(void)
 {
+    if (called_by_provider)
+        return reclaim_all_if_convenient();
     parked_wanted = true;
-    return called_by_provider ? cache_await_reaper() : cache_await_reaper_urgently();
+    return cache_await_reaper_urgently();
+}
+
+bool reclaim_all_if_convenient(void)
+{
+    parked_wanted = true;
+    return cache_await_reaper();
 }
 
 void reclaim_set_parked(uint64_t bytes)

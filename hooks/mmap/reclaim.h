@@ -31,6 +31,8 @@ void reclaim_note_demand(size_t bytes);
  * it did, in which case the call is worth repeating. This waits whoever has called.
  */
 bool reclaim_all(void);
+/* The same, except during a fork and after a wait in vain. */
+bool reclaim_all_if_convenient(void);
 
 /* For parking, whenever its total changes. */
 void reclaim_set_parked(uint64_t bytes);

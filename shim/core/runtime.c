@@ -67,10 +67,10 @@ static __thread bool paused_for_fork;
 /* From Linux 5.12 a child gets its own copy of every pinned page, where it would otherwise share them. */
 static void unpin_for_fork(void)
 {
-    if (!cache_is_started())
-        return;
-    cache_reinit_after_fork();
-    if (cache_reentered())
+    if (cache_is_started())
+        cache_reinit_after_fork();
+    cache_hold_off_pins(); /* Older handlers have yet to run, and may register. */
+    if (!cache_is_started() || cache_reentered())
         return;
     park_release_all();
     if (fork_endangers_pins())
@@ -154,7 +154,7 @@ static void start(void)
         .chores = chores,
     };
 
-    if (pthread_atfork(unpin_for_fork, NULL, NULL) != 0 || !cache_start(&config)) {
+    if (pthread_atfork(unpin_for_fork, cache_allow_pins, NULL) != 0 || !cache_start(&config)) {
         log_line(LOG_LEVEL_WARN, "no memory for the region table, so nothing is cached");
         return;
     }

@@ -36,6 +36,8 @@ static const char *const cases[] = {
     "collapses beside by_pidfd",
     "collapses_up_to_an_untouched_tail",
     "releases_while_a_fork_waits_for_its_lock",
+    "collapses_after_a_discard",
+    "registers_in_a_fork_handler",
     "forks idle",
     "forks parked",
 };
@@ -62,6 +64,18 @@ TEST(exit_closes_no_region_that_pins_nothing, HOST)
                    "FI_PIN_NAME=sm2 PROVIDER=sm2 footprint leaves_a_region_idle $PLUGINS/destructor.so"))
             .out,
         "1\n");
+}
+
+TEST(exit_from_a_signal_handler_closes_nothing, HOST)
+{
+    EXPECT_TEXT(passes(run_preloaded("footprint leaves_a_region_idle $PLUGINS/destructor.so signal")).out,
+                "1\n");
+}
+
+/* Only where nothing is pinned are there entries during a fork. */
+TEST(a_block_leaves_quarantine_for_a_malloc_that_fails_during_a_fork, HOST)
+{
+    passes(run_preloaded("FI_PIN_NAME=sm2 PROVIDER=sm2 footprint needs_a_freed_block_during_a_fork"));
 }
 
 TEST(a_later_destructor_gets_its_memory_back, HOST)

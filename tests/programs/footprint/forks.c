@@ -239,3 +239,20 @@ CASE(releases_while_a_fork_waits_for_its_lock)
     unlock_library();
     join_thread(forker);
 }
+
+static char *written_back;
+
+static void write_back(void)
+{
+    register_and_close(domain, written_back, 3 * MIB, LOCAL_RIGHTS);
+}
+
+CASE(registers_in_a_fork_handler)
+{
+    written_back = map_filled(3 * MIB, 1);
+    pthread_atfork(write_back, NULL, NULL);
+    start();
+    fork_and_expect_less_private_than(3 * MIB);
+    write_back();
+    EXPECT_THAT(pin->counters->live_regions, ==, 1);
+}

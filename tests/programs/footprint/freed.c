@@ -365,10 +365,19 @@ static void print_live_regions(void)
     printf("%d\n", (int)pin->counters->live_regions);
 }
 
+static void exit_cleanly(int number)
+{
+    exit(0); /* NOLINT */
+}
+
 /* A close could need a lock that the exiting thread holds, as when it exits from a signal handler. */
 CASE(leaves_a_region_idle)
 {
     run_in_destructor(argument(0, ""), print_live_regions);
     start();
     register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+    if (argument_is(1, "signal")) {
+        signal(SIGTERM, exit_cleanly);
+        raise(SIGTERM);
+    }
 }

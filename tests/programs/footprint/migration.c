@@ -44,6 +44,20 @@ CASE(collapses)
     EXPECT_THAT(pin->counters->registrations - before, ==, 1);
 }
 
+CASE(collapses_after_a_discard)
+{
+    char *trial = memset(map_huge_aligned(HUGE_PAGE), 1, HUGE_PAGE);
+    char *mapping = memset(map_huge_aligned(HUGE_PAGE), 1, HUGE_PAGE);
+
+    if (!collapse(trial))
+        skip_program("this host cannot collapse pages");
+    start();
+    register_and_close(domain, mapping, PAGE, LOCAL_RIGHTS);
+    register_and_close(domain, mapping + MIB, PAGE, LOCAL_RIGHTS);
+    EXPECT_OK(madvise(mapping + MIB / 2, PAGE, MADV_DONTNEED));
+    EXPECT(collapse(mapping));
+}
+
 CASE(collapses_up_to_an_untouched_tail)
 {
     char *trial = memset(map_huge_aligned(HUGE_PAGE), 1, HUGE_PAGE);
