@@ -77,7 +77,8 @@ enum insert_status cache_insert_begin(const struct request *request, struct rang
 /* If the provider has forked, this may be the child, in which the entry has been abandoned. */
 static bool is_intact(const struct entry *entry)
 {
-    return entry_state(entry) == ENTRY_PENDING && entry->policy.pending_cause == CAUSE_NONE;
+    return entry_state(entry) == ENTRY_PENDING && entry->policy.pending_cause == CAUSE_NONE &&
+           takes_entries(entry_partition(entry));
 }
 
 bool cache_insert_absorb(struct entry *entry, uint8_t rights)

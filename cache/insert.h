@@ -22,7 +22,8 @@ void cache_insert_abort(struct entry *entry);
 /* The sizes of the entries that pin more than was asked for. It takes no lock. */
 uint64_t cache_widened_bytes(void);
 
-/* Between these two no entry that pins is begun. They take no lock, and a forked child needs no second. */
+/* Between these two no entry that pins is begun or committed. They take no lock, and a forked child needs no
+ * second. */
 void cache_hold_off_pins(void);
 void cache_allow_pins(void);
 

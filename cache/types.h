@@ -49,7 +49,7 @@ enum cause {
     CAUSE_LONG_HOLD,
     CAUSE_ALLOCATED,       /* A new heap block lies on it, so it counts as freed. */
     CAUSE_WRITE_PROTECTED, /* Its pages stay, but a new registration might be refused. */
-    CAUSE_UNPINNING,       /* Its pages stay, but must not be pinned on our account. */
+    CAUSE_UNPINNING,       /* Its pages stay, but no region may be open on them on our account. */
     CAUSE_COUNT,
 };
 

@@ -38,7 +38,6 @@ __attribute__((constructor)) static void on_load(void)
     const int saved_errno = errno;
 
     fork_init();
-    runtime_init();
     hooks_init();
     program_threads_init(&exit_handlers);
     attachment_init();
@@ -54,12 +53,19 @@ static bool may_be_in_signal_handler(void)
 
     sigemptyset(&blocked);
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-    return !sigisemptyset(&blocked);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+
+        if (sigismember(&blocked, number) == 1 && sigaction(number, NULL, &action) == 0 &&
+            action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+            return true;
+    }
+    return false;
 }
 
 /*
  * libfabric's destructor comes later and unloads the providers, so the reaper must then be out of them. Other
- * destructors and threads may still be using memory and calling us. So the reaper first unpins what is pinned
+ * destructors and threads may still be using memory and calling us. So the reaper first closes what is open
  * on our account, and nothing is torn down.
  */
 __attribute__((destructor)) static void on_unload(void)

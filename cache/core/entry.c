@@ -229,7 +229,7 @@ void entry_invalidate_overlapping(struct range range, enum cause cause)
     FOR_OVERLAPPING (entry, &walk, range) {
         const struct partition *partition = entry_partition(entry);
 
-        if (cause == CAUSE_UNPINNING && (!partition->pins || partition->pinned_anyway))
+        if (cause == CAUSE_UNPINNING && partition->pinned_anyway)
             continue;
         if (!partition->outlives || !partition->outlives(entry, range, cause))
             entry_invalidate(entry, reported_cause(cause));

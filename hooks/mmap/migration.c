@@ -31,13 +31,10 @@ static void await_unpinning(void)
     reclaim_await_round();
 }
 
-bool migration_prepare(struct range pages)
+static void prepare_range(struct range pages)
 {
-    const bool pinned = invalidate(pages);
-
-    if (pinned)
+    if (invalidate(pages))
         await_unpinning();
-    return pinned;
 }
 
 /* The list may be a bad pointer, so the kernel reads each part first, in a call that only asks. A listed page
@@ -68,9 +65,9 @@ static bool is_this_process(uintptr_t argument)
 void migration_prepare_call(long number, const uintptr_t *arguments)
 {
     if (number == SYS_mbind && (arguments[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL)))
-        migration_prepare(round_to_pages(arguments[0], arguments[1]));
+        prepare_range(round_to_pages(arguments[0], arguments[1]));
     if (number == SYS_migrate_pages && is_this_process(arguments[0]))
-        migration_prepare(EVERYTHING);
+        prepare_range(EVERYTHING);
     /* With no list of nodes the call only asks where the pages are. */
     if (number == SYS_move_pages && arguments[3] && is_this_process(arguments[0]))
         prepare_listed((const uintptr_t *)arguments[2], arguments[1]);

@@ -12,8 +12,6 @@
 
 #include <sys/uio.h>
 
-/* Returns whether the pages had an entry. */
-bool migration_prepare(struct range pages);
 /* For mbind, move_pages and migrate_pages, with the call's six arguments. */
 void migration_prepare_call(long number, const uintptr_t *arguments);
 /* The edge of a watched range cuts a mapping in two, and the kernel makes no huge page across that. */

@@ -52,6 +52,7 @@ static const uint32_t other_calls[] = {
     SYS_prlimit64,
     SYS_read,
     SYS_rseq,
+    SYS_rt_sigaction,
     SYS_rt_sigprocmask,
     SYS_sched_getaffinity,
     SYS_sched_getscheduler,

@@ -67,11 +67,6 @@ static __thread bool paused_for_fork;
 /* From Linux 5.12 a child gets its own copy of every pinned page, where it would otherwise share them. */
 static void unpin_for_fork(void)
 {
-    if (cache_is_started())
-        cache_reinit_after_fork();
-    cache_hold_off_pins(); /* Older handlers have yet to run, and may register. */
-    if (!cache_is_started() || cache_reentered())
-        return;
     park_release_all();
     if (fork_endangers_pins())
         cache_flush();
@@ -80,28 +75,24 @@ static void unpin_for_fork(void)
 }
 
 /* The reaper must not be inside a provider, or the child would find that provider's locks taken. */
-static void pause_for_fork(void)
+static void before_fork(void)
 {
     paused_for_fork = cache_is_started();
     if (!paused_for_fork)
         return;
     cache_reinit_after_fork();
+    cache_hold_off_pins(); /* Other threads and older handlers may still register. */
+    if (!cache_reentered())
+        unpin_for_fork();
     cache_pause_reaper_for_fork();
 }
 
 static void after_fork_in_parent(void)
 {
-    if (paused_for_fork)
-        cache_resume_reaper_after_fork();
-}
-
-/*
- * Handlers run in the reverse of the order in which they were added. The program's may wait for its other
- * threads, which may need the reaper, so the pause comes as late as it can.
- */
-void runtime_init(void)
-{
-    pthread_atfork(pause_for_fork, after_fork_in_parent, NULL);
+    if (!paused_for_fork)
+        return;
+    cache_resume_reaper_after_fork();
+    cache_allow_pins();
 }
 
 static struct hooks_config hooks_config_from_options(void)
@@ -154,7 +145,7 @@ static void start(void)
         .chores = chores,
     };
 
-    if (pthread_atfork(unpin_for_fork, cache_allow_pins, NULL) != 0 || !cache_start(&config)) {
+    if (pthread_atfork(before_fork, after_fork_in_parent, NULL) != 0 || !cache_start(&config)) {
         log_line(LOG_LEVEL_WARN, "no memory for the region table, so nothing is cached");
         return;
     }

@@ -21,7 +21,4 @@ void runtime_set_chore(uint64_t (*chore)(uint64_t now_ns));
 /* Names a function for each of the two above to call. It is called at once if fimrc is in use already. */
 void runtime_notify_on_use(void (*listener)(void));
 
-/* Call it when the library is loaded. */
-void runtime_init(void);
-
 #endif

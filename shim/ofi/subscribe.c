@@ -86,6 +86,8 @@ void subscribe_prepare(struct range range)
     int cancellation;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    if (cache_reaper_is_retired()) /* Nobody else would tell the caches what later destructors release. */
+        cache_close_invalid();
     if (range.start < range.end && can_watch() && !sentinel_covers(range) &&
         host_memory.recall(range) == CACHEABLE)
         add_sentinel(range, true);

@@ -221,6 +221,14 @@ CASE(migrated)
 
 static void send_from_a_new_mapping(void)
 {
+    char *chunks = map_filled(8 * SIZE, 0);
+    const long pinned = device->pinned_bytes;
+
+    for (size_t i = 0; i < 8; i++) {
+        send_from(chunks + i * SIZE);
+        EXPECT_OK(munmap(chunks + i * SIZE, SIZE));
+    }
+    EXPECT_THAT(device->pinned_bytes - pinned, <=, 2 * SIZE);
     print_pins_for(map_filled(SIZE, 0));
 }
 

@@ -38,6 +38,7 @@ static const char *const cases[] = {
     "releases_while_a_fork_waits_for_its_lock",
     "collapses_after_a_discard",
     "registers_in_a_fork_handler",
+    "registers_while_a_fork_begins",
     "forks idle",
     "forks parked",
 };
@@ -57,15 +58,6 @@ TEST(a_block_is_not_parked_under_a_key_that_the_program_still_holds, HOST)
     passes(run_preloaded("FIMRC_REVOKE_AFTER=10ms footprint frees_a_block_under_a_revoked_key"));
 }
 
-TEST(exit_closes_no_region_that_pins_nothing, HOST)
-{
-    EXPECT_TEXT(
-        passes(run_preloaded(
-                   "FI_PIN_NAME=sm2 PROVIDER=sm2 footprint leaves_a_region_idle $PLUGINS/destructor.so"))
-            .out,
-        "1\n");
-}
-
 TEST(exit_from_a_signal_handler_closes_nothing, HOST)
 {
     EXPECT_TEXT(passes(run_preloaded("footprint leaves_a_region_idle $PLUGINS/destructor.so signal")).out,
@@ -76,6 +68,14 @@ TEST(exit_from_a_signal_handler_closes_nothing, HOST)
 TEST(a_block_leaves_quarantine_for_a_malloc_that_fails_during_a_fork, HOST)
 {
     passes(run_preloaded("FI_PIN_NAME=sm2 PROVIDER=sm2 footprint needs_a_freed_block_during_a_fork"));
+}
+
+TEST(exit_closes_idle_regions_that_pin_nothing_and_whatever_is_merely_blocked, HOST)
+{
+    const char *command = "footprint leaves_a_region_idle $PLUGINS/destructor.so";
+
+    EXPECT_TEXT(passes(run_preloaded("FI_PIN_NAME=sm2 PROVIDER=sm2 %s", command)).out, "0\n");
+    EXPECT_TEXT(passes(run_preloaded("%s blocks", command)).out, "0\n");
 }
 
 TEST(a_later_destructor_gets_its_memory_back, HOST)

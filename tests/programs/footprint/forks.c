@@ -124,29 +124,6 @@ CASE(holds_slices_of_many_blocks)
     fork_and_expect_less_private_than(8 * MIB);
 }
 
-/* These stand for the handlers that a library adds in its constructor, which runs before fimrc's. */
-static void (*early_prepare)(void), (*early_resume)(void);
-
-static void run_early_prepare(void)
-{
-    if (early_prepare)
-        early_prepare();
-}
-
-static void run_early_resume(void)
-{
-    if (early_resume)
-        early_resume();
-}
-
-static void add_early_handlers(void)
-{
-    pthread_atfork(run_early_prepare, run_early_resume, run_early_resume);
-}
-
-__attribute__((section(".preinit_array"),
-               used)) static void (*const before_constructors)(void) = add_early_handlers;
-
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool fork_began;
 
@@ -172,8 +149,7 @@ CASE(unmaps_under_a_lock_that_a_fork_needs)
 {
     const size_t size = 6 * MIB;
 
-    early_prepare = lock_library;
-    early_resume = unlock_library;
+    pthread_atfork(lock_library, unlock_library, unlock_library);
     start();
     register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
     pthread_mutex_lock(&library_lock);
@@ -209,7 +185,7 @@ CASE(needs_a_freed_block_during_a_fork)
     const size_t size = 64 * MIB;
 
     mallopt(M_ARENA_MAX, 1);
-    early_prepare = linger_in_fork;
+    pthread_atfork(linger_in_fork, NULL, NULL);
     start();
     register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 
@@ -255,4 +231,25 @@ CASE(registers_in_a_fork_handler)
     fork_and_expect_less_private_than(3 * MIB);
     write_back();
     EXPECT_THAT(pin->counters->live_regions, ==, 1);
+}
+
+static pthread_t late_forker;
+
+static void fork_meanwhile(enum pin_event event, void *start, size_t length)
+{
+    pin->settings->callback = NULL;
+    late_forker = spawn_thread(fork_once, NULL);
+    EXPECT_SOON(fork_began);
+}
+
+CASE(registers_while_a_fork_begins)
+{
+    pthread_atfork(lock_library, unlock_library, unlock_library);
+    start();
+    pthread_mutex_lock(&library_lock);
+    pin->settings->callback = fork_meanwhile;
+    register_and_close(domain, map_filled(MIB, 1), MIB, LOCAL_RIGHTS);
+    EXPECT_THAT(pin->counters->live_regions, ==, 0);
+    unlock_library();
+    join_thread(late_forker);
 }

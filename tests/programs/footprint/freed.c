@@ -376,6 +376,13 @@ CASE(leaves_a_region_idle)
     run_in_destructor(argument(0, ""), print_live_regions);
     start();
     register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+    if (argument_is(1, "blocks")) {
+        sigset_t set;
+
+        sigemptyset(&set);
+        sigaddset(&set, SIGPIPE);
+        pthread_sigmask(SIG_BLOCK, &set, NULL);
+    }
     if (argument_is(1, "signal")) {
         signal(SIGTERM, exit_cleanly);
         raise(SIGTERM);

@@ -61,14 +61,16 @@ CASE(collapses_after_a_discard)
 CASE(collapses_up_to_an_untouched_tail)
 {
     char *trial = memset(map_huge_aligned(HUGE_PAGE), 1, HUGE_PAGE);
-    char *mapping = memset(map_huge_aligned(2 * HUGE_PAGE), 1, HUGE_PAGE);
+    char *mapping = memset(map_huge_aligned(2 * HUGE_PAGE), 1, HUGE_PAGE / 2);
 
     if (!collapse(trial))
         skip_program("this host cannot collapse pages");
     start();
     register_and_close(domain, mapping, PAGE, LOCAL_RIGHTS);
-    if (madvise(mapping, 2 * HUGE_PAGE, COLLAPSE) != 0)
+    if (madvise(mapping, 2 * HUGE_PAGE, COLLAPSE) != 0) {
+        EXPECT_THAT(errno, ==, EINVAL);
         EXPECT_THAT(pin->counters->live_regions, ==, 0);
+    }
 }
 
 /* usage: moves_to_a_node mbind|move_pages|migrate_pages. One node is enough to show what is pinned then. */
