@@ -79,7 +79,7 @@ ALWAYS_INLINE bool is_untracked_chunk(enum tracking level, const void *block)
 
     if (likely(level == TRACK_MAPPED_CHUNKS))
         return !(chunk_header(block) & CHUNK_IS_MAPPED);
-    return level == TRACK_GLIBC_BLOCKS && !(chunk_header(block) & large_or_mapped) &&
+    return likely(level == TRACK_GLIBC_BLOCKS) && !(chunk_header(block) & large_or_mapped) &&
            cache_surely_clear(heap_chunk_extent(block));
 }
 
