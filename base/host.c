@@ -35,7 +35,7 @@ static bool in_initial_user_namespace(void)
     return !*map || strstr(map, "4294967295");
 }
 
-static bool has_ipc_lock_capability(void)
+bool host_has_ipc_lock_capability(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {{0}};
@@ -50,7 +50,7 @@ struct memlock host_memlock(void)
     if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
         return (struct memlock){.limit = UINT64_MAX};
     /* The kernel honours the capability only in the initial user namespace. */
-    return (struct memlock){limit.rlim_cur, has_ipc_lock_capability() && in_initial_user_namespace()};
+    return (struct memlock){limit.rlim_cur, host_has_ipc_lock_capability() && in_initial_user_namespace()};
 }
 
 /* Returns the lowest number in this file of the cgroup and of those above it. "max" is no number. */

@@ -13,6 +13,7 @@ struct memlock {
 };
 
 struct memlock host_memlock(void);
+bool host_has_ipc_lock_capability(void);
 /* The bytes of RAM, or the lowest limit of this process's cgroup and those above it if that is less. */
 uint64_t host_usable_memory(void);
 /* The number of ranks that the launcher says share this host, or 1. */

@@ -53,7 +53,7 @@ void cache_flush_pins(void)
         if (entry_is_valid(entry) && entry_partition(entry)->pins && !entry->policy.exempt)
             entry_invalidate(entry, CAUSE_FLUSHED);
     table_unlock();
-    cache_await_reaper();
+    cache_await_reaper_urgently();
 }
 
 void cache_partition_drain(const struct partition *partition)

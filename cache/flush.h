@@ -10,8 +10,9 @@
 void cache_flush(void);
 void cache_flush_except_exempt(void);
 /*
- * Before a fork. It invalidates the entries that pin, except exempt ones, and waits a bounded time for the
- * reaper to close the idle ones. The child may close a held one, and that destroys the parent's too.
+ * For a fork, or a call to the device that has failed for want of pins. It invalidates the entries that pin,
+ * except exempt ones, and waits a bounded time for the reaper to close the idle ones. A child may close a
+ * held one, and that destroys the parent's too.
  */
 void cache_flush_pins(void);
 void cache_partition_drain(const struct partition *partition);

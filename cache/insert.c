@@ -35,7 +35,6 @@ static enum insert_status make_pending(struct entry *entry, const struct request
     store_relaxed(entry->bias.serves_parts, range_size(range) > range_size(request->range));
     entry->policy = (struct entry_policy){
         .registered_ns = now_ns,
-        .widened = request->partition->pins && range_size(range) > range_size(request->range),
         .remote_write = request->rights & RIGHT_REMOTE_WRITE,
     };
     entry_set_pending(entry);
@@ -54,6 +53,11 @@ static bool takes_entries(const struct partition *partition)
     return !cache_reaper_is_retired() || partition->pinned_anyway;
 }
 
+static bool make_way_to_widen(const struct partition *partition, struct range range)
+{
+    return parts_have_room(partition, range) && parts_make_way(partition, range);
+}
+
 enum insert_status cache_insert_begin(const struct request *request, struct range range, struct entry **entry)
 {
     enum insert_status status = INSERT_NO_ROOM;
@@ -65,7 +69,7 @@ enum insert_status cache_insert_begin(const struct request *request, struct rang
     table_lock();
     close_queued(CLOSES_PER_MISS);
     quarantine_release_ready();
-    if (range_size(range) > range_size(request->range) && !parts_make_way(request->partition, range))
+    if (range_size(range) > range_size(request->range) && !make_way_to_widen(request->partition, range))
         range = request->range;
     *entry = takes_entries(request->partition) ? table_take_free() : NULL;
     if (*entry)
@@ -124,11 +128,6 @@ void cache_insert_abort(struct entry *entry)
     if (entry_state(entry) == ENTRY_PENDING)
         entry_set_free(entry);
     table_unlock();
-}
-
-uint64_t cache_widened_bytes(void)
-{
-    return load_relaxed(lists.widened_bytes);
 }
 
 void cache_hold_off_pins(void)

@@ -10,7 +10,7 @@
 
 enum insert_status { INSERT_PENDING, INSERT_NO_ROOM, INSERT_CHANGING };
 
-/* The entry spans `range`, unless that is wider than the request and a held entry serves parts of it. */
+/* The entry spans `range`, unless that is wider than the request and cache/core/parts.h forbids that. */
 enum insert_status cache_insert_begin(const struct request *request, struct range range,
                                       struct entry **entry);
 /* Closes entries that this one, with these rights, will make redundant. False if its memory changed. */
@@ -18,9 +18,6 @@ bool cache_insert_absorb(struct entry *entry, uint8_t rights);
 /* The caller has set `handle` and `front`, and gets the first reference. False if the memory has changed. */
 bool cache_insert_commit(struct entry *entry, const struct request *request, uint8_t rights);
 void cache_insert_abort(struct entry *entry);
-
-/* The sizes of the entries that pin more than was asked for. It takes no lock. */
-uint64_t cache_widened_bytes(void);
 
 /* Between these two no entry that pins is begun or committed. They take no lock, and a forked child needs no
  * second. */

@@ -58,10 +58,15 @@ static bool could_fit(const struct entry *entry, const struct request *request)
            key_fits(entry, request);
 }
 
+static bool size_fits(const struct entry *entry, const struct request *request)
+{
+    return range_size(entry_range(entry)) == range_size(request->range) ||
+           load_relaxed(entry->bias.serves_parts);
+}
+
 static bool fits(const struct entry *entry, const struct request *request)
 {
-    return could_fit(entry, request) && (range_size(entry_range(entry)) == range_size(request->range) ||
-                                         load_relaxed(entry->bias.serves_parts));
+    return could_fit(entry, request) && size_fits(entry, request);
 }
 
 /* Whether the request may use the entry while somebody else holds it. */
@@ -204,6 +209,14 @@ static bool try_get_from_any_thread(struct thread_context *self, struct entry *e
     return try_get_locked(self, entry, request);
 }
 
+/* A provider's own cache would have served a part from a wider region too. */
+static bool has_room_to_serve_parts(const struct entry *entry)
+{
+    const struct partition *partition = entry_partition(entry);
+
+    return partition->pinned_anyway || parts_have_room(partition, entry_range(entry));
+}
+
 /* Lets a wider entry start to serve parts. Only one is tried, because each attempt walks its whole range. */
 static struct entry *get_as_part(struct thread_context *self, const struct request *request)
 {
@@ -217,9 +230,9 @@ static struct entry *get_as_part(struct thread_context *self, const struct reque
             continue;
         if (!may_share(entry, request) && refcount_sum(entry))
             continue;
-        if (!parts_make_way(request->partition, entry_range(entry)))
+        if (!has_room_to_serve_parts(entry) || !parts_make_way(request->partition, entry_range(entry)))
             return NULL;
-        store_relaxed(entry->bias.serves_parts, true);
+        entry_set_serves_parts(entry, true);
         if (entry->bias.owner != self->id)
             rebias(self, entry, request);
         return try_get_locked(self, entry, request) ? entry : NULL;
@@ -235,7 +248,7 @@ static enum near nearness(const struct entry *entry, const struct request *reque
         return NEAR_NARROWER;
     if (!range_fits(entry, request))
         return NEAR_WIDER;
-    if (request->no_extra_pins && range_size(entry_range(entry)) > range_size(request->range))
+    if (!size_fits(entry, request) && !has_room_to_serve_parts(entry))
         return NEAR_NOTHING;
     if (!rights_fit(entry, request))
         return NEAR_OTHER_RIGHTS;
@@ -281,7 +294,7 @@ static struct entry *get_under_lock(struct thread_context *self, const struct re
     const bool worth_searching = up_to_date && self && cache_may_overlap(request->range);
     if (worth_searching)
         entry = get_from_tree(self, request, try_get_from_any_thread);
-    if (worth_searching && !entry && request->fit != FIT_EXACT && !request->no_extra_pins)
+    if (worth_searching && !entry && request->fit != FIT_EXACT)
         entry = get_as_part(self, request);
     if (!entry) {
         miss->near = worth_searching ? find_nearest(request) : NEAR_NOTHING;

@@ -18,8 +18,8 @@ void cache_wake_reaper(void);
  */
 bool cache_await_reaper(void);
 /*
- * The same for a call that has failed. It also waits after a wait in vain, and during a fork if anything is
- * to be closed. Returns whether the call is worth repeating.
+ * The same for a fork, or for a call that has failed. It also waits after a wait in vain, and during a fork
+ * if anything is to be closed. Returns whether the call is worth repeating.
  */
 bool cache_await_reaper_urgently(void);
 

@@ -114,7 +114,6 @@ struct entry_policy {
     bool returning : 1;       /* Its range was evicted not long ago. */
     bool remote;              /* Its key lets a peer in, so it is on the remote list while it is valid. */
     bool known_unheld : 1;    /* It has been found idle since its last request. */
-    bool widened : 1;         /* It pins more than was asked for. */
     bool child_may_close : 1; /* It is abandoned, but the parent will never serve it again. */
     bool subscription;        /* It holds no registration. See cache/subscriptions.h. */
 };
@@ -174,6 +173,7 @@ struct partition {
     const void *domain;               /* Keys are unique within it. */
     uintptr_t salt;                   /* Any number that a hit has at hand and that tells partitions apart. */
     bool pins;                        /* Its registrations pin pages. */
+    bool pins_host_pages;             /* Those pages are the host's, and not a GPU's. */
     bool keyed;                       /* The program chooses the keys. */
     bool lazy;                        /* An entry outlives its last put. */
     bool hides_keys;                  /* Only a layer such as rxm has its keys, and never the program. */
@@ -254,7 +254,6 @@ struct request {
     uint8_t spare_rights; /* The entry may have these beyond `rights`. */
     enum fit fit;
     bool tried_unlocked; /* The front end has called cache_get_unlocked() already. */
-    bool no_extra_pins;  /* No entry may start to serve parts for its sake. */
     uint64_t cost_ns;    /* The time that the provider took to register it, once it has. */
 };
 
@@ -271,6 +270,8 @@ struct cache_config {
     bool no_membarrier;                  /* Act as if the kernel had refused membarrier. */
     void (*free_block)(void *block);     /* Ends a block's quarantine. */
     uint64_t (*chores)(uint64_t now_ns); /* The reaper runs it on waking. It returns when to run it next. */
+    /* Whether the entries that serve parts may pin so many bytes of the host. It is called under the lock. */
+    bool (*parts_may_pin)(uint64_t bytes);
 };
 
 struct cache_stats {

@@ -73,12 +73,26 @@ static void add_to_span(const struct entry *entry)
     span->count++;
 }
 
+static uint64_t part_bytes(const struct entry *entry)
+{
+    if (!load_relaxed(entry->bias.serves_parts) || !entry_partition(entry)->pins_host_pages)
+        return 0;
+    return range_size(entry_range(entry));
+}
+
+void entry_set_serves_parts(struct entry *entry, bool serves_parts)
+{
+    ASSERT_TABLE_LOCKED();
+    lists.part_bytes -= part_bytes(entry);
+    store_relaxed(entry->bias.serves_parts, serves_parts);
+    lists.part_bytes += part_bytes(entry);
+}
+
 static void link_entry(struct entry *entry)
 {
     add_to_span(entry);
     lists.linked++;
-    if (entry->policy.widened)
-        lists.widened_bytes += range_size(entry_range(entry));
+    lists.part_bytes += part_bytes(entry);
     tree_insert(entry);
     hints_grow_for(lists.linked);
     filter_add(entry_range(entry));
@@ -100,8 +114,7 @@ void entry_set_free(struct entry *entry)
     tree_erase(entry);
     lists.linked--;
     lists.spans[entry_partition_id(entry)].count--;
-    if (entry->policy.widened)
-        lists.widened_bytes -= range_size(entry_range(entry));
+    lists.part_bytes -= part_bytes(entry);
     set_state(entry, ENTRY_FREE);
     table_add_free(entry);
 }

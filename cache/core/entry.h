@@ -21,12 +21,11 @@ struct entry_lists {
     uint32_t closing;     /* How many are in ENTRY_CLOSING. */
     struct entry_span spans[MAX_PARTITIONS];
     struct cache_limits idle; /* The totals of the idle ring. */
+    uint64_t part_bytes; /* The sizes of the entries in the tree that serve parts and pin the host's pages. */
 
     /* The other entries in ENTRY_INVALID, by partition, and their number. These may be read with no lock. */
     _Atomic uint32_t program_queues[MAX_PARTITIONS];
     _Atomic uint32_t program_queued;
-
-    _Atomic uint64_t widened_bytes; /* The sizes of the widened entries in the tree. So may this. */
 };
 
 extern HIDDEN struct entry_lists lists;
@@ -40,6 +39,8 @@ void entry_activate(struct entry *entry, uint16_t bias_owner, uint64_t cost_ns);
 
 void entry_allow_hits(struct entry *entry, uint16_t bias_owner);
 void entry_block_hits(struct entry *entry);
+/* For an entry that is in the tree. See cache/core/parts.h. */
+void entry_set_serves_parts(struct entry *entry, bool serves_parts);
 
 void entry_set_idle(struct entry *entry);
 void entry_set_busy(struct entry *entry);

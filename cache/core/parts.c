@@ -17,9 +17,15 @@ static bool stop_serving_parts(struct entry *entry)
     entry_block_hits(entry);
     const bool held = refcount_is_held(entry);
     if (!held)
-        store_relaxed(entry->bias.serves_parts, false);
+        entry_set_serves_parts(entry, false);
     entry_allow_hits(entry, entry->bias.owner);
     return !held;
+}
+
+bool parts_have_room(const struct partition *partition, struct range range)
+{
+    ASSERT_TABLE_LOCKED();
+    return !partition->pins_host_pages || table.config.parts_may_pin(lists.part_bytes + range_size(range));
 }
 
 bool parts_make_way(const struct partition *partition, struct range range)

@@ -1,7 +1,8 @@
 /*
  * Which entries may serve a request for only a part of their range. Such a request holds more than it asked
  * for, and a held entry cannot be evicted. So the entries of a partition that serve parts never overlap, and
- * however many requests are open, each byte is pinned at most once beyond what they asked for.
+ * however many requests are open, each byte is pinned at most once beyond what they asked for. Their total
+ * has a limit too, because neither a release nor a fork can unpin a held entry.
  *
  * These functions need the table's lock.
  */
@@ -10,6 +11,8 @@
 
 #include "cache/types.h"
 
+/* Whether that limit lets one more entry, with this range, serve parts. */
+bool parts_have_room(const struct partition *partition, struct range range);
 /*
  * Stops the partition's entries that overlap the range from serving parts, so that another may. Returns false
  * if one of them is held.

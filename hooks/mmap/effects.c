@@ -148,8 +148,10 @@ static void begin_madvise(struct effect *effect)
     note_mark(advice);
     if (is_destructive(advice))
         announce_and_invalidate(effect, argument_pages(effect));
-    if (advice == MADV_DONTNEED || advice == MADV_FREE)
+    if (advice == MADV_DONTNEED || advice == MADV_FREE) {
+        migration_before_discard(argument_pages(effect), advice == MADV_FREE);
         effect->resumes_watch = unwatch_before_discard(argument_pages(effect));
+    }
     if (advice == ADVICE_COLLAPSE)
         migration_before_collapse(argument_pages(effect));
 }

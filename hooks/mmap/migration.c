@@ -14,6 +14,8 @@
 #include <sys/types.h>
 
 enum { PAGES_PER_QUERY = 64 };
+/* A smaller discard is not worth the regions beside it, since its pages may not be huge ones at all. */
+enum { LARGE_DISCARD = 256 << 10 };
 
 /* Returns whether there may now be anything to close. */
 static bool invalidate(struct range pages)
@@ -71,6 +73,16 @@ void migration_prepare_call(long number, const uintptr_t *arguments)
     /* With no list of nodes the call only asks where the pages are. */
     if (number == SYS_move_pages && arguments[3] && is_this_process(arguments[0]))
         prepare_listed((const uintptr_t *)arguments[2], arguments[1]);
+}
+
+void migration_before_discard(struct range pages, bool lazy)
+{
+    if (range_size(pages) < LARGE_DISCARD)
+        return;
+
+    const struct range huge_pages = range_round(pages.start, range_size(pages), HUGE_PAGE);
+    if (invalidate(huge_pages) && lazy)
+        reclaim_await_round();
 }
 
 static void free_for_collapse(struct range pages)

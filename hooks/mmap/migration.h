@@ -1,6 +1,6 @@
 /*
- * The kernel cannot move a pinned page. So before a call that moves pages, the idle entries on them are
- * closed, except those that a provider's cache would have kept too.
+ * The kernel cannot move or split a pinned page. So before a call that needs either, the idle entries on them
+ * are closed, except those that a provider's cache would have kept too.
  *
  * This module owns no state and waits for no lock, but it may wait a bounded time for the reaper. It may run
  * in any hook and in a signal handler.
@@ -14,6 +14,11 @@
 
 /* For mbind, move_pages and migrate_pages, with the call's six arguments. */
 void migration_prepare_call(long number, const uintptr_t *arguments);
+/*
+ * To free a part of a transparent huge page the kernel must split it. For MADV_DONTNEED it does so when
+ * memory is short. For the `lazy` MADV_FREE it tries only once, and so that one waits.
+ */
+void migration_before_discard(struct range pages, bool lazy);
 /* The edge of a watched range cuts a mapping in two, and the kernel makes no huge page across that. */
 void migration_before_collapse(struct range pages);
 /*

@@ -22,6 +22,7 @@ static const uint32_t needed_calls[] = {SYS_futex, SYS_exit};
 /* The other calls that fimrc makes unasked, and those that libc makes to start and end its threads. */
 static const uint32_t other_calls[] = {
     SYS_brk,
+    SYS_capget,
     SYS_clock_gettime,
     SYS_clone,
     CALL_CLONE3,

@@ -4,6 +4,7 @@
 #include "base/syscall.h"
 #include "cache/subscriptions.h"
 #include "shim/config/options.h"
+#include "shim/core/host_memory.h"
 #include "shim/core/stats.h"
 
 #include <stdlib.h>
@@ -61,6 +62,7 @@ static bool open_partition(struct domain_partition *partition, struct domain *do
         .domain = domain,
         .salt = (uintptr_t)partition,
         .pins = domain->rules.pins,
+        .pins_host_pages = domain->rules.pins && partition->memory == &host_memory,
         .keyed = domain->rules.program_keys,
         .lazy = options.mode != MODE_SHARE,
         .hides_keys = !partition_shows_keys(partition),

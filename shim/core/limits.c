@@ -2,7 +2,6 @@
 
 #include "base/fork.h"
 #include "base/host.h"
-#include "cache/insert.h"
 #include "cache/limits.h"
 #include "hooks/mmap/page_marks.h"
 #include "shim/config/options.h"
@@ -11,9 +10,13 @@
 
 enum { DEFAULT_IDLE_REGIONS = 16384, HELD_REGIONS = 1 << 16, PARKED_SHARE = 16 };
 enum { MOST_UNREACHABLE_BYTES = 16 << 20, UNREACHABLE_SHARE = 64 };
+enum { MOST_PART_BYTES = 128 << 20 };
 
 static INHERITED _Atomic uint64_t max_bytes, max_regions;
 static INHERITED uint64_t memlock = UINT64_MAX;
+/* A limit that a capability lifted at the start. It applies again once a daemon has dropped its privileges.
+ */
+static INHERITED uint64_t lifted_memlock = UINT64_MAX;
 static INHERITED uint64_t usable_memory;
 static INHERITED uint64_t ranks = 1;
 static INHERITED atomic_bool has_forked;
@@ -47,7 +50,9 @@ void limits_start(void)
     const struct memlock host = host_memlock();
 
     pthread_atfork(note_fork, NULL, NULL);
-    if (!host.lifted)
+    if (host.lifted)
+        lifted_memlock = host.limit;
+    else
         memlock = host.limit;
     usable_memory = host_usable_memory();
     ranks = host_local_ranks();
@@ -71,7 +76,8 @@ void limits_note_device(uint64_t count)
 
 void limits_note_program_closes(void)
 {
-    const uint64_t most = min_u64(MOST_UNREACHABLE_BYTES, usable_memory / ranks / UNREACHABLE_SHARE);
+    const uint64_t pinnable = min_u64(usable_memory / ranks, memlock);
+    const uint64_t most = min_u64(MOST_UNREACHABLE_BYTES, pinnable / UNREACHABLE_SHARE);
 
     if (options.max_bytes == OPTION_AUTO && most < max_bytes) {
         max_bytes = most;
@@ -102,26 +108,23 @@ uint64_t limits_parked_bytes(void)
     return min_u64(limits_max_bytes(), usable_memory / ranks / PARKED_SHARE);
 }
 
-/* A widened region may be held at the first fork, and then the child gets a copy of all its pages. */
-uint64_t limits_room_to_widen(bool pins)
+static bool memlock_is_tight(void)
 {
-    if (!pins || options.max_bytes != OPTION_AUTO)
-        return limits_max_bytes();
-
-    const uint64_t most = limits_parked_bytes();
-    return most - min_u64(most, cache_widened_bytes());
+    return memlock < usable_memory || (lifted_memlock < usable_memory && !host_has_ipc_lock_capability());
 }
 
 /*
  * A held region cannot be evicted. So its extra pages could make another request fail under a memlock limit,
- * the kernel could not move them, and a forked child would get a copy of them, or lack them. A user who sets
- * FIMRC_MAX_BYTES or asks for cover has said that there is room.
+ * and the kernel could neither move nor free them. A forked child would get a copy of them, or lack them. A
+ * user who sets FIMRC_MAX_BYTES or asks for cover has said that there is room.
  */
-bool limits_forbid_extra_pins(bool pins)
+bool limits_parts_may_pin(uint64_t bytes)
 {
-    const bool user_allows = options.max_bytes != OPTION_AUTO || options.remote == REMOTE_COVER;
-    const bool room_is_in_doubt =
-        !user_allows && (memlock < usable_memory || has_forked || page_mark_seen(PAGE_MARK_MOVED));
-
-    return pins && (room_is_in_doubt || pins_hidden_from_children());
+    if (pins_hidden_from_children())
+        return false;
+    if (options.max_bytes != OPTION_AUTO || options.remote == REMOTE_COVER)
+        return true;
+    if (has_forked || page_mark_seen(PAGE_MARK_MOVED))
+        return false;
+    return bytes <= min_u64(MOST_PART_BYTES, limits_parked_bytes()) && !memlock_is_tight();
 }

@@ -13,8 +13,8 @@ void limits_start(void);
 /* Says that a device which allows `count` registrations is in use. */
 void limits_note_device(uint64_t count);
 /*
- * For a domain that pins, and whose regions only the program may close. Neither a release nor a fork can
- * unpin its idle regions, so few bytes may be idle.
+ * For a domain that pins, and whose regions only the program may close. Neither a release, a fork nor
+ * another library's failed call can unpin its idle regions, so few bytes may be idle.
  */
 void limits_note_program_closes(void);
 
@@ -24,9 +24,7 @@ uint64_t limits_max_regions(void);
 uint64_t limits_memlock(void);
 /* The limit on the bytes of all parked blocks together. */
 uint64_t limits_parked_bytes(void);
-/* The size of the largest block that may now be widened. */
-uint64_t limits_room_to_widen(bool pins);
-/* Whether a held region must be no wider than was asked for. `pins` says whether its provider pins. */
-bool limits_forbid_extra_pins(bool pins);
+/* Whether the regions that may be held for only a part of their range may together pin so many bytes. */
+bool limits_parts_may_pin(uint64_t bytes);
 
 #endif

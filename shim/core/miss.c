@@ -102,9 +102,7 @@ static bool may_widen(const struct call *call)
 {
     const struct request *request = &call->request;
 
-    if (!options.widen || request->fit != FIT_COVER || !request->rights || !request->partition->lazy)
-        return false;
-    return !limits_forbid_extra_pins(call->domain->rules.pins);
+    return options.widen && request->fit == FIT_COVER && request->rights && request->partition->lazy;
 }
 
 /* Registers the range of `call->entry`, which is more than was asked for. A failure leaves nothing behind. */
@@ -139,7 +137,7 @@ static bool register_entry(struct call *call, const struct miss *miss, int *resu
 
     memory_close_stale();
     if (may_widen(call))
-        widened = memory->widen(asked, limits_room_to_widen(call->domain->rules.pins), for_peers);
+        widened = memory->widen(asked, limits_max_bytes(), for_peers);
     call->for_cache = true;
 
     enum bypass_reason reason = begin_entry(call, widened);

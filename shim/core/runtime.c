@@ -143,6 +143,7 @@ static void start(void)
         .long_hold_ns = options.revoke_after_ns,
         .free_block = block_free,
         .chores = chores,
+        .parts_may_pin = limits_parts_may_pin,
     };
 
     if (pthread_atfork(before_fork, after_fork_in_parent, NULL) != 0 || !cache_start(&config)) {

@@ -3,7 +3,6 @@
 #include "base/service.h"
 #include "hooks/watch/watcher.h"
 #include "shim/config/options.h"
-#include "shim/core/limits.h"
 #include "shim/core/miss.h"
 #include "shim/core/runtime.h"
 #include "shim/core/stats.h"
@@ -42,8 +41,6 @@ static enum bypass_reason screen(struct call *call, const struct mr_attrs *mr_at
     if (!partition)
         return BYPASS_NO_RESOURCES;
     domain_shape_request(partition, &call->request);
-    /* A provider's own cache would have served a part from a wider region too. */
-    call->request.no_extra_pins = !domain->own_cache && limits_forbid_extra_pins(domain->rules.pins);
     if (range_size(call->request.range) < options.min_size)
         return BYPASS_TOO_SMALL;
     if (call->request.rights & uncached_rights(domain))

@@ -12,6 +12,8 @@
 #include "shim/core/runtime.h"
 #include "shim/ofi/provider_miss.h"
 #include "shim/ofi/subscribe.h"
+#include "shim/verbs/next.h"
+#include "shim/verbs/room.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -29,20 +31,6 @@ static const unsigned cacheable_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REM
                                          IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
                                          IBV_ACCESS_ZERO_BASED | ACCESS_RELAXED_ORDERING;
 
-enum function {
-    REG,
-    REG_IOVA,
-    REG_IOVA2,
-    REG_DMABUF,
-    REREG,
-    DEREG,
-    DEALLOC_PD,
-    UNIMPORT_PD,
-    CLOSE_DEVICE,
-    QUERY_DEVICE,
-    FUNCTION_COUNT
-};
-
 struct protection_domain {
     _Atomic(struct ibv_pd *) pd; /* NULL for a free slot, BEING_SET while it is filled */
     struct ibv_context *context;
@@ -53,35 +41,15 @@ struct protection_domain {
 
 struct verbs_call {
     struct call call;
-    enum function function;
+    enum verbs_function function;
+    void *next;
     struct ibv_pd *pd;
     uint64_t iova;
     unsigned access;
 };
 
-static INHERITED _Atomic(void *) functions[FUNCTION_COUNT];
 static INHERITED struct protection_domain domains[MOST_DOMAINS];
 static INHERITED _Atomic uint32_t domains_used;
-
-/* The library is held for good, so that the answer can be kept. */
-static void *next(enum function function, const void *caller)
-{
-    static const char *const names[] = {
-        "ibv_reg_mr",   "ibv_reg_mr_iova", "ibv_reg_mr_iova2", "ibv_reg_dmabuf_mr", "ibv_rereg_mr",
-        "ibv_dereg_mr", "ibv_dealloc_pd",  "ibv_unimport_pd",  "ibv_close_device",  "ibv_query_device"};
-
-    if (unlikely(!functions[function])) {
-        const int saved_errno = errno;
-        void *found = library_next(names[function], "libibverbs.so.1", caller);
-        if (found)
-            library_hold(found);
-        functions[function] = found;
-        errno = saved_errno;
-    }
-    return functions[function];
-}
-
-#define NEXT(function, name) ((__typeof__(name) *)next(function, CALLER))
 
 /* The options are left unread, and so unremarked, unless this one is set. */
 static bool wanted(void)
@@ -126,7 +94,7 @@ static int close_for_real(const struct partition *partition, struct entry *entry
 
 static struct domain *open_domain(struct ibv_pd *pd, const void *caller)
 {
-    __typeof__(ibv_query_device) *query = next(QUERY_DEVICE, caller);
+    __typeof__(ibv_query_device) *query = verbs_next(QUERY_DEVICE, caller);
     struct domain *domain = calloc(1, sizeof *domain);
     struct ibv_device_attr *device = calloc(1, sizeof *device);
 
@@ -178,7 +146,7 @@ static struct domain *domain_of(struct ibv_pd *pd, const void *caller)
 static int perform(struct call *call, struct range range)
 {
     const struct verbs_call *verbs = (const struct verbs_call *)call;
-    void *function = functions[verbs->function], *address = (void *)range.start;
+    void *function = verbs->next, *address = (void *)range.start;
 
     if (verbs->function == REG)
         call->handle =
@@ -195,12 +163,15 @@ static int perform(struct call *call, struct range range)
 static void forward(struct verbs_call *verbs, const void *caller)
 {
     struct call *call = &verbs->call;
+    struct attempt attempt = attempt_begin();
 
-    if (load_relaxed(domains_are_guarded) && !provider_depth && !from_program(caller))
-        subscribe_prepare(call->request.range);
-    provider_depth++;
-    perform(call, call->request.range);
-    provider_depth--;
+    do {
+        if (load_relaxed(domains_are_guarded) && !provider_depth && !from_program(caller))
+            subscribe_prepare(call->request.range);
+        provider_depth++;
+        perform(call, call->request.range);
+        provider_depth--;
+    } while (!call->handle && attempt_make_room(&attempt));
     provider_miss_after_pin(verbs->pd);
 }
 
@@ -224,16 +195,18 @@ static uint8_t rights_of(unsigned access)
     return rights;
 }
 
-static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd, void *address, size_t length,
-                                      uint64_t iova, unsigned access, const void *caller)
+static struct ibv_mr *register_region(enum verbs_function function, struct ibv_pd *pd, void *address,
+                                      size_t length, uint64_t iova, unsigned access, const void *caller)
 {
     static const struct front_end front_end = {.perform = perform, .prepare = prepare};
     const struct range range = {(uintptr_t)address, (uintptr_t)address + length};
     const int saved_errno = errno;
 
     /* The reaper must never be the first to ask: the holder of the loader's lock may be waiting for it. */
-    next(DEREG, caller);
-    if (!next(function, caller)) {
+    verbs_next(DEREG, caller);
+
+    void *const next = verbs_next(function, caller);
+    if (!next) {
         errno = ENOSYS;
         return NULL;
     }
@@ -245,6 +218,7 @@ static struct ibv_mr *register_region(enum function function, struct ibv_pd *pd,
         .call.domain = domain,
         .call.request = {.range = range, .key = iova - range.start, .rights = rights_of(access)},
         .function = function,
+        .next = next,
         .pd = pd,
         .iova = iova,
         .access = access,

@@ -112,6 +112,7 @@ def allocations():
     for name, command, title, claim in (
             ("held", "under_a_held_region", "Small blocks under a region that outlives its block", "invalidations == 1"),
             ("parked", "between_parked_sizes", "Small blocks beside parked ones of other sizes", "parked > 0"),
+            ("glibc-64K", "elsewhere 64K", "malloc and free of 64 KiB, with a region cached elsewhere", "misses == 1"),
             ("tcmalloc-64", f"{TCMALLOC} elsewhere 64", "malloc and free of 64 bytes under tcmalloc", "misses == 1"),
             ("tcmalloc-64K", f"{TCMALLOC} elsewhere 64K", "malloc and free of 64 KiB under tcmalloc", "misses == 1"),
             ("tcmalloc-append", f"{TCMALLOC} append", "realloc by one byte under tcmalloc", "misses == 1")):

@@ -35,5 +35,5 @@ $(TEST_BUILD)/programs/indirect: private EXTRA_LIBS = -L$(TEST_BUILD)/plugins -l
 	-Wl,-rpath,'$$ORIGIN/../plugins'
 
 # These programs call libibverbs themselves.
-$(addprefix $(TEST_BUILD)/programs/,ibverbs stale): private EXTRA_LIBS += -libverbs
+$(addprefix $(TEST_BUILD)/programs/,footprint ibverbs stale): private EXTRA_LIBS += -libverbs
 $(addprefix $(TEST_BUILD)/programs/stale-,hidden-heap jemalloc): $(shell $(CC) -print-file-name=libibverbs.so 2>/dev/null)

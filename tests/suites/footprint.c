@@ -26,6 +26,8 @@ static const char *const cases[] = {
     "forbids_its_last_page key",
     "collapses registered",
     "collapses beside",
+    "discards_most_of_a_huge_page free",
+    "discards_most_of_a_huge_page dontneed",
     "moves_to_a_node mbind",
     "moves_to_a_node move_pages",
     "moves_to_a_node migrate_pages",
@@ -41,6 +43,7 @@ static const char *const cases[] = {
     "registers_while_a_fork_begins",
     "forks idle",
     "forks parked",
+    "forks_after_a_slow_close",
 };
 
 TEST_EACH(the_limits_hold_for, HOST, cases)
@@ -114,11 +117,45 @@ TEST(widening_adds_little_to_what_a_child_must_copy, HOST)
     passes(run_preloaded("MPI_LOCALNRANKS=%ld footprint holds_slices_of_many_blocks", ranks));
 }
 
-static const char *const under_memlock[] = {"slices", "a_slice_and_a_large_region"};
+static const char *const large_slices[] = {"keeps_the_heads_of_large_buffers",
+                                           "holds_a_slice_of_a_large_store"};
+
+TEST_EACH(slices_pin_little_more_than_they_ask_for_when_a_program, HOST, large_slices)
+{
+    if (memlock_is_tight())
+        skip("it pins 160 MiB, which is more than the memlock limit");
+    passes(run_preloaded(PATIENT "footprint %s", large_slices[row]));
+}
+
+static const char *const under_memlock[] = {"slices", "a_slice_and_a_large_region",
+                                            "a_daemon_that_drops_its_privileges"};
 
 TEST_EACH(under_a_memlock_limit_there_is_room_for, HOST, under_memlock)
 {
     passes(run_preloaded("footprint %s_under_a_memlock_limit", under_memlock[row]));
+}
+
+static const char *const efa_domains[] = {"plain same", "plain other", "no-local same", "atomic other"};
+
+/* With these sizes EFA's pools take over half of the limit. */
+TEST_EACH(under_a_memlock_limit_efa_has_room_for_its_pools, EVERY_EFA, efa_domains)
+{
+    const char *command =
+        text_of("FI_EFA_RX_SIZE=128 FI_EFA_TX_SIZE=128 footprint efa_makes_its_pools %s", efa_domains[row]);
+
+    passes(run_plain("%s", command));
+    passes(run_preloaded("%s", command));
+}
+
+TEST(under_a_memlock_limit_another_library_has_room, ANY_EFA)
+{
+    passes(run_preloaded(PATIENT "footprint another_library_registers_through_libibverbs"));
+}
+
+TEST(idle_regions_give_way_to_a_devices_queues, HOST)
+{
+    passes(run_preloaded(
+        PATIENT "LD_PRELOAD=$LIBFIMRC:$PLUGINS/pinned_queues.so footprint makes_queues_that_need_pins"));
 }
 
 static const char *const releases[] = {"free", "realloc", "munmap", "madvise"};

@@ -52,6 +52,35 @@ CASE(forks)
     fork_and_expect_less_private_than(size);
 }
 
+static _Atomic bool hook_has_returned;
+
+static void outlast_a_hooks_patience(enum pin_event event, void *start, size_t length)
+{
+    if (event == PIN_BEFORE_CLOSE) {
+        pin->settings->callback = NULL;
+        while (!hook_has_returned)
+            sleep_ms(1);
+    }
+}
+
+CASE(forks_after_a_slow_close)
+{
+    const size_t size = 8 * MIB;
+    char *mapping = map_filled(size, 1);
+
+    start();
+    register_and_close(domain, mapping, size, LOCAL_RIGHTS);
+    pin->settings->callback = outlast_a_hooks_patience;
+    EXPECT_OK(munmap(mapping, size));
+    hook_has_returned = true;
+    for (int i = 0; i < 3; i++)
+        register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+    pin->settings->callback = close_slowly;
+    if (fork() == 0)
+        _exit(0);
+    EXPECT_THAT(pin->counters->live_regions, ==, 0);
+}
+
 /* libibverbs counts its regions by address, and hides a page from children only if it has none there. */
 CASE(registers_where_a_dead_region_lay)
 {

@@ -108,3 +108,20 @@ CASE(holds_a_slice_after_a_move)
     register_and_close(domain, mapping, MIB, LOCAL_RIGHTS);
     EXPECT_THAT(real_region(must_register(domain, mapping, PAGE, LOCAL_RIGHTS)).length, ==, PAGE);
 }
+
+/* usage: discards_most_of_a_huge_page free|dontneed. The kernel frees none of it while any page is pinned. */
+CASE(discards_most_of_a_huge_page)
+{
+    const bool lazily = argument_is(0, "free");
+    char *mapping = memset(map_huge_aligned(2 * HUGE_PAGE), 1, 2 * HUGE_PAGE);
+
+    start();
+    register_and_close(domain, mapping, PAGE, LOCAL_RIGHTS);
+    register_and_close(domain, mapping + HUGE_PAGE - PAGE, PAGE, LOCAL_RIGHTS);
+    register_and_close(domain, mapping + HUGE_PAGE, PAGE, LOCAL_RIGHTS);
+    pin->settings->callback = close_slowly;
+    EXPECT_OK(madvise(mapping + PAGE, HUGE_PAGE - 2 * PAGE, lazily ? MADV_FREE : MADV_DONTNEED));
+    if (lazily)
+        EXPECT_THAT(pin->counters->live_regions, ==, 1);
+    EXPECT_SOON(pin->counters->live_regions == 1);
+}

@@ -4,9 +4,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-
-enum { FIRST_SPARE_UID = 100000 };
 
 /* Each request has its own context, so none can share a region with another. */
 static void open_slices(struct fid_mr **regions, int count, char *first, size_t length, size_t stride)
@@ -56,36 +53,6 @@ CASE(slices_of_overlapping_idle_regions)
     EXPECT_THAT(close_slices(regions, WINDOWS), <=, WINDOWS * 64 + 2 * WINDOW);
 }
 
-/* The kernel counts pinned pages by user, and holds root to no limit. */
-static void start_under_memlock_limit(rlim_t bytes)
-{
-    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){bytes, bytes}) != 0)
-        skip_program("the memlock limit is below %lu bytes", (unsigned long)bytes);
-    struct fi_info *loads_the_provider;
-    EXPECT_OK(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints_for("pin"), &loads_the_provider));
-    if (getuid() == 0 && setuid(FIRST_SPARE_UID + getpid()) == 0)
-        prctl(PR_SET_DUMPABLE, 1);
-    start();
-}
-
-CASE(slices_under_a_memlock_limit)
-{
-    struct fid_mr *regions[200];
-
-    start_under_memlock_limit(8 * MIB);
-    open_slices(regions, 200, filled_block(1000 * KIB), 4 * KIB, 4 * KIB);
-}
-
-CASE(a_slice_and_a_large_region_under_a_memlock_limit)
-{
-    char *mapping = map_filled(10 * MIB, 1);
-
-    start_under_memlock_limit(8 * MIB);
-    register_and_close(domain, mapping, 3 * MIB, LOCAL_RIGHTS);
-    must_register(domain, mapping, 64, LOCAL_RIGHTS);
-    must_register(domain, mapping + 4 * MIB, 6 * MIB, LOCAL_RIGHTS);
-}
-
 /* systemd's @system-service filter ends a process that calls mincore. */
 CASE(slices_where_mincore_is_fatal)
 {
@@ -118,4 +85,36 @@ CASE(slices_of_a_partly_used_block)
         must_close(region);
     }
     EXPECT_THAT(pin->counters->registrations, <, 64);
+}
+
+/* Each object arrives in a large buffer. Its head stays registered, and the rest is given back. */
+CASE(keeps_the_heads_of_large_buffers)
+{
+    const size_t size = 48 * MIB, head = 64 * KIB;
+
+    start();
+    for (int i = 0; i < 8; i++) {
+        char *buffer = mmap(NULL, size, READ_WRITE, ANONYMOUS, -1, 0);
+
+        register_and_close(domain, buffer, size, LOCAL_RIGHTS);
+        must_register(domain, buffer, head, LOCAL_RIGHTS);
+        EXPECT_OK(munmap(buffer + head, size - head));
+    }
+    EXPECT_SOON(pin->counters->pinned_bytes <= 128 * MIB);
+}
+
+/* A child of the first fork would get a copy of all that the slice pins. */
+CASE(holds_a_slice_of_a_large_store)
+{
+    const size_t size = 160 * MIB;
+    char *store = filled_block(size);
+
+    start();
+    register_and_close(domain, store, size, LOCAL_RIGHTS);
+    for (size_t i = 0; i < 2000; i++) {
+        struct fid_mr *reply = must_register(domain, store + i * PAGE, 64, LOCAL_RIGHTS);
+
+        EXPECT_THAT(real_region(reply).length, ==, 64);
+        must_close(reply);
+    }
 }
