@@ -15,10 +15,12 @@ const struct option_row option_table[] = {
                 "and the last close is real. observe: change no call, and report what caching would save."},
     {OPTION("MAX_BYTES", max_bytes, SIZE_LIMIT, "auto"),
      .allowed = "auto, unlimited or a size such as 512M or 3G",
-     .meaning = "Idle bytes kept pinned, over all domains. auto: the process's share of RAM, and at most "
-                "half of a memlock limit that applies. Under such a limit, or after a fork, only another "
-                "value lets a region serve a part of its range. Where only the program may close a region, "
-                "auto is at most 16 MiB."},
+     .meaning =
+         "Idle bytes kept pinned, over all domains. auto: the process's share of RAM, and at most "
+         "half of a memlock limit that applies. With auto, regions that serve a part of their range take at "
+         "most 128 MiB, and none does under such a limit or after a fork. Where only the program may close a "
+         "region, "
+         "auto is at most 16 MiB."},
     {OPTION("MAX_REGIONS", max_regions, COUNT_LIMIT, "auto"),
      .allowed = "auto, unlimited or a count such as 4096",
      .meaning = "Idle registrations kept. auto: 16384, or fewer to leave the host's other ranks their share "
