@@ -1,5 +1,7 @@
 #include "hooks/mmap/migration.h"
 
+#include "base/clock.h"
+#include "base/fork.h"
 #include "base/reserve.h"
 #include "base/syscall.h"
 #include "cache/changes.h"
@@ -16,6 +18,8 @@
 enum { PAGES_PER_QUERY = 64 };
 /* A smaller discard is not worth the regions beside it, since its pages may not be huge ones at all. */
 enum { LARGE_DISCARD = 256 << 10 };
+
+static PER_PROCESS _Atomic uint64_t turns[1024];
 
 /* Returns whether there may now be anything to close. */
 static bool invalidate(struct range pages)
@@ -75,13 +79,33 @@ void migration_prepare_call(long number, const uintptr_t *arguments)
         prepare_listed((const uintptr_t *)arguments[2], arguments[1]);
 }
 
+/* Returns whether this is the page's first turn in the current second, unless another page has its slot. */
+static bool take_turn(struct range huge_page)
+{
+    const uint64_t number = huge_page.start / HUGE_PAGE;
+    const uint64_t stamp = number + hash_u64(clock_ns() / SECOND);
+
+    return atomic_exchange(&turns[number % COUNT_OF(turns)], stamp) != stamp;
+}
+
+/* One split is enough, so a program that keeps discarding there seldom pays. */
+static bool invalidate_for_split(struct range discarded, uintptr_t edge)
+{
+    const struct range huge_page = range_round(edge, 1, HUGE_PAGE);
+
+    if (range_covers(discarded, huge_page) || !cache_may_overlap(huge_page))
+        return false;
+    return take_turn(huge_page) && invalidate(huge_page);
+}
+
 void migration_before_discard(struct range pages, bool lazy)
 {
     if (range_size(pages) < LARGE_DISCARD)
         return;
 
-    const struct range huge_pages = range_round(pages.start, range_size(pages), HUGE_PAGE);
-    if (invalidate(huge_pages) && lazy)
+    const bool first_pinned = invalidate_for_split(pages, pages.start);
+    const bool last_pinned = invalidate_for_split(pages, pages.end - 1);
+    if (lazy && (first_pinned || last_pinned))
         reclaim_await_round();
 }
 

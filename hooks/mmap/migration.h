@@ -2,8 +2,8 @@
  * The kernel cannot move or split a pinned page. So before a call that needs either, the idle entries on them
  * are closed, except those that a provider's cache would have kept too.
  *
- * This module owns no state and waits for no lock, but it may wait a bounded time for the reaper. It may run
- * in any hook and in a signal handler.
+ * This module remembers which huge pages have lately been split. It waits for no lock, but it may wait a
+ * bounded time for the reaper. It may run in any hook and in a signal handler.
  */
 #ifndef HOOKS_MMAP_MIGRATION_H
 #define HOOKS_MMAP_MIGRATION_H

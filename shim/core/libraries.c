@@ -36,17 +36,25 @@ static void *search(void *handle, const char *symbol)
     return found;
 }
 
+void *library_symbol(const void *address, const char *symbol)
+{
+    void *found = search(library_hold(address), symbol);
+
+    dlerror();
+    return found;
+}
+
 void *library_next(const char *symbol, const char *soname, const void *caller)
 {
     /*
      * Before glibc 2.36, RTLD_NEXT finds a symbol's oldest version, whose arguments may differ. So it serves
      * only to choose the library, whose handle then gives the default version.
      */
-    void *found = search(library_hold(dlsym(RTLD_NEXT, symbol)), symbol);
+    void *found = library_symbol(dlsym(RTLD_NEXT, symbol), symbol);
 
     /* Under an RTLD_LOCAL plugin the library is in the plugin's scope alone, and may have been renamed. */
     if (!found)
-        found = search(library_hold(caller), symbol);
+        found = library_symbol(caller, symbol);
     if (!found)
         found = search(hold(soname), symbol);
     dlerror();

@@ -9,6 +9,8 @@
 
 /* Returns the definition that `caller` would have reached without fimrc, or NULL. */
 void *library_next(const char *symbol, const char *soname, const void *caller);
+/* Returns the definition in the object at this address or in its dependencies, or NULL. */
+void *library_symbol(const void *address, const char *symbol);
 /* Returns a dlopen handle that keeps the object at this address loaded, or NULL. */
 void *library_hold(const void *address);
 /* Returns the addresses of the loaded object that holds this one, or an empty range. */

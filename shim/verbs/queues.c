@@ -15,7 +15,7 @@ static void *not_available(void)
 EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
                                     struct ibv_comp_channel *channel, int comp_vector)
 {
-    __typeof__(ibv_create_cq) *const create = NEXT(CREATE_CQ, ibv_create_cq);
+    __typeof__(ibv_create_cq) *const create = NEXT(CREATE_CQ, ibv_create_cq, context);
     struct attempt attempt = attempt_begin();
     struct ibv_cq *cq;
 
@@ -23,13 +23,13 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *
         return not_available();
     do
         cq = create(context, cqe, cq_context, channel, comp_vector);
-    while (!cq && attempt_make_room(&attempt));
+    while (attempt_again(&attempt, cq));
     return cq;
 }
 
 EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-    __typeof__(ibv_create_qp) *const create = NEXT(CREATE_QP, ibv_create_qp);
+    __typeof__(ibv_create_qp) *const create = NEXT(CREATE_QP, ibv_create_qp, CONTEXT_OF(pd));
     struct attempt attempt = attempt_begin();
     struct ibv_qp *qp;
 
@@ -37,13 +37,13 @@ EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
         return not_available();
     do
         qp = create(pd, qp_init_attr);
-    while (!qp && attempt_make_room(&attempt));
+    while (attempt_again(&attempt, qp));
     return qp;
 }
 
 EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
-    __typeof__(ibv_create_srq) *const create = NEXT(CREATE_SRQ, ibv_create_srq);
+    __typeof__(ibv_create_srq) *const create = NEXT(CREATE_SRQ, ibv_create_srq, CONTEXT_OF(pd));
     struct attempt attempt = attempt_begin();
     struct ibv_srq *srq;
 
@@ -51,6 +51,6 @@ EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_att
         return not_available();
     do
         srq = create(pd, srq_init_attr);
-    while (!srq && attempt_make_room(&attempt));
+    while (attempt_again(&attempt, srq));
     return srq;
 }

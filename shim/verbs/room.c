@@ -1,6 +1,7 @@
 #include "shim/verbs/room.h"
 
 #include "cache/flush.h"
+#include "cache/insert.h"
 #include "cache/invalidate.h"
 #include "cache/start.h"
 #include "shim/core/call.h"
@@ -12,14 +13,25 @@ struct attempt attempt_begin(void)
     return (struct attempt){.errno_before = errno, .closes_before = cache_closes()};
 }
 
-bool attempt_make_room(struct attempt *attempt)
+/* A call of our own into the provider is repeated as a whole, so a failure within it is left alone. */
+static bool may_have_caused_failure(const struct attempt *attempt)
 {
-    /* A call of our own into the provider is repeated as a whole. */
-    if (errno != ENOMEM || attempt->repeated || provider_depth || !cache_is_running() || cache_reentered())
+    if (errno != ENOMEM || provider_depth || !cache_is_running() || cache_reentered())
         return false;
-    if (cache_bytes_under(EVERYTHING))
-        cache_flush_pins();
-    attempt->repeated = cache_closes() != attempt->closes_before;
-    errno = attempt->repeated ? attempt->errno_before : ENOMEM;
-    return attempt->repeated;
+    return cache_bytes_under(EVERYTHING) || cache_closes() != attempt->closes_before;
+}
+
+bool attempt_again(struct attempt *attempt, bool succeeded)
+{
+    if (attempt->repeated) {
+        cache_allow_pins();
+        return false;
+    }
+    if (succeeded || !may_have_caused_failure(attempt))
+        return false;
+    attempt->repeated = true;
+    cache_hold_off_pins();
+    cache_flush_pins();
+    errno = attempt->errno_before;
+    return true;
 }

@@ -80,7 +80,7 @@ static bool from_program(const void *caller)
 static int deregister(struct ibv_mr *mr)
 {
     provider_depth++;
-    const int result = NEXT(DEREG, ibv_dereg_mr)(mr);
+    const int result = NEXT(DEREG, ibv_dereg_mr, CONTEXT_OF(mr))(mr);
     provider_depth--;
     return result;
 }
@@ -92,9 +92,9 @@ static int close_for_real(const struct partition *partition, struct entry *entry
     return entry->front[0] ? 0 : deregister(load_relaxed(entry->handle));
 }
 
-static struct domain *open_domain(struct ibv_pd *pd, const void *caller)
+static struct domain *open_domain(struct ibv_pd *pd)
 {
-    __typeof__(ibv_query_device) *query = verbs_next(QUERY_DEVICE, caller);
+    __typeof__(ibv_query_device) *query = verbs_next(QUERY_DEVICE, pd->context);
     struct domain *domain = calloc(1, sizeof *domain);
     struct ibv_device_attr *device = calloc(1, sizeof *device);
 
@@ -118,7 +118,7 @@ static struct domain *open_domain(struct ibv_pd *pd, const void *caller)
 }
 
 /* Two threads may each add the same domain; both records are used and both are drained. */
-static NOINLINE struct domain *add_domain(struct ibv_pd *pd, const void *caller)
+static NOINLINE struct domain *add_domain(struct ibv_pd *pd)
 {
     for (uint32_t i = 0; i < MOST_DOMAINS; i++) {
         struct ibv_pd *expected = NULL;
@@ -126,7 +126,7 @@ static NOINLINE struct domain *add_domain(struct ibv_pd *pd, const void *caller)
             continue;
         atomic_raise_to(&domains_used, i + 1);
 
-        struct domain *domain = open_domain(pd, caller);
+        struct domain *domain = open_domain(pd);
         domains[i].context = pd->context;
         domains[i].domain = domain;
         domains[i].pd = domain ? pd : NULL;
@@ -135,12 +135,12 @@ static NOINLINE struct domain *add_domain(struct ibv_pd *pd, const void *caller)
     return NULL;
 }
 
-static struct domain *domain_of(struct ibv_pd *pd, const void *caller)
+static struct domain *domain_of(struct ibv_pd *pd)
 {
     for (uint32_t i = 0; i < domains_used; i++)
         if (domains[i].pd == pd)
             return domains[i].domain;
-    return add_domain(pd, caller);
+    return add_domain(pd);
 }
 
 static int perform(struct call *call, struct range range)
@@ -171,7 +171,7 @@ static void forward(struct verbs_call *verbs, const void *caller)
         provider_depth++;
         perform(call, call->request.range);
         provider_depth--;
-    } while (!call->handle && attempt_make_room(&attempt));
+    } while (attempt_again(&attempt, call->handle));
     provider_miss_after_pin(verbs->pd);
 }
 
@@ -203,16 +203,15 @@ static struct ibv_mr *register_region(enum verbs_function function, struct ibv_p
     const int saved_errno = errno;
 
     /* The reaper must never be the first to ask: the holder of the loader's lock may be waiting for it. */
-    verbs_next(DEREG, caller);
+    verbs_next(DEREG, CONTEXT_OF(pd));
 
-    void *const next = verbs_next(function, caller);
+    void *const next = verbs_next(function, CONTEXT_OF(pd));
     if (!next) {
         errno = ENOSYS;
         return NULL;
     }
 
-    struct domain *domain =
-        pd && !provider_depth && wanted() && from_program(caller) ? domain_of(pd, caller) : NULL;
+    struct domain *domain = pd && !provider_depth && wanted() && from_program(caller) ? domain_of(pd) : NULL;
     struct verbs_call verbs = {
         .call.front_end = &front_end,
         .call.domain = domain,
@@ -258,7 +257,7 @@ EXPORT reg_dmabuf_function ibv_reg_dmabuf_mr;
 struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd,
                                  int access)
 {
-    reg_dmabuf_function *const function = NEXT(REG_DMABUF, ibv_reg_dmabuf_mr);
+    reg_dmabuf_function *const function = NEXT(REG_DMABUF, ibv_reg_dmabuf_mr, CONTEXT_OF(pd));
 
     if (!function) {
         errno = EOPNOTSUPP;
@@ -287,7 +286,7 @@ static int deregister_observed(struct ibv_mr *mr)
 {
     const bool was_hit = observe_release(mr);
     const uint64_t began_ns = clock_ns();
-    const int result = NEXT(DEREG, ibv_dereg_mr)(mr);
+    const int result = NEXT(DEREG, ibv_dereg_mr, CONTEXT_OF(mr))(mr);
 
     if (was_hit)
         observe_count_close(began_ns);
@@ -298,16 +297,19 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 {
     struct entry *entry = entry_of(mr);
 
-    if (!NEXT(DEREG, ibv_dereg_mr))
+    if (entry)
+        return cache_put_inline(entry);
+
+    __typeof__(ibv_dereg_mr) *const next = NEXT(DEREG, ibv_dereg_mr, CONTEXT_OF(mr));
+    if (!next)
         return ENOSYS;
-    if (is_observing())
-        return deregister_observed(mr);
-    return entry ? cache_put_inline(entry) : NEXT(DEREG, ibv_dereg_mr)(mr);
+    return is_observing() ? deregister_observed(mr) : next(mr);
 }
 
 EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
                         int access)
 {
+    __typeof__(ibv_rereg_mr) *const next = NEXT(REREG, ibv_rereg_mr, CONTEXT_OF(mr));
     struct entry *entry = entry_of(mr);
 
     if (entry) {
@@ -315,8 +317,7 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
         cache_invalidate_held(entry, CAUSE_CLOSED);
         cache_put(entry);
     }
-    return NEXT(REREG, ibv_rereg_mr) ? NEXT(REREG, ibv_rereg_mr)(mr, flags, pd, addr, length, access)
-                                     : IBV_REREG_MR_ERR_INPUT;
+    return next ? next(mr, flags, pd, addr, length, access) : IBV_REREG_MR_ERR_INPUT;
 }
 
 /*
@@ -345,22 +346,28 @@ static void close_domains(const struct ibv_pd *pd, const struct ibv_context *con
 
 EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
 {
+    __typeof__(ibv_dealloc_pd) *const next = NEXT(DEALLOC_PD, ibv_dealloc_pd, CONTEXT_OF(pd));
+
     close_domains(pd, NULL);
-    return NEXT(DEALLOC_PD, ibv_dealloc_pd) ? NEXT(DEALLOC_PD, ibv_dealloc_pd)(pd) : ENOSYS;
+    return next ? next(pd) : ENOSYS;
 }
 
 /* It frees the object as ibv_dealloc_pd does, so the next domain may have its address. */
 EXPORT void ibv_unimport_pd(struct ibv_pd *pd)
 {
+    __typeof__(ibv_unimport_pd) *const next = NEXT(UNIMPORT_PD, ibv_unimport_pd, CONTEXT_OF(pd));
+
     close_domains(pd, NULL);
-    if (NEXT(UNIMPORT_PD, ibv_unimport_pd))
-        NEXT(UNIMPORT_PD, ibv_unimport_pd)(pd);
+    if (next)
+        next(pd);
 }
 
 EXPORT int ibv_close_device(struct ibv_context *context)
 {
+    __typeof__(ibv_close_device) *const next = NEXT(CLOSE_DEVICE, ibv_close_device, context);
+
     close_domains(NULL, context);
     for (uint32_t count = atomic_exchange(&closed_domains, 0); count > 0; count--)
         program_threads_remove_fabric();
-    return NEXT(CLOSE_DEVICE, ibv_close_device) ? NEXT(CLOSE_DEVICE, ibv_close_device)(context) : -1;
+    return next ? next(context) : -1;
 }

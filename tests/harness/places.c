@@ -73,6 +73,8 @@ const char *enter_site(const struct site *site)
         setenv("LD_LIBRARY_PATH", libraries, 1);
     }
     if (place & ON_EFA) {
+        if (memlock_is_tight())
+            return "EFA's pools need more than the memlock limit";
         setenv("EFA_DEVICE", text_of("%s/tests/efa/libefa-standin.so", getenv("BUILD")), 1);
         setenv("EFA_FABRIC", place & EVERY_DIRECT ? "efa-direct" : "efa", 1);
         setenv("EFA_STANDIN_NETWORK", text_of("%d", getpid()), 1);

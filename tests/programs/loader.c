@@ -1,4 +1,4 @@
-/* Has libfabric only under an RTLD_LOCAL plugin, as Python has under mpi4py. */
+/* Has libfabric or libibverbs only under an RTLD_LOCAL plugin, as Python has under mpi4py. */
 #include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
@@ -12,4 +12,18 @@ CASE(local)
     int (*use_fabric)(void) = dlsym(plugin, "use_fabric");
     printf("real registrations: %d\n", use_fabric());
     EXPECT_OK(dlclose(plugin));
+}
+
+/* usage: verbs PLUGIN OTHER local|global. The first is bound to its libibverbs before the other is loaded. */
+CASE(verbs)
+{
+    const int scope = strcmp(argument(2, ""), "global") == 0 ? RTLD_GLOBAL : RTLD_LOCAL;
+    void *plugins[2];
+
+    plugins[0] = dlopen(argument(0, ""), RTLD_NOW | RTLD_LOCAL);
+    plugins[1] = dlopen(argument(1, ""), RTLD_NOW | scope);
+    for (int i = 0; i < 2; i++) {
+        EXPECT(plugins[i]);
+        ((void (*)(void))dlsym(plugins[i], "use_verbs"))();
+    }
 }

@@ -22,6 +22,7 @@ $(TEST_BUILD)/programs/heap_checks-mcheck: $(TEST_BUILD)/objects/programs/heap_c
 test-programs: $(TEST_BUILD)/programs/heap_checks-mcheck
 
 $(TEST_BUILD)/plugins/thrower.so: private EXTRA_LIBS = -static-libstdc++
+$(TEST_BUILD)/plugins/verbs_user.so: private EXTRA_LIBS = -libverbs
 $(TEST_BUILD)/plugins/own_new.so: private EXTRA_LIBS = -Wl,-Bsymbolic-functions
 $(TEST_BUILD)/plugins/odd_tables.so: private EXTRA_LIBS = -Wl,--hash-style=sysv
 

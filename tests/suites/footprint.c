@@ -28,6 +28,7 @@ static const char *const cases[] = {
     "collapses beside",
     "discards_most_of_a_huge_page free",
     "discards_most_of_a_huge_page dontneed",
+    "keeps_discarding_beside_a_buffer",
     "moves_to_a_node mbind",
     "moves_to_a_node move_pages",
     "moves_to_a_node migrate_pages",
@@ -152,10 +153,13 @@ TEST(under_a_memlock_limit_another_library_has_room, ANY_EFA)
     passes(run_preloaded(PATIENT "footprint another_library_registers_through_libibverbs"));
 }
 
-TEST(idle_regions_give_way_to_a_devices_queues, HOST)
+static const char *const company[] = {"alone", "beside_a_sender"};
+
+TEST_EACH(idle_regions_give_way_to_a_devices_queues, HOST, company)
 {
     passes(run_preloaded(
-        PATIENT "LD_PRELOAD=$LIBFIMRC:$PLUGINS/pinned_queues.so footprint makes_queues_that_need_pins"));
+        PATIENT "LD_PRELOAD=$LIBFIMRC:$PLUGINS/pinned_queues.so footprint makes_queues_that_need_pins %s",
+        company[row]));
 }
 
 static const char *const releases[] = {"free", "realloc", "munmap", "madvise"};

@@ -77,3 +77,19 @@ TEST_EACH(a_program_gets_hits_when_it_links_libfabric, EVERY_HOST, linkages)
     EXPECT_TEXT(run.out, "real registrations: 1\n");
     EXPECT_COUNTER(run, "totals.hits", ==, 9);
 }
+
+static const char *const scopes[] = {"local", "global"};
+
+/* A Python wheel bundles its libraries under other names. */
+TEST_EACH(a_plugin_keeps_its_own_libibverbs_beside_another_that_is, HOST, scopes)
+{
+    const char *command =
+        text_of("LD_LIBRARY_PATH=. loader verbs ./wheel.so $PLUGINS/verbs_user.so %s", scopes[row]);
+    const char *callers = "libibbundl.so.1 libibbundl.so.1 libibverbs.so.1 libibverbs.so.1 ";
+
+    passes(run_shell("rename() { LC_ALL=C sed s/libibverbs.so.1/libibbundl.so.1/g \"$1\"; }\n"
+                     "rename \"$(gcc -print-file-name=libibverbs.so.1)\" >libibbundl.so.1 &&\n"
+                     "rename \"$PLUGINS/verbs_user.so\" >wheel.so"));
+    EXPECT_TEXT(passes(run_plain("%s", command)).out, callers);
+    EXPECT_TEXT(passes(run_preloaded("%s", command)).out, callers);
+}

@@ -108,20 +108,40 @@ CASE(another_library_registers_through_libibverbs)
     EXPECT_THAT(errno, ==, 0);
 }
 
-/* It runs with the plugin pinned_queues. */
+static char *buffer;
+
+static void *use_buffer(void *unused)
+{
+    register_and_close(domain, buffer, PAGE, LOCAL_RIGHTS);
+    return unused;
+}
+
+/* The device of the plugin pinned_queues asks this. It has room while no region is open. */
+static bool has_room(void)
+{
+    if (argument_is(0, "beside_a_sender"))
+        pthread_join(spawn_thread(use_buffer, NULL), NULL);
+    return pin->counters->live_regions == 0;
+}
+
+/* usage: makes_queues_that_need_pins alone|beside_a_sender */
 CASE(makes_queues_that_need_pins)
 {
-    char *buffer = map_filled(PAGE, 1);
+    struct ibv_context context = {.abi_compat = has_room};
+    struct ibv_pd pd = {.context = &context};
 
+    buffer = map_filled(PAGE, 1);
     start();
-    register_and_close(domain, buffer, PAGE, LOCAL_RIGHTS);
-    EXPECT(ibv_create_cq((void *)pin, 1, NULL, NULL, 0));
-    register_and_close(domain, buffer, PAGE, LOCAL_RIGHTS);
-    EXPECT(ibv_create_qp((void *)pin, NULL));
-    register_and_close(domain, buffer, PAGE, LOCAL_RIGHTS);
-    EXPECT(ibv_create_srq((void *)pin, NULL));
+    use_buffer(NULL);
+    EXPECT(ibv_create_cq(&context, 1, NULL, NULL, 0));
+    use_buffer(NULL);
+    EXPECT(ibv_create_qp(&pd, NULL));
+    use_buffer(NULL);
+    EXPECT(ibv_create_srq(&pd, NULL));
 
+    use_buffer(NULL);
+    EXPECT_THAT(pin->counters->live_regions, ==, 1);
     must_register(domain, buffer, PAGE, LOCAL_RIGHTS);
-    EXPECT(!ibv_create_qp((void *)pin, NULL));
+    EXPECT(!ibv_create_qp(&pd, NULL));
     EXPECT_THAT(errno, ==, ENOMEM);
 }

@@ -125,3 +125,17 @@ CASE(discards_most_of_a_huge_page)
         EXPECT_THAT(pin->counters->live_regions, ==, 1);
     EXPECT_SOON(pin->counters->live_regions == 1);
 }
+
+CASE(keeps_discarding_beside_a_buffer)
+{
+    enum { TURNS = 1000 };
+    char *mapping = memset(map_huge_aligned(HUGE_PAGE), 1, HUGE_PAGE);
+
+    start();
+    for (int turn = 0; turn < TURNS; turn++) {
+        register_and_close(domain, mapping, PAGE, LOCAL_RIGHTS);
+        register_and_close(domain, mapping, PAGE, LOCAL_RIGHTS);
+        EXPECT_OK(madvise(mapping + MIB, MIB, MADV_FREE));
+    }
+    EXPECT_THAT(pin->counters->registrations, <, TURNS / 10);
+}

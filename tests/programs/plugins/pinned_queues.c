@@ -1,30 +1,33 @@
 /*
- * A preload that stands in for a device whose queues count against the memlock limit, as mlx5's do. There is
- * room for one only while the pin provider, which is passed as the first argument, has no region.
+ * A preload that stands in for a device whose queues count against the memlock limit, as mlx5's do. The
+ * context's `abi_compat` is a function of the program's that says whether there is room for one.
  */
-#include "tests/fakes/pin/pin.h"
-
 #include <errno.h>
+#include <infiniband/verbs.h>
+#include <stdbool.h>
 
-static const void *create(const struct pin_ops *provider)
+static void *create(struct ibv_context *context)
 {
-    if (provider->counters->live_regions == 0)
-        return provider;
+    bool (*has_room)(void) = context->abi_compat;
+
+    if (has_room())
+        return context;
     errno = ENOMEM;
     return NULL;
 }
 
-const void *ibv_create_cq(const void *provider)
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+                             struct ibv_comp_channel *channel, int comp_vector)
 {
-    return create(provider);
+    return create(context);
 }
 
-const void *ibv_create_qp(const void *provider)
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-    return create(provider);
+    return create(pd->context);
 }
 
-const void *ibv_create_srq(const void *provider)
+struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
-    return create(provider);
+    return create(pd->context);
 }
