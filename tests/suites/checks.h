@@ -6,6 +6,8 @@
 
 /* So that expiry never stands in for an invalidation. */
 #define PATIENT "FIMRC_IDLE_TIMEOUT=never "
+/* Under a memlock limit no region serves a part of its range unless the user says that there is room. */
+#define ROOM_FOR_PARTS (memlock_is_tight() ? "FIMRC_MAX_BYTES=64M" : "")
 /* libfabric has a cache of its own on verbs, which is on by default. */
 #define OWN_CACHE_ON ""
 #define OWN_CACHE_OFF "FI_MR_CACHE_MAX_COUNT=0 "

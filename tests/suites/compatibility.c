@@ -28,7 +28,8 @@ static void expect_kept(json_t *saved, json_t *present, const char *path, bool s
     size_t index;
 
     EXPECT_MSG(present && json_is_boolean(saved) == json_is_boolean(present), "%s has gone", path);
-    if (strcmp(path, ".advice") == 0)
+    /* Whether the memlock limit is null depends on the host. */
+    if (strcmp(path, ".advice") == 0 || (!same_values && strcmp(path, ".limits.memlock_limit") == 0))
         return;
     if (!json_is_boolean(saved))
         EXPECT_MSG(json_typeof(saved) == json_typeof(present), "%s has another type", path);

@@ -8,7 +8,7 @@ static const char *const habits[] = {"keeping", "discarding"};
 
 TEST_EACH(a_miss_on_new_memory_reads_no_list_of_mappings_while, HOST, habits)
 {
-    passes(run_preloaded(PATIENT LISTING "misses_among_many_mappings %s", habits[row]));
+    passes(run_preloaded(PATIENT "%s " LISTING "misses_among_many_mappings %s", ROOM_FOR_PARTS, habits[row]));
 }
 
 TEST(a_block_is_not_taken_for_what_it_was_before_the_first_fabric, HOST)

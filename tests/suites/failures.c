@@ -95,5 +95,5 @@ TEST_EACH(every_entry_point_pairs_with_free_under, HOST, allocators)
 
 TEST(a_held_region_outlives_part_of_its_memory_until_its_last_close, ANY_HOST)
 {
-    passes_either_way("", "releases_part_of_a_held_region");
+    passes_either_way(ROOM_FOR_PARTS, "releases_part_of_a_held_region");
 }

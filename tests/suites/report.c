@@ -1,5 +1,5 @@
 /* What a process reports, and where. */
-#include "tests/harness/harness.h"
+#include "tests/suites/checks.h"
 
 #include <stdlib.h>
 
@@ -226,7 +226,7 @@ TEST_EACH(observing_on_tcp_predicts_the_hit_rate_of_a_provider_that_pins, HOST_2
 {
     const double difference =
         hit_rate(passes(run_preloaded("FIMRC_MODE=observe PROVIDER=tcp %s", portable[row]))) -
-        hit_rate(passes(run_preloaded("%s", portable[row])));
+        hit_rate(passes(run_preloaded("%s %s", ROOM_FOR_PARTS, portable[row])));
 
     EXPECT_MSG(-5 < difference && difference < 5, "the hit rates differ by %.1f points", difference);
 }
