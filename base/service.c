@@ -10,12 +10,14 @@
 #include <errno.h>
 #include <link.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 
 enum wake_state { AWAKE, WAKE_PENDING, ASLEEP, NAPPING };
 enum { STACK_ROOM = 1 << 20, CREATION_STACK_SIZE = 128 << 10, EXIT_ATTEMPTS = 2000 };
 
 #define NAP_NS (2 * MILLISECOND)
+#define ARENA_PATIENCE_NS (100 * MILLISECOND)
 
 static INHERITED size_t stack_size = STACK_ROOM;
 static INHERITED atomic_bool banned;
@@ -45,6 +47,28 @@ void services_init(void)
     stack_size = size;
 }
 
+/*
+ * An allocator maps memory for a thread at its first call. Later that could take an address which the program
+ * has just unmapped and is about to map again, so it is done while the thread's creator waits.
+ */
+static void take_arena(struct service *service)
+{
+    void *volatile block = malloc(1);
+
+    free(block);
+    service->lacks_arena = false;
+    futex_wake(&service->lacks_arena, 1);
+}
+
+/* The wait is bounded, since a caller that is forking may hold the allocator's locks. */
+static void await_arena(struct service *service)
+{
+    const uint64_t deadline_ns = clock_ns() + ARENA_PATIENCE_NS;
+
+    while (service->lacks_arena && clock_ns() < deadline_ns)
+        futex_wait(&service->lacks_arena, true, deadline_ns);
+}
+
 static void *run_service(void *argument)
 {
     struct service *service = argument;
@@ -52,6 +76,8 @@ static void *run_service(void *argument)
     service->thread_id = SYS(gettid, 0);
     SYS(prctl, PR_SET_NAME, service->spec->name);
     scheduling_restore_priority();
+    if (service->lacks_arena)
+        take_arena(service);
     service->spec->run();
     return NULL;
 }
@@ -73,6 +99,7 @@ static void create_new_service(void)
     service->next = running_services;
     running_services = service;
     service->running = true;
+    await_arena(service);
 }
 
 /*
@@ -105,6 +132,7 @@ bool service_start(struct service *service, const struct service_spec *spec)
     if (!service->running && !banned) {
         service->spec = spec;
         service->stopping = false;
+        service->lacks_arena = spec->allocates;
         create_thread(service);
     }
     lock_release(&services_lock);

@@ -15,6 +15,7 @@ struct service_spec {
     void (*run)(void); /* Returns once `stopping` is set. */
     /* Needed only if run() waits elsewhere than in service_sleep(). Returns false if it has failed. */
     bool (*interrupt)(void);
+    bool allocates;        /* It calls malloc or free. */
     bool outlasts_fabrics; /* It has work even when no fabric is open. */
 };
 
@@ -22,6 +23,7 @@ struct service_spec {
 struct service {
     const struct service_spec *spec;
     atomic_bool running, stopping;
+    _Atomic uint32_t lacks_arena;
     _Atomic uint32_t wake_state;
     atomic_bool keeps_napping; /* service_wake_soon() has been called since the last sleep began. */
     pthread_t thread;

@@ -175,7 +175,7 @@ static void reap(void)
 
 bool cache_start_reaper(void)
 {
-    static const struct service_spec spec = {.name = "fimrc-reaper", .run = reap};
+    static const struct service_spec spec = {.name = "fimrc-reaper", .run = reap, .allocates = true};
 
     return retired || service_start(&reaper_service, &spec);
 }

@@ -42,6 +42,7 @@ static const char *const cases[] = {
     "collapses_after_a_discard",
     "registers_in_a_fork_handler",
     "registers_while_a_fork_begins",
+    "maps_again_where_it_has_unmapped",
     "forks idle",
     "forks parked",
     "forks_after_a_slow_close",

@@ -388,3 +388,20 @@ CASE(leaves_a_region_idle)
         raise(SIGTERM);
     }
 }
+
+/* glibc maps an arena for a thread at its first free, and the hole that woke the reaper may be where it goes.
+ */
+CASE(maps_again_where_it_has_unmapped)
+{
+    char *mapping = map_filled(MIB, 1);
+
+    start();
+    register_and_close(domain, mapping, MIB, LOCAL_RIGHTS);
+
+    const long before = process_status("VmSize");
+    EXPECT_OK(munmap(mapping, MIB));
+    EXPECT_SOON(pin->counters->live_regions == 0);
+    sleep_ms(20);
+    EXPECT_THAT(process_status("VmSize"), <=, before);
+    EXPECT(map_into_hole(mapping, MIB));
+}
