@@ -14,35 +14,45 @@ void unwatch_before_unmap(struct range pages)
         watcher_remove(pages);
 }
 
-/* Each of these two halves the distance until no entry lies within it. */
-static uintptr_t clear_below(uintptr_t address, uintptr_t limit)
+/*
+ * Each of these two doubles a distance for as long as no entry lies within it, which keeps the searches to
+ * one part of a large table. They return the last end that was clear.
+ */
+static uintptr_t clear_below(struct range below)
 {
-    size_t distance = address - min_u64(limit, address);
+    uintptr_t start = below.end;
 
-    while (cache_may_overlap((struct range){address - distance, address}))
-        distance = (distance / 2) & -sys_page_size();
-    return address - distance;
+    for (size_t distance = sys_page_size(); distance < range_size(below); distance *= 2) {
+        if (cache_may_overlap((struct range){below.end - distance, below.end}))
+            break;
+        start = below.end - distance;
+    }
+    return start;
 }
 
-static uintptr_t clear_above(uintptr_t address, uintptr_t limit)
+static uintptr_t clear_above(struct range above)
 {
-    size_t distance = max_u64(limit, address) - address;
+    uintptr_t end = above.start;
 
-    while (cache_may_overlap((struct range){address, address + distance}))
-        distance = (distance / 2) & -sys_page_size();
-    return address + distance;
+    for (size_t distance = sys_page_size(); distance < range_size(above); distance *= 2) {
+        if (cache_may_overlap((struct range){above.start, above.start + distance}))
+            break;
+        end = above.start + distance;
+    }
+    return end;
 }
 
 /* Returns false if the gap around the pages would cut one range too many in two. */
 static bool unwatch_gap(struct range pages, struct range watched)
 {
-    const bool splits = cache_may_overlap((struct range){watched.start, pages.start}) &&
-                        cache_may_overlap((struct range){pages.end, watched.end});
+    const struct range whole = range_hull(watched, pages);
+    const struct range below = {whole.start, pages.start}, above = {pages.end, whole.end};
+    const bool used_below = cache_may_overlap(below), used_above = cache_may_overlap(above);
 
-    if (splits && !watched_ranges_may_split())
+    if (used_below && used_above && !watched_ranges_may_split())
         return false;
-    watcher_remove(
-        (struct range){clear_below(pages.start, watched.start), clear_above(pages.end, watched.end)});
+    watcher_remove((struct range){used_below ? clear_below(below) : whole.start,
+                                  used_above ? clear_above(above) : whole.end});
     return true;
 }
 
