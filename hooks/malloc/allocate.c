@@ -68,7 +68,7 @@ static bool quarantine_if_exposed(void *block)
     return true;
 }
 
-static void *forward_call(enum allocator_call call, size_t size, size_t alignment)
+ALWAYS_INLINE void *forward_call(enum allocator_call call, size_t size, size_t alignment)
 {
     void *block = NULL;
 
@@ -93,14 +93,26 @@ static void *forward_call(enum allocator_call call, size_t size, size_t alignmen
     return NULL;
 }
 
-static void *allocate_unexposed(enum allocator_call call, size_t size, size_t alignment)
+/* Returns the block, or another in its place if a peer could still write to it. */
+static void *replace_if_exposed(void *block, enum allocator_call call, const struct allocation *allocation)
 {
-    void *block;
-
-    do
-        block = forward_call(call, size, alignment);
-    while (quarantine_if_exposed(block));
+    while (quarantine_if_exposed(block))
+        block = forward_call(call, allocation->size, allocation->alignment);
     return block;
+}
+
+/* Most large blocks lie in a heap and under no entry. Such a block needs only its record. */
+ALWAYS_INLINE bool record_if_plain(void *block, const struct allocation *allocation)
+{
+    if (!block || allocation->size < least_recorded_size() || is_mapped_chunk(block))
+        return false;
+
+    const struct range extent = block_extent(block);
+    if (cache_may_overlap(extent))
+        return false;
+    blocks_add(extent, allocation->origin);
+    block_policy->note_allocation(extent, allocation->size);
+    return true;
 }
 
 /* Call it when the allocator has failed. Returns whether to try again, and then errno is as it was before. */
@@ -114,6 +126,11 @@ static bool give_back_all(int errno_before)
     return true;
 }
 
+ALWAYS_INLINE bool may_fit_a_parked_block(size_t size)
+{
+    return size_bit(size) & load_relaxed(slow_size_bits);
+}
+
 /* This is kept out of line so that a program which has no table yet does not pay for its frame. */
 static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, size_t alignment,
                                          const void *caller)
@@ -121,7 +138,7 @@ static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, 
     const int saved_errno = errno;
     const struct allocation allocation = {size, alignment, .zeroed = call == CALL_CALLOC,
                                           .origin = origin_of(caller)};
-    void *block = block_policy->unpark(&allocation);
+    void *block = may_fit_a_parked_block(size) ? block_policy->unpark(&allocation) : NULL;
 
     if (block) {
         if (allocation.zeroed)
@@ -131,16 +148,21 @@ static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, 
 
     const bool outer = reclaim_enter_hook(caller);
     reclaim_note_demand(size);
-    block = allocate_unexposed(call, size, alignment);
+    block = forward_call(call, size, alignment);
+    if (likely(record_if_plain(block, &allocation))) {
+        reclaim_leave_hook(outer);
+        return block;
+    }
+    block = replace_if_exposed(block, call, &allocation);
     if (!block && give_back_all(saved_errno))
-        block = allocate_unexposed(call, size, alignment);
+        block = replace_if_exposed(forward_call(call, size, alignment), call, &allocation);
     reclaim_leave_hook(outer);
     return track_allocation(block, size, allocation.origin);
 }
 
 ALWAYS_INLINE bool is_of_no_interest(size_t size)
 {
-    return size < least_recorded_size() && !(size_bit(size) & load_relaxed(slow_size_bits));
+    return size < least_recorded_size() && !may_fit_a_parked_block(size);
 }
 
 NOINLINE void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment, const void *caller)

@@ -56,12 +56,23 @@ bool block_is_untracked(const void *block, struct range extent)
     return is_untracked(block, extent);
 }
 
+/* Most large blocks lie in a heap and under no entry. Only their record must go. */
+ALWAYS_INLINE bool is_only_recorded(const void *block, struct range extent)
+{
+    return !is_mapped_chunk(block) && block != selftest_target && !unparked_any_charged() &&
+           !cache_may_overlap(extent);
+}
+
 static NOINLINE void release_measured(void *block, struct range extent, const void *caller)
 {
-    if (is_untracked(block, extent))
+    if (is_untracked(block, extent)) {
         next_allocator.free(block);
-    else
+    } else if (is_only_recorded(block, extent)) {
+        blocks_drop(extent);
+        next_allocator.free(block);
+    } else {
         release_extent(extent, caller);
+    }
 }
 
 NOINLINE void release_block(void *block, const void *caller)
