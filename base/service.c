@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/integer.h"
 #include "base/lock.h"
+#include "base/reserve.h"
 #include "base/scheduling.h"
 #include "base/switch_stack.h"
 #include "base/syscall.h"
@@ -21,6 +22,7 @@ enum { STACK_ROOM = 1 << 20, CREATION_STACK_SIZE = 128 << 10, EXIT_ATTEMPTS = 20
 
 static INHERITED size_t stack_size = STACK_ROOM;
 static INHERITED atomic_bool banned;
+static INHERITED _Atomic uintptr_t arena_address;
 
 /* The lock guards these four. */
 DEFINE_LOCK(services_lock);
@@ -44,7 +46,7 @@ void services_init(void)
     size_t size = STACK_ROOM;
 
     dl_iterate_phdr(add_thread_local_size, &size);
-    stack_size = size;
+    stack_size = range_round(0, size, sys_page_size()).end;
 }
 
 /*
@@ -55,6 +57,7 @@ static void take_arena(struct service *service)
 {
     void *volatile block = malloc(1);
 
+    arena_address = (uintptr_t)block;
     free(block);
     service->lacks_arena = false;
     futex_wake(&service->lacks_arena, 1);
@@ -82,16 +85,28 @@ static void *run_service(void *argument)
     return NULL;
 }
 
-static void create_new_service(void)
+/* The stack is fimrc's own memory, so mlockall leaves it out. */
+static bool start_thread(struct service *service)
 {
-    struct service *service = new_service;
     pthread_attr_t attributes;
 
+    service->stack = reserve_memory(stack_size);
+    if (!service->stack)
+        return false;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, stack_size);
+    pthread_attr_setstack(&attributes, service->stack, stack_size);
     const int error = pthread_create(&service->thread, &attributes, run_service, service);
     pthread_attr_destroy(&attributes);
     if (error)
+        unreserve_memory(service->stack, stack_size);
+    return !error;
+}
+
+static void create_new_service(void)
+{
+    struct service *service = new_service;
+
+    if (!start_thread(service))
         return;
     scheduling_widen_affinity(service->thread);
     if (real_time || scheduling_is_real_time())
@@ -165,6 +180,7 @@ static bool stop_and_unlink(struct service **link)
     if (service->spec->interrupt && !service->spec->interrupt())
         return false;
     join(service);
+    unreserve_memory(service->stack, stack_size);
     *link = service->next;
     service->running = false;
     return true;
@@ -198,6 +214,11 @@ void service_stop_idle(void)
         if ((*link)->spec->outlasts_fabrics || !stop_and_unlink(link))
             link = &(*link)->next;
     lock_release(&services_lock);
+}
+
+uintptr_t services_arena_address(void)
+{
+    return arena_address;
 }
 
 void services_ban(void)

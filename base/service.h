@@ -27,6 +27,7 @@ struct service {
     _Atomic uint32_t wake_state;
     atomic_bool keeps_napping; /* service_wake_soon() has been called since the last sleep began. */
     pthread_t thread;
+    void *stack;
     long thread_id;
     struct service *next;
 };
@@ -41,6 +42,9 @@ bool service_stop(struct service *service);
 void service_stop_all(void);
 /* Stops all but those that outlast fabrics. */
 void service_stop_idle(void);
+
+/* An address in the arena that the allocator gave to a service, or 0. This one may be called anywhere. */
+uintptr_t services_arena_address(void);
 
 /* From now on service_start() fails. */
 void services_ban(void);

@@ -1,10 +1,11 @@
 /*
- * The mlockall interposer. fimrc's tables are large and sparse, so locking them would make many megabytes
- * resident and count them against the program's limit. This locks every other mapping instead.
+ * The mlockall interposer. fimrc's tables and stacks are large and sparse, so locking them would make many
+ * megabytes resident and count them against the program's limit. This locks every other mapping instead.
  *
  * It owns no state and takes `buffer_lock`. Nothing in fimrc refers to it, so it has no header.
  */
 #include "base/reserve.h"
+#include "base/service.h"
 #include "base/syscall.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/maps.h"
@@ -14,35 +15,53 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+enum { GLIBC_HEAP_SIZE = 64 << 20, AMPLE_LIMIT = 16 * GLIBC_HEAP_SIZE };
+
+static uint64_t memlock_limit(void)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 ? limit.rlim_cur : 0;
+}
+
+/* glibc reserves a whole aligned heap for a thread, and makes only its start accessible. */
+static bool is_reapers_room_to_grow(const struct mapping *mapping)
+{
+    const uintptr_t address = services_arena_address();
+
+    return mapping->kind == KIND_RESERVED && mapping->range.start > address &&
+           mapping->range.end == range_round(address, 1, GLIBC_HEAP_SIZE).end;
+}
+
+/* A thread of the program may come to share that heap, so it is locked too where that costs little. */
+static bool is_left_out(const struct mapping *mapping)
+{
+    return reserve_covers(mapping->range) ||
+           (is_reapers_room_to_grow(mapping) && memlock_limit() < AMPLE_LIMIT);
+}
+
 static void add_programs_bytes(const struct mapping *mapping, void *total)
 {
-    if (!reserve_covers(mapping->range))
+    if (!is_left_out(mapping))
         *(uint64_t *)total += range_size(mapping->range);
 }
 
 static void unlock_if_ours(const struct mapping *mapping, void *unused)
 {
     (void)unused;
-    if (reserve_covers(mapping->range))
+    if (is_left_out(mapping))
         SYS(munlock, mapping->range.start, range_size(mapping->range));
 }
 
 /* Like mlockall, this ignores the pages that cannot be made resident. */
 static void lock_unless_ours(const struct mapping *mapping, void *flags)
 {
-    if (reserve_covers(mapping->range))
+    if (is_left_out(mapping))
         return;
     if (*(const int *)flags & MCL_ONFAULT)
         SYS(mlock2, mapping->range.start, range_size(mapping->range), MLOCK_ONFAULT);
     else
         SYS(mlock, mapping->range.start, range_size(mapping->range));
-}
-
-static bool is_within_limit(uint64_t bytes)
-{
-    struct rlimit limit;
-
-    return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && bytes <= limit.rlim_cur;
 }
 
 EXPORT int mlockall(int flags)
@@ -59,7 +78,7 @@ EXPORT int mlockall(int flags)
 
     /* This has the kernel check the flags and the program's rights, and makes nothing resident. */
     if (next_calls.mlockall(flags | MCL_ONFAULT) != 0 &&
-        (errno != ENOMEM || !is_within_limit(programs_bytes)))
+        (errno != ENOMEM || programs_bytes > memlock_limit()))
         return -1;
     if (flags & MCL_FUTURE)
         next_calls.mlockall(flags & ~MCL_CURRENT);

@@ -72,6 +72,14 @@ TEST(mlockall_makes_little_of_fimrcs_memory_resident, HOST)
     passes(run_preloaded("safety locks_all_its_memory on_fault"));
 }
 
+TEST(fimrcs_threads_do_not_count_against_the_limit_for_mlockall, HOST)
+{
+    /* With the cache off, the library's own code and variables are mapped all the same. */
+    const long off_kib = atol(passes(run_preloaded("FIMRC_MODE=off safety counts_what_it_locks")).out);
+
+    EXPECT_THAT(atol(passes(run_preloaded("safety counts_what_it_locks")).out) - off_kib, <, 1 << 10);
+}
+
 TEST(fimrcs_tables_do_not_count_against_the_limit_for_mlockall, RDMA)
 {
     const long plain_kib = atol(passes(run_plain("safety locks_all_under_a_limit")).out);

@@ -175,6 +175,17 @@ CASE(locks_all_its_memory)
     expect_locked(mmap(NULL, PAGE, READ_WRITE, ANONYMOUS, -1, 0), !on_fault);
 }
 
+/* Prints how many KiB count as locked, under a limit that its privileges let it pass. */
+CASE(counts_what_it_locks)
+{
+    open_pin();
+    EXPECT(is_fresh(map_filled(SIZE, 0)));
+    EXPECT_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){MIB, MIB}));
+    if (mlockall(MCL_CURRENT) != 0)
+        skip_program("this process may not lock all its memory (%s)", strerror(errno));
+    printf("%ld\n", process_status("VmLck"));
+}
+
 /* Prints the KiB of address space that it has with no argument. With one, that is its limit for mlockall. */
 CASE(locks_all_under_a_limit)
 {
