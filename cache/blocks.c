@@ -12,6 +12,34 @@
 #include "cache/reaper.h"
 #include "cache/subscriptions.h"
 
+__thread struct quiet_range last_quiet_range;
+
+static bool has_only_dormant_entries(struct range block)
+{
+    struct walk walk;
+
+    FOR_OVERLAPPING (entry, &walk, block)
+        if (!entry_is_dormant(entry))
+            return false;
+    return tree_walk_valid(&walk);
+}
+
+bool cache_find_quiet_range(struct range block)
+{
+    if (!cache_is_running() || (range_size(block) <= SHORT_RANGE && cache_surely_clear(block)))
+        return true;
+
+    const uint64_t insertions = tree_insertions;
+    const struct range gap = tree_gap_around(block);
+    if (range_covers(gap, block))
+        last_quiet_range = (struct quiet_range){gap, insertions};
+    else if (has_only_dormant_entries(block))
+        last_quiet_range = (struct quiet_range){block, insertions};
+    else
+        return false;
+    return true;
+}
+
 static bool ignores_free(const struct entry *entry, struct range block)
 {
     switch (entry_state(entry)) {

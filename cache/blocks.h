@@ -5,7 +5,7 @@
 #ifndef CACHE_BLOCKS_H
 #define CACHE_BLOCKS_H
 
-#include "cache/types.h"
+#include "cache/tables.h"
 
 struct survey {
     bool inside;        /* A valid entry lies mostly within the block. */
@@ -19,6 +19,25 @@ struct survey {
     size_t widest;      /* The most bytes of the block that one valid entry has. */
     uint64_t newest_ns; /* When the last valid one was registered. */
 };
+
+/* A range on which a thread has found only dormant entries, or none. That holds until the next insertion. */
+struct quiet_range {
+    struct range range;
+    uint64_t insertions;
+};
+
+extern HIDDEN __thread struct quiet_range last_quiet_range;
+
+bool cache_find_quiet_range(struct range block);
+
+/* True only if every entry on the block is dormant, so that it needs no care. This one takes no lock. */
+ALWAYS_INLINE bool cache_is_quiet(struct range block)
+{
+    if (likely(last_quiet_range.insertions == load_relaxed(tree_insertions) &&
+               range_covers(last_quiet_range.range, block)))
+        return true;
+    return cache_find_quiet_range(block);
+}
 
 /*
  * True only if freeing a block in the heap would change no entry. An entry can outlast its own block, and

@@ -4,6 +4,7 @@
 #include "cache/core/deferred.h"
 #include "cache/core/entry.h"
 #include "cache/core/mutex.h"
+#include "cache/core/table.h"
 #include "cache/core/tree.h"
 
 /* The smallest entry may pin a whole page of this size. */
@@ -21,6 +22,18 @@ bool cache_may_overlap(struct range range)
     return !tree_surely_clear(range);
 }
 
+bool cache_may_pin(struct range range)
+{
+    struct walk walk;
+
+    if (!cache_may_overlap(range))
+        return false;
+    FOR_OVERLAPPING (entry, &walk, range)
+        if (!entry->policy.subscription)
+            return true;
+    return !tree_walk_valid(&walk);
+}
+
 size_t cache_bytes_under(struct range range)
 {
     struct walk walk;
@@ -29,7 +42,7 @@ size_t cache_bytes_under(struct range range)
     if (!cache_may_overlap(range))
         return 0;
     FOR_OVERLAPPING (entry, &walk, range)
-        if (!entry->policy.subscription)
+        if (!entry->policy.subscription && !entry_is_dormant(entry))
             bytes += max_u64(range_size(entry_range(entry)), HUGE_PAGE);
     if (!tree_walk_valid(&walk))
         return range_size(range);

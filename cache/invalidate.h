@@ -26,7 +26,9 @@ ALWAYS_INLINE bool cache_surely_clear(struct range range)
 
 /* Whether an entry, even a pending or an invalid one, may overlap the range. */
 bool cache_may_overlap(struct range range);
-/* About how many bytes of the range such entries pin. It errs towards the whole range. */
+/* Whether such an entry may hold a registration, which a subscription does not. */
+bool cache_may_pin(struct range range);
+/* About how many bytes of the range the reaper could unpin. It errs towards the whole range. */
 size_t cache_bytes_under(struct range range);
 
 /* Once this returns, no entry that overlaps the range now is served again. */

@@ -31,6 +31,8 @@ struct cache_status {
 
 extern HIDDEN struct tables tables;
 extern HIDDEN struct cache_status cache_status;
+/* How many entries have ever entered the tree, in this process and before its fork. */
+extern HIDDEN _Atomic uint64_t tree_insertions;
 
 /* False before cache_start(), and in a forked child that has not used the table yet. */
 static inline bool cache_is_running(void)

@@ -115,6 +115,7 @@ struct entry_policy {
     bool remote;              /* Its key lets a peer in, so it is on the remote list while it is valid. */
     bool known_unheld : 1;    /* It has been found idle since its last request. */
     bool child_may_close : 1; /* It is abandoned, but the parent will never serve it again. */
+    bool awaits_program : 1;  /* It has been queued for a close that only the program may make. */
     bool subscription;        /* It holds no registration. See cache/subscriptions.h. */
 };
 

@@ -194,6 +194,7 @@ static void queue_close(struct entry *entry)
     }
 
     uint32_t head = lists.program_queues[entry_partition_id(entry)];
+    entry->policy.awaits_program = true;
     ring_add(&head, entry);
     lists.program_queues[entry_partition_id(entry)] = head;
     lists.program_queued++;

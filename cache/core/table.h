@@ -52,6 +52,14 @@ static inline bool entry_is_valid(const struct entry *entry)
     return state == ENTRY_BUSY || state == ENTRY_IDLE;
 }
 
+/* A dormant entry is invalid, and only the program can end it. Nothing that a hook does will change it. */
+static inline bool entry_is_dormant(const struct entry *entry)
+{
+    const enum entry_state state = entry_state(entry);
+
+    return state == ENTRY_INVALID_HELD || (state == ENTRY_INVALID && entry->policy.awaits_program);
+}
+
 /* Whether an entry in this state has a registration that somebody may hold. */
 static inline bool state_is_open(enum entry_state state)
 {

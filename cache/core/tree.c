@@ -8,6 +8,7 @@ enum side { LEFT, RIGHT };
 /* Index 0 stands for no entry: its height and reach stay 0. */
 static PER_PROCESS _Atomic uint32_t root;
 static PER_PROCESS _Atomic uint32_t version; /* It is odd during a change. */
+INHERITED _Atomic uint64_t tree_insertions;
 
 static uint32_t child_of(uint32_t node, enum side side)
 {
@@ -127,6 +128,8 @@ void tree_insert(struct entry *entry)
     store_relaxed(entry->node.child[RIGHT], 0);
     attach(parent, side, index_of(entry));
     rebalance_upwards(index_of(entry));
+    /* Whoever sees this count also sees that the change has begun. */
+    atomic_store_explicit(&tree_insertions, load_relaxed(tree_insertions) + 1, memory_order_release);
     end_change();
 }
 
@@ -280,4 +283,26 @@ __attribute__((flatten)) bool tree_surely_clear(struct range range)
     struct walk walk;
 
     return !tree_overlapping(&walk, range) && tree_walk_valid(&walk);
+}
+
+struct range tree_gap_around(struct range range)
+{
+    struct range gap = EVERYTHING;
+    struct walk walk;
+
+    begin_walk(&walk, range.end - 1, range.start + 1);
+    for (uint32_t node = load_relaxed(root); node && unchanged(&walk);) {
+        const struct range taken = entry_range(entry_at(node));
+
+        if (taken.start >= range.end) {
+            gap.end = taken.start;
+            node = child_of(node, LEFT);
+        } else {
+            const uintptr_t left_reach = load_relaxed(entry_at(child_of(node, LEFT))->node.reach);
+
+            gap.start = max_u64(gap.start, max_u64(taken.end, left_reach));
+            node = child_of(node, RIGHT);
+        }
+    }
+    return tree_walk_valid(&walk) ? gap : (struct range){0, 0};
 }

@@ -33,6 +33,8 @@ struct entry *tree_next(struct walk *walk);
 bool tree_walk_valid(const struct walk *walk);
 /* True only if no entry overlaps the range. */
 bool tree_surely_clear(struct range range);
+/* The widest range around this one that has no entry. If there is none, the result does not cover it. */
+struct range tree_gap_around(struct range range);
 
 #define FOR_OVERLAPPING(each, walk, range)                                                                   \
     for (struct entry *each = tree_overlapping(walk, range); each; (each) = tree_next(walk))

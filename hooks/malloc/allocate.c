@@ -56,7 +56,7 @@ static bool is_exposed(void *block)
 
     if (range_size(extent) < least_recorded_size() || cache_reentered())
         return false;
-    return cache_may_overlap(extent) && block_must_wait(extent);
+    return !cache_is_quiet(extent) && block_must_wait(extent);
 }
 
 /* Puts a new block in quarantine if a peer could still write to it. If so, the caller allocates another. */
@@ -108,7 +108,7 @@ ALWAYS_INLINE bool record_if_plain(void *block, const struct allocation *allocat
         return false;
 
     const struct range extent = block_extent(block);
-    if (cache_may_overlap(extent))
+    if (!cache_is_quiet(extent))
         return false;
     blocks_add(extent, allocation->origin);
     block_policy->note_allocation(extent, allocation->size);
@@ -205,7 +205,7 @@ static void *resize_by_copying(struct range old, size_t size)
 static void *resize(struct range old, size_t size)
 {
     const struct range footprint = block_footprint(old);
-    const bool registered = cache_may_overlap(footprint);
+    const bool registered = !cache_is_quiet(footprint);
     const bool was_mapped_chunk = is_mapped_chunk((void *)old.start);
     size_t pinned_bytes = 0;
     uint32_t change = 0;
@@ -251,6 +251,10 @@ static bool has_that_size_already(struct range old, size_t size)
 /* Records the result of a realloc, and returns the block for the program. */
 static void *track_resized(void *resized, size_t size)
 {
+    const struct allocation allocation = {.size = size, .origin = NO_ORIGIN};
+
+    if (tracking != TRACK_MAPPED_CHUNKS && record_if_plain(resized, &allocation))
+        return resized;
     if (resized && is_exposed(resized)) {
         void *safe = allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT, NULL);
 

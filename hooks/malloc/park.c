@@ -193,7 +193,7 @@ static bool add_parked(const struct slot *added)
 
 void park_forget(struct range block)
 {
-    if (likely(!unparked_any_charged()) || range_size(block) < LARGE_BLOCK)
+    if (likely(!unparked_may_be_charged(block)) || range_size(block) < LARGE_BLOCK)
         return;
 
     uint32_t idle_turns;

@@ -23,7 +23,7 @@ static NOINLINE void release_extent(struct range block, const void *caller)
     if (unlikely((void *)block.start == selftest_target))
         selftest_arrived = true;
 
-    const bool registered = cache_may_overlap(block_footprint(block));
+    const bool registered = !cache_is_quiet(block_footprint(block));
     if (registered && block_policy->park(block))
         return;
     park_forget(block);
@@ -46,7 +46,7 @@ ALWAYS_INLINE bool is_untracked(const void *block, struct range extent)
 
     if (is_mapped_chunk(block) || block == selftest_target)
         return false;
-    if (size >= LARGE_BLOCK && (size >= least_recorded_size() || unparked_any_charged()))
+    if (size >= LARGE_BLOCK && (size >= least_recorded_size() || unparked_may_be_charged(extent)))
         return false;
     return tracking == TRACK_MAPPED_CHUNKS || cache_ignores_free(extent);
 }
@@ -59,8 +59,8 @@ bool block_is_untracked(const void *block, struct range extent)
 /* Most large blocks lie in a heap and under no entry. Only their record must go. */
 ALWAYS_INLINE bool is_only_recorded(const void *block, struct range extent)
 {
-    return !is_mapped_chunk(block) && block != selftest_target && !unparked_any_charged() &&
-           !cache_may_overlap(extent);
+    return !is_mapped_chunk(block) && block != selftest_target && !unparked_may_be_charged(extent) &&
+           cache_is_quiet(extent);
 }
 
 static NOINLINE void release_measured(void *block, struct range extent, const void *caller)

@@ -6,7 +6,7 @@
 #include "hooks/malloc/tracking.h"
 #include "hooks/mmap/reclaim.h"
 
-enum { SLOTS = 64 };
+enum { SLOTS = 64, BUCKET_BITS = 10 };
 
 struct slot {
     struct range block; /* It starts at 0 in an empty slot. */
@@ -21,6 +21,19 @@ struct slot {
 static INHERITED struct slot slots[SLOTS];
 static INHERITED uint32_t next_slot;
 static INHERITED _Atomic size_t total_slack, wasted_bytes;
+static INHERITED _Atomic uint8_t buckets[1 << BUCKET_BITS]; /* How many of the slots' blocks hash to each. */
+
+static _Atomic uint8_t *bucket_of(struct range block)
+{
+    return &buckets[hash_u64(block.start) >> (64 - BUCKET_BITS)];
+}
+
+static void empty_slot(struct slot *slot)
+{
+    if (slot->block.start)
+        --*bucket_of(slot->block);
+    *slot = (struct slot){0};
+}
 
 static bool awaits_review(const struct slot *slot)
 {
@@ -78,6 +91,8 @@ bool unparked_add(struct range block, size_t size, bool is_mapped, uint32_t idle
 
     if (!slot)
         return false;
+    empty_slot(slot);
+    ++*bucket_of(block);
     *slot = (struct slot){
         .block = block,
         .review_ns = review_ns,
@@ -98,7 +113,7 @@ bool unparked_remove(struct range block, uint32_t *idle_turns)
     *idle_turns = slot->idle_turns;
     total_slack -= slot->slack;
     set_wasted(slot, false);
-    *slot = (struct slot){0};
+    empty_slot(slot);
     return true;
 }
 
@@ -114,9 +129,9 @@ size_t unparked_wasted_bytes(void)
     return load_relaxed(wasted_bytes);
 }
 
-bool unparked_any_charged(void)
+bool unparked_may_be_charged(struct range block)
 {
-    return load_relaxed(total_slack) || load_relaxed(wasted_bytes);
+    return (load_relaxed(total_slack) || load_relaxed(wasted_bytes)) && load_relaxed(*bucket_of(block));
 }
 
 uint64_t unparked_next_review_ns(void)

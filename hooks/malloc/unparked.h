@@ -23,8 +23,8 @@ bool unparked_remove(struct range block, uint32_t *idle_turns);
 /* The program has had to register a new block, so those that it took lately have gone to some other use. */
 void unparked_suspect_unreviewed(void);
 size_t unparked_wasted_bytes(void);
-/* Whether any block has slack or is wasted. This one needs no lock. */
-bool unparked_any_charged(void);
+/* False only if the block has no slack and is not wasted. This one needs no lock. */
+bool unparked_may_be_charged(struct range block);
 
 uint64_t unparked_next_review_ns(void);
 /* Finds one block whose new owner has had time to use it. It is not found again. */

@@ -380,7 +380,7 @@ static bool clear_way_for_collapse(const struct effect *effect, long result)
         return false;
     /* The kernel reports only its last error, which may hide that a page was pinned. */
     if (effect->number == SYS_madvise && (int)arguments[2] == ADVICE_COLLAPSE && result == -1)
-        return (was_busy || cache_bytes_under(argument_pages(effect))) &&
+        return (was_busy || cache_may_pin(argument_pages(effect))) &&
                migration_free_for_collapse(&only, 1, 0);
     /* Any other error may mean that the vector is a bad pointer. */
     if (effect->number == SYS_process_madvise && (int)arguments[3] == ADVICE_COLLAPSE &&

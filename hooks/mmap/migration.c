@@ -24,7 +24,7 @@ static PER_PROCESS _Atomic uint64_t turns[1024];
 /* Returns whether there may now be anything to close. */
 static bool invalidate(struct range pages)
 {
-    const bool pinned = cache_bytes_under(pages) != 0;
+    const bool pinned = cache_may_pin(pages);
 
     cache_invalidate(pages, CAUSE_UNPINNING);
     return pinned;

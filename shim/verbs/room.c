@@ -18,7 +18,7 @@ static bool may_have_caused_failure(const struct attempt *attempt)
 {
     if (errno != ENOMEM || provider_depth || !cache_is_running() || cache_reentered())
         return false;
-    return cache_bytes_under(EVERYTHING) || cache_closes() != attempt->closes_before;
+    return cache_may_pin(EVERYTHING) || cache_closes() != attempt->closes_before;
 }
 
 bool attempt_again(struct attempt *attempt, bool succeeded)

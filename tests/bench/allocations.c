@@ -214,3 +214,60 @@ CASE(elsewhere)
     size = number_argument(0, 64);
     serve(malloc_and_free);
 }
+
+/* among_regions SIZE: the blocks lie in a heap that has cached regions on both sides of them */
+CASE(among_regions)
+{
+    struct fid_domain *domain = open_link("tcp").domain;
+    void *room = NULL;
+
+    size = number_argument(0, 64);
+    for (size_t i = 0; i < REGIONS; i++) {
+        if (i == REGIONS / 2)
+            room = malloc(size);
+        register_and_close(domain, malloc(REGION_SIZE), REGION_SIZE, LOCAL_RIGHTS);
+    }
+    free(room);
+    serve(malloc_and_free);
+}
+
+/* under_a_dead_region SIZE: only the program may close the region that the first block had */
+CASE(under_a_dead_region)
+{
+    struct fid_domain *domain = open_link_with(hints_with("pin", "domain")).domain;
+
+    size = number_argument(0, 64);
+    char *block = memset(malloc(size), 1, size);
+    register_and_close(domain, block, size, LOCAL_RIGHTS);
+    free(block);
+    serve(malloc_and_free);
+}
+
+static double malloc_grow_and_free(size_t count)
+{
+    return TIMED(count, free(realloc(malloc(size), size + 4 * KIB)));
+}
+
+/* grown SIZE: with a cached region that has nothing to do with these blocks */
+CASE(grown)
+{
+    register_and_close(open_link("pin").domain, map_filled(REGION_SIZE, 1), REGION_SIZE, LOCAL_RIGHTS);
+    size = number_argument(0, 64);
+    serve(malloc_grow_and_free);
+}
+
+/* beside_an_unparked_block SIZE: the program keeps a block that was parked, and has room to spare */
+CASE(beside_an_unparked_block)
+{
+    struct fid_domain *domain = open_link("pin").domain;
+
+    for (int turn = 0; turn < 4; turn++) {
+        char *block = memset(malloc(MIB), 1, MIB);
+
+        register_and_close(domain, block, MIB, LOCAL_RIGHTS);
+        free(block);
+    }
+    blocks[0] = malloc(MIB - 64 * KIB);
+    size = number_argument(0, 64);
+    serve(malloc_and_free);
+}

@@ -113,6 +113,12 @@ def allocations():
             ("held", "under_a_held_region", "Small blocks under a region that outlives its block", "invalidations == 1"),
             ("parked", "between_parked_sizes", "Small blocks beside parked ones of other sizes", "parked > 0"),
             ("glibc-64K", "elsewhere 64K", "malloc and free of 64 KiB, with a region cached elsewhere", "misses == 1"),
+            ("among-64K", "among_regions 64K", "The same, among 10,000 cached heap blocks", "misses == 10000"),
+            ("dead-64K", "under_a_dead_region 64K", "The same, under a region that waits for the program's next close",
+             "invalidations == 1"),
+            ("unparked-64K", "beside_an_unparked_block 64K", "The same, while the program keeps a block that was parked",
+             "parked > 0"),
+            ("grown-64K", "grown 64K", "malloc of 64 KiB, realloc by 4 KiB and free", "misses == 1"),
             ("tcmalloc-64", f"{TCMALLOC} elsewhere 64", "malloc and free of 64 bytes under tcmalloc", "misses == 1"),
             ("tcmalloc-64K", f"{TCMALLOC} elsewhere 64K", "malloc and free of 64 KiB under tcmalloc", "misses == 1"),
             ("tcmalloc-append", f"{TCMALLOC} append", "realloc by one byte under tcmalloc", "misses == 1")):

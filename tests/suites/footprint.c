@@ -43,6 +43,8 @@ static const char *const cases[] = {
     "registers_in_a_fork_handler",
     "registers_while_a_fork_begins",
     "maps_again_where_it_has_unmapped",
+    "reuses_memory_under_a_dead_region program_closes",
+    "reuses_memory_under_a_dead_region held",
     "forks idle",
     "forks parked",
     "forks_after_a_slow_close",

@@ -3,6 +3,7 @@
 
 #include <fimrc.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 /* usage: unpins_before_returning free|realloc|munmap|madvise */
@@ -404,4 +405,36 @@ CASE(maps_again_where_it_has_unmapped)
     sleep_ms(20);
     EXPECT_THAT(process_status("VmSize"), <=, before);
     EXPECT(map_into_hole(mapping, MIB));
+}
+
+/* usage: reuses_memory_under_a_dead_region program_closes|held. The reaper can close neither region. */
+CASE(reuses_memory_under_a_dead_region)
+{
+    enum { TURNS = 2000, SIZE = 1 << 20 };
+    const bool held = argument_is(0, "held");
+    struct rusage before, after;
+
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+    domain = open_link_with(held ? hints_for("pin") : hints_with("pin", "domain")).domain;
+
+    char *block = filled_block(SIZE), *mapping = map_filled(SIZE, 1);
+    struct fid_mr *on_block = must_register(domain, block, SIZE, LOCAL_RIGHTS);
+    struct fid_mr *on_mapping = must_register(domain, mapping, SIZE, LOCAL_RIGHTS);
+    if (!held) {
+        must_close(on_block);
+        must_close(on_mapping);
+    }
+    free(block);
+    getrusage(RUSAGE_THREAD, &before);
+    for (int turn = 0; turn < TURNS; turn++) {
+        char *volatile again = malloc(SIZE);
+
+        EXPECT(again < block + SIZE && block < again + SIZE);
+        free(again);
+        EXPECT_OK(munmap(mapping, SIZE));
+        EXPECT(map_into_hole(mapping, SIZE));
+    }
+    getrusage(RUSAGE_THREAD, &after);
+    EXPECT_THAT(after.ru_nvcsw - before.ru_nvcsw, <, TURNS / 40);
 }

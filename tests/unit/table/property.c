@@ -1,6 +1,7 @@
 /* Seeded sequences of requests, closes and invalidations, against a plain list. _i is the seed. */
 #include "tests/unit/table/ledger.h"
 
+#include "cache/blocks.h"
 #include "cache/core/mutex.h"
 #include "cache/core/table.h"
 #include "cache/core/tree.h"
@@ -112,6 +113,16 @@ static void check_books(const struct reference *held, int holding)
     EXPECT(made - closed == open);
 }
 
+/* The range is too long for the filter, so the answer comes from the tree or from the thread's last one. */
+static bool checked_is_quiet(struct range range)
+{
+    const bool quiet = cache_is_quiet(range);
+
+    for (int i = 0; i < listed && quiet; i++)
+        EXPECT(!range_overlaps(list[i].registration->range, range));
+    return quiet;
+}
+
 static void expect_parts_come_from_one_entry(const struct reference *held, const bool *is_part, int newest)
 {
     const struct registration *added = held[newest].registration;
@@ -131,6 +142,7 @@ START_TEST(the_table_agrees_with_a_plain_list)
         open_partition((struct partition){.lazy = true, .keyed = true})};
     struct reference held[MOST_HELD];
     bool is_part[MOST_HELD];
+    const struct request wide = {.range = at(20000, 40000)};
     uint64_t seed = _i;
     int holding = 0, hits = 0, parts = 0;
 
@@ -141,6 +153,11 @@ START_TEST(the_table_agrees_with_a_plain_list)
             cache_invalidate(gone.range, CAUSE_UNMAPPED);
             forget_if(overlaps, gone);
             check_books(held, holding);
+        } else if (choice == 2 && step < STEPS / 10) {
+            cache_invalidate(wide.range, CAUSE_UNMAPPED);
+            forget_if(overlaps, wide);
+            check_books(held, holding);
+            EXPECT(checked_is_quiet(wide.range));
         } else if (holding == MOST_HELD || (holding && choice < 50)) {
             const unsigned which = random_next(&seed) % holding;
             give(held[which]);
@@ -155,6 +172,7 @@ START_TEST(the_table_agrees_with_a_plain_list)
             parts += is_part[holding];
             hits += held[holding++].hit;
         }
+        checked_is_quiet(wide.range);
     }
     EXPECT_THAT(hits, >, STEPS / 20);
     EXPECT_THAT(parts, >, STEPS / 100);
@@ -176,6 +194,22 @@ static unsigned checked_height(uint32_t node)
     EXPECT(entry->node.reach == max_u64(entry->end, max_u64(entry_at(entry->node.child[0])->node.reach,
                                                             entry_at(entry->node.child[1])->node.reach)));
     return 1 + max_u64(left, right);
+}
+
+static void expect_the_widest_gap(struct range range, const bool *inside, uint32_t nodes)
+{
+    const struct range found = tree_gap_around(range);
+    struct range gap = EVERYTHING;
+
+    for (uint32_t i = 1; i <= nodes; i++) {
+        if (inside[i] && range_overlaps(entry_range(entry_at(i)), range)) {
+            EXPECT(!range_covers(found, range));
+            return;
+        }
+        if (inside[i])
+            gap = range_without(gap, entry_range(entry_at(i)), range.start);
+    }
+    EXPECT(found.start == gap.start && found.end == gap.end);
 }
 
 START_TEST(the_tree_stays_balanced_and_finds_every_overlap)
@@ -210,6 +244,7 @@ START_TEST(the_tree_stays_balanced_and_finds_every_overlap)
                 checked_height(i);
         }
         EXPECT(difference == 0 && tree_walk_valid(&walk));
+        expect_the_widest_gap(range, inside, NODES);
     }
 }
 
