@@ -6,7 +6,7 @@ OLD_GLIBC_TESTS_2.28 := failures/every_entry_point*_under/
 OLD_GLIBC_FILES := provider/libpin-fi.so \
 	$(addprefix programs/,bystander bystander-jemalloc heap_checks heap_checks-mcheck \
 		direct indirect loader operators stale stress safety) \
-	$(patsubst %,plugins/%.so,census fabric_user hidden_delete odd_tables own_new)
+	$(patsubst %,plugins/%.so,census fabric_user hidden_delete odd_tables own_new verbs_user)
 
 # The programs find their loader and libc through this link, so one build serves every version.
 GLIBC_LINK := $(abspath $(BUILD))/glibc

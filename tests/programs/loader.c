@@ -2,6 +2,7 @@
 #include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdio.h>
 
 CASE(local)
@@ -12,6 +13,17 @@ CASE(local)
     int (*use_fabric)(void) = dlsym(plugin, "use_fabric");
     printf("real registrations: %d\n", use_fabric());
     EXPECT_OK(dlclose(plugin));
+}
+
+/* usage: finds LIBRARY. Prints the file that this program would load. */
+CASE(finds)
+{
+    void *library = dlopen(argument(0, ""), RTLD_LAZY);
+    struct link_map *map;
+
+    EXPECT(library);
+    EXPECT_OK(dlinfo(library, RTLD_DI_LINKMAP, &map));
+    puts(map->l_name);
 }
 
 /* usage: verbs PLUGIN OTHER local|global. The first is bound to its libibverbs before the other is loaded. */

@@ -18,7 +18,7 @@ test-programs: $(if $(STATIC_JEMALLOC),$(TEST_BUILD)/programs/bystander-jemalloc
 
 $(TEST_BUILD)/programs/heap_checks-mcheck: $(TEST_BUILD)/objects/programs/heap_checks.o $(SUPPORT)
 	@mkdir -p $(@D)
-	$(CC) $(TEST_LINK) -rdynamic -o $@ $^ -lmcheck -lfabric
+	$(CC) $(TEST_LINK) -rdynamic -o $@ $^ -lmcheck -lfabric -ldl
 test-programs: $(TEST_BUILD)/programs/heap_checks-mcheck
 
 $(TEST_BUILD)/plugins/thrower.so: private EXTRA_LIBS = -static-libstdc++
@@ -30,7 +30,7 @@ $(TEST_BUILD)/plugins/odd_tables.so: private EXTRA_LIBS = -Wl,--hash-style=sysv
 test-programs: $(TEST_BUILD)/programs/direct
 $(TEST_BUILD)/programs/direct: $(call test_objects,tests/programs/indirect.c tests/programs/plugins/fabric_user.c) $(SUPPORT)
 	@mkdir -p $(@D)
-	$(CC) $(TEST_LINK) -o $@ $^ -lfabric
+	$(CC) $(TEST_LINK) -o $@ $^ -lfabric -ldl
 $(TEST_BUILD)/programs/indirect: $(TEST_BUILD)/plugins/fabric_user.so
 $(TEST_BUILD)/programs/indirect: private EXTRA_LIBS = -L$(TEST_BUILD)/plugins -l:fabric_user.so \
 	-Wl,-rpath,'$$ORIGIN/../plugins'

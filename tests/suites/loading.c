@@ -88,7 +88,7 @@ TEST_EACH(a_plugin_keeps_its_own_libibverbs_beside_another_that_is, HOST, scopes
     const char *callers = "libibbundl.so.1 libibbundl.so.1 libibverbs.so.1 libibverbs.so.1 ";
 
     passes(run_shell("rename() { LC_ALL=C sed s/libibverbs.so.1/libibbundl.so.1/g \"$1\"; }\n"
-                     "rename \"$(gcc -print-file-name=libibverbs.so.1)\" >libibbundl.so.1 &&\n"
+                     "rename \"$(loader finds libibverbs.so.1)\" >libibbundl.so.1 &&\n"
                      "rename \"$PLUGINS/verbs_user.so\" >wheel.so"));
     EXPECT_TEXT(passes(run_plain("%s", command)).out, callers);
     EXPECT_TEXT(passes(run_preloaded("%s", command)).out, callers);
