@@ -12,7 +12,10 @@
 bool checker_is_valgrind(void);
 /* ThreadSanitizer cannot see the locks and atomics of a library that was not compiled for it. */
 bool checker_is_thread_sanitizer(void);
-/* Linking with -lmcheck puts a header of its own before each block, which an older glibc cannot measure. */
+/*
+ * Linking with -lmcheck puts a header of its own before each block, which an older glibc cannot measure. It
+ * is not safe for a second thread to allocate.
+ */
 bool checker_is_mcheck(void);
 /* Whether a sanitizer or glibc checks, fills or traces each block, and so must see every malloc and free. */
 bool checker_sees_every_block(void);

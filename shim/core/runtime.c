@@ -50,6 +50,8 @@ static void load_options(void)
         stand_aside_for("Valgrind");
     else if (checker_is_thread_sanitizer())
         stand_aside_for("ThreadSanitizer");
+    else if (checker_is_mcheck())
+        stand_aside_for("mcheck");
 }
 
 bool runtime_enabled(void)

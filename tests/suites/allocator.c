@@ -58,7 +58,10 @@ TEST(malloc_check_finds_no_fault_in_a_clean_program, HOST)
 
 TEST(mcheck_finds_no_fault_in_a_clean_program, HOST)
 {
-    passes(run_preloaded("LD_PRELOAD=\"$LIBFIMRC %s\" heap_checks-mcheck stays_in_bounds", heap_checks()));
+    struct run run = passes(
+        run_preloaded("LD_PRELOAD=\"$LIBFIMRC %s\" heap_checks-mcheck stays_in_bounds", heap_checks()));
+
+    EXPECT_CONTAINS(run.err, "off under mcheck");
 }
 
 /* Even one allocation would move the program's blocks, and would make its own call of mcheck() fail. */
