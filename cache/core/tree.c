@@ -8,7 +8,6 @@ enum side { LEFT, RIGHT };
 /* Index 0 stands for no entry: its height and reach stay 0. */
 static PER_PROCESS _Atomic uint32_t root;
 static PER_PROCESS _Atomic uint32_t version; /* It is odd during a change. */
-INHERITED _Atomic uint64_t tree_insertions;
 
 static uint32_t child_of(uint32_t node, enum side side)
 {

@@ -146,7 +146,7 @@ static NOINLINE void *unpark_or_allocate(enum allocator_call call, size_t size, 
         return block;
     }
 
-    const bool outer = reclaim_enter_hook(caller);
+    const void *outer = reclaim_enter_hook(caller);
     reclaim_note_demand(size);
     block = forward_call(call, size, alignment);
     if (likely(record_if_plain(block, &allocation))) {
@@ -202,8 +202,13 @@ static void *resize_by_copying(struct range old, size_t size)
 }
 
 /* realloc may move the pages or give some back, so the entries are invalidated even if it stays put. */
-static void *resize(struct range old, size_t size)
+ALWAYS_INLINE void *resize(struct range old, size_t size)
 {
+    if (likely(block_is_only_recorded((void *)old.start, old))) {
+        blocks_drop(old);
+        return next_allocator.realloc((void *)old.start, size);
+    }
+
     const struct range footprint = block_footprint(old);
     const bool registered = !cache_is_quiet(footprint);
     const bool was_mapped_chunk = is_mapped_chunk((void *)old.start);
@@ -267,7 +272,7 @@ static void *track_resized(void *resized, size_t size)
 static NOINLINE void *resize_with_care(struct range old, size_t size, const void *caller)
 {
     const int saved_errno = errno;
-    const bool outer = reclaim_enter_hook(caller);
+    const void *outer = reclaim_enter_hook(caller);
 
     if (size > range_size(old))
         reclaim_note_demand(size - range_size(old));

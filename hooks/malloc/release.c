@@ -28,7 +28,7 @@ static NOINLINE void release_extent(struct range block, const void *caller)
         return;
     park_forget(block);
     if (registered) {
-        const bool outer = reclaim_enter_hook(caller);
+        const void *outer = reclaim_enter_hook(caller);
 
         block_discard(block);
         reclaim_leave_hook(outer);
@@ -48,6 +48,8 @@ ALWAYS_INLINE bool is_untracked(const void *block, struct range extent)
         return false;
     if (size >= LARGE_BLOCK && (size >= least_recorded_size() || unparked_may_be_charged(extent)))
         return false;
+    if (size > SHORT_RANGE && cache_is_quiet(extent))
+        return true;
     return tracking == TRACK_MAPPED_CHUNKS || cache_ignores_free(extent);
 }
 
@@ -56,18 +58,11 @@ bool block_is_untracked(const void *block, struct range extent)
     return is_untracked(block, extent);
 }
 
-/* Most large blocks lie in a heap and under no entry. Only their record must go. */
-ALWAYS_INLINE bool is_only_recorded(const void *block, struct range extent)
-{
-    return !is_mapped_chunk(block) && block != selftest_target && !unparked_may_be_charged(extent) &&
-           cache_is_quiet(extent);
-}
-
 static NOINLINE void release_measured(void *block, struct range extent, const void *caller)
 {
     if (is_untracked(block, extent)) {
         next_allocator.free(block);
-    } else if (is_only_recorded(block, extent)) {
+    } else if (block_is_only_recorded(block, extent)) {
         blocks_drop(extent);
         next_allocator.free(block);
     } else {

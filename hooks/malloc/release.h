@@ -8,7 +8,17 @@
 #ifndef HOOKS_MALLOC_RELEASE_H
 #define HOOKS_MALLOC_RELEASE_H
 
-#include "base/range.h"
+#include "cache/blocks.h"
+#include "hooks/malloc/chunk.h"
+#include "hooks/malloc/unparked.h"
+#include "hooks/watch/selftest.h"
+
+/* Most large blocks lie in a heap and under no entry. At a free, only the record of one must go. */
+ALWAYS_INLINE bool block_is_only_recorded(const void *block, struct range extent)
+{
+    return !is_mapped_chunk(block) && block != selftest_target && !unparked_may_be_charged(extent) &&
+           cache_is_quiet(extent);
+}
 
 /* Whether the allocator may free or resize the block with no more ado. */
 bool block_is_untracked(const void *block, struct range extent);

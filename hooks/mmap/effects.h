@@ -33,8 +33,8 @@ struct effect {
     uint32_t changes[MAX_EFFECT_CHANGES];
     uint32_t change_count;
 
-    size_t released_pins; /* The bytes of those ranges that entries pinned. */
-    bool outer_hook;      /* What reclaim_enter_hook() returned. */
+    size_t released_pins;   /* The bytes of those ranges that entries pinned. */
+    const void *outer_hook; /* What reclaim_enter_hook() returned. */
     bool resumes_watch;
     bool repeated;
     int errno_before;

@@ -19,8 +19,7 @@ static __thread size_t demand;
 static __thread uint32_t demand_period;
 
 static INHERITED struct range_set provider_code;
-/* It stays set in the hooks that the allocator calls in turn. */
-static __thread bool called_by_provider;
+__thread const void *hook_caller;
 
 void reclaim_add_provider(struct range code)
 {
@@ -30,24 +29,16 @@ void reclaim_add_provider(struct range code)
         range_set_add(&provider_code, range_round(code.start, range_size(code), sys_page_size()));
 }
 
-bool reclaim_enter_hook(const void *caller)
+bool reclaim_is_providers_code(const void *address)
 {
-    const struct range call = {(uintptr_t)caller, (uintptr_t)caller + 1};
-    const bool outer = called_by_provider;
     struct range code;
 
-    called_by_provider = outer || range_set_find(&provider_code, call, &code);
-    return outer;
-}
-
-void reclaim_leave_hook(bool outer)
-{
-    called_by_provider = outer;
+    return range_set_find(&provider_code, (struct range){(uintptr_t)address, (uintptr_t)address + 1}, &code);
 }
 
 bool reclaim_await_round(void)
 {
-    if (!called_by_provider)
+    if (!reclaim_is_providers_code(hook_caller))
         return cache_await_reaper();
     cache_wake_reaper();
     return false;
@@ -81,7 +72,7 @@ void reclaim_note_demand(size_t bytes)
 
 bool reclaim_all(void)
 {
-    if (called_by_provider)
+    if (reclaim_is_providers_code(hook_caller))
         return reclaim_all_if_convenient();
     parked_wanted = true;
     return cache_await_reaper_urgently();

@@ -16,9 +16,26 @@
 enum { SPARE_BYTES = 4 << 20 };
 
 void reclaim_add_provider(struct range code);
+bool reclaim_is_providers_code(const void *address);
+
+/* The running hook's return address. A provider's stays here in the hooks that are nested in it. */
+extern HIDDEN __thread const void *hook_caller;
+
 /* These go around a hook's slow path. Give the first the hook's return address, and the second its result. */
-bool reclaim_enter_hook(const void *caller);
-void reclaim_leave_hook(bool outer);
+ALWAYS_INLINE const void *reclaim_enter_hook(const void *caller)
+{
+    const void *outer = hook_caller;
+
+    if (likely(!outer) || !reclaim_is_providers_code(outer))
+        hook_caller = caller;
+    return outer;
+}
+
+ALWAYS_INLINE void reclaim_leave_hook(const void *outer)
+{
+    hook_caller = outer;
+}
+
 /* Has the reaper run a round, and returns whether it has waited for the end of that. */
 bool reclaim_await_round(void);
 
