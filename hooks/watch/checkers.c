@@ -32,6 +32,19 @@ bool checker_is_mcheck(void)
     return &malloc_initialize_hook && malloc_initialize_hook;
 }
 
+bool checker_floods_new_blocks(void)
+{
+    enum { PROBE_SIZE = 64, MCHECK_FLOOD = 0x93 };
+    unsigned char *volatile block = malloc(PROBE_SIZE);
+    size_t flooded = 0;
+
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult)
+    while (block && flooded < PROBE_SIZE && block[flooded] == MCHECK_FLOOD)
+        flooded++;
+    free(block);
+    return flooded == PROBE_SIZE;
+}
+
 bool checker_sees_every_block(void)
 {
     if (address_sanitizer_init)

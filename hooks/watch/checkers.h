@@ -1,7 +1,7 @@
 /*
  * Recognises the tools that check a program's use of memory, so that fimrc neither blinds nor upsets them.
  *
- * This module owns no state, takes no lock and allocates nothing.
+ * This module owns no state and takes no lock.
  */
 #ifndef HOOKS_WATCH_CHECKERS_H
 #define HOOKS_WATCH_CHECKERS_H
@@ -17,6 +17,8 @@ bool checker_is_thread_sanitizer(void);
  * is not safe for a second thread to allocate.
  */
 bool checker_is_mcheck(void);
+/* Whether mcheck is at work, as it also is in a program that has called mcheck(). This one allocates. */
+bool checker_floods_new_blocks(void);
 /* Whether a sanitizer or glibc checks, fills or traces each block, and so must see every malloc and free. */
 bool checker_sees_every_block(void);
 

@@ -50,7 +50,7 @@ static void load_options(void)
         stand_aside_for("Valgrind");
     else if (checker_is_thread_sanitizer())
         stand_aside_for("ThreadSanitizer");
-    else if (checker_is_mcheck())
+    else if (checker_is_mcheck() || checker_floods_new_blocks())
         stand_aside_for("mcheck");
 }
 

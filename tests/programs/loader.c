@@ -3,7 +3,16 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <mcheck.h>
 #include <stdio.h>
+#include <stdlib.h>
+
+/* It works only before the first malloc. */
+__attribute__((constructor)) static void call_mcheck_if_asked(void)
+{
+    if (getenv("CALL_MCHECK"))
+        EXPECT_OK(mcheck(NULL));
+}
 
 CASE(local)
 {

@@ -64,6 +64,14 @@ TEST(mcheck_finds_no_fault_in_a_clean_program, HOST)
     EXPECT_CONTAINS(run.err, "off under mcheck");
 }
 
+TEST(a_program_that_calls_mcheck_itself_gets_no_second_thread, HOST)
+{
+    struct run run = passes(run_preloaded(
+        "CALL_MCHECK=1 LD_PRELOAD=\"$LIBFIMRC %s\" loader local $PLUGINS/fabric_user.so", heap_checks()));
+
+    EXPECT_CONTAINS(run.err, "off under mcheck");
+}
+
 /* Even one allocation would move the program's blocks, and would make its own call of mcheck() fail. */
 TEST(nothing_is_allocated_before_main, HOST)
 {
