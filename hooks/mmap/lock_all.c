@@ -15,7 +15,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-enum { GLIBC_HEAP_SIZE = 64 << 20, AMPLE_LIMIT = 16 * GLIBC_HEAP_SIZE };
+enum { GLIBC_HEAP_SIZE = 64 << 20 };
 
 static uint64_t memlock_limit(void)
 {
@@ -33,35 +33,44 @@ static bool is_reapers_room_to_grow(const struct mapping *mapping)
            mapping->range.end == range_round(address, 1, GLIBC_HEAP_SIZE).end;
 }
 
-/* A thread of the program may come to share that heap, so it is locked too where that costs little. */
-static bool is_left_out(const struct mapping *mapping)
+static bool is_programs(const struct mapping *mapping)
 {
-    return reserve_covers(mapping->range) ||
-           (is_reapers_room_to_grow(mapping) && memlock_limit() < AMPLE_LIMIT);
+    return !reserve_covers(mapping->range) && !is_reapers_room_to_grow(mapping);
 }
 
 static void add_programs_bytes(const struct mapping *mapping, void *total)
 {
-    if (!is_left_out(mapping))
+    if (is_programs(mapping))
         *(uint64_t *)total += range_size(mapping->range);
 }
 
 static void unlock_if_ours(const struct mapping *mapping, void *unused)
 {
     (void)unused;
-    if (is_left_out(mapping))
+    if (reserve_covers(mapping->range))
         SYS(munlock, mapping->range.start, range_size(mapping->range));
 }
 
 /* Like mlockall, this ignores the pages that cannot be made resident. */
-static void lock_unless_ours(const struct mapping *mapping, void *flags)
+static void lock(struct range range, int flags)
 {
-    if (is_left_out(mapping))
-        return;
-    if (*(const int *)flags & MCL_ONFAULT)
-        SYS(mlock2, mapping->range.start, range_size(mapping->range), MLOCK_ONFAULT);
+    if (flags & MCL_ONFAULT)
+        SYS(mlock2, range.start, range_size(range), MLOCK_ONFAULT);
     else
-        SYS(mlock, mapping->range.start, range_size(mapping->range));
+        SYS(mlock, range.start, range_size(range));
+}
+
+static void lock_if_programs(const struct mapping *mapping, void *flags)
+{
+    if (is_programs(mapping))
+        lock(mapping->range, *(const int *)flags);
+}
+
+/* A thread of the program may come to share that heap, so it is locked too if the limit has room left. */
+static void lock_if_room_to_grow(const struct mapping *mapping, void *flags)
+{
+    if (is_reapers_room_to_grow(mapping))
+        lock(mapping->range, *(const int *)flags);
 }
 
 EXPORT int mlockall(int flags)
@@ -83,7 +92,8 @@ EXPORT int mlockall(int flags)
     if (flags & MCL_FUTURE)
         next_calls.mlockall(flags & ~MCL_CURRENT);
     maps_visit(unlock_if_ours, NULL);
-    maps_visit(lock_unless_ours, &flags);
+    maps_visit(lock_if_programs, &flags);
+    maps_visit(lock_if_room_to_grow, &flags);
     errno = saved_errno;
     return 0;
 }

@@ -175,15 +175,36 @@ CASE(locks_all_its_memory)
     expect_locked(mmap(NULL, PAGE, READ_WRITE, ANONYMOUS, -1, 0), !on_fault);
 }
 
-/* Prints how many KiB count as locked, under a limit that its privileges let it pass. */
+/* Prints how many KiB count as locked. */
 CASE(counts_what_it_locks)
 {
     open_pin();
     EXPECT(is_fresh(map_filled(SIZE, 0)));
-    EXPECT_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){MIB, MIB}));
     if (mlockall(MCL_CURRENT) != 0)
         skip_program("this process may not lock all its memory (%s)", strerror(errno));
     printf("%ld\n", process_status("VmLck"));
+}
+
+static void *expect_a_locked_heap(void *unused)
+{
+    for (int i = 0; i < 100; i++)
+        expect_locked((char *)((uintptr_t)malloc(32 * KIB) / PAGE * PAGE + PAGE), true);
+    return NULL;
+}
+
+/* Its privileges let it pass the limit. */
+CASE(locks_all_and_starts_a_thread)
+{
+    struct link link = open_link("pin");
+    pthread_t thread;
+
+    register_and_close(link.domain, map_filled(SIZE, 0), SIZE, LOCAL_RIGHTS);
+    close_link(&link);
+    EXPECT_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){MIB, MIB}));
+    if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0)
+        skip_program("this process may not lock all its memory (%s)", strerror(errno));
+    EXPECT_OK(pthread_create(&thread, NULL, expect_a_locked_heap, NULL));
+    EXPECT_OK(pthread_join(thread, NULL));
 }
 
 /* Prints the KiB of address space that it has with no argument. With one, that is its limit for mlockall. */
