@@ -3,24 +3,22 @@
 #include "base/clock.h"
 #include "base/integer.h"
 #include "base/lock.h"
-#include "base/reserve.h"
 #include "base/scheduling.h"
+#include "base/service_stack.h"
 #include "base/switch_stack.h"
 #include "base/syscall.h"
 
 #include <errno.h>
-#include <link.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 
 enum wake_state { AWAKE, WAKE_PENDING, ASLEEP, NAPPING };
-enum { STACK_ROOM = 1 << 20, CREATION_STACK_SIZE = 128 << 10, EXIT_ATTEMPTS = 2000 };
+enum { CREATION_STACK_SIZE = 128 << 10, EXIT_ATTEMPTS = 2000 };
 
 #define NAP_NS (2 * MILLISECOND)
 #define ARENA_PATIENCE_NS (100 * MILLISECOND)
 
-static INHERITED size_t stack_size = STACK_ROOM;
 static INHERITED atomic_bool banned;
 static INHERITED _Atomic uintptr_t arena_address;
 
@@ -30,24 +28,6 @@ static PER_PROCESS struct service *running_services;
 static PER_PROCESS struct service *new_service;
 static PER_PROCESS atomic_bool real_time;
 static INHERITED _Alignas(16) char creation_stack[CREATION_STACK_SIZE];
-
-static int add_thread_local_size(struct dl_phdr_info *object, size_t size, void *total)
-{
-    (void)size;
-    for (uint32_t i = 0; i < object->dlpi_phnum; i++)
-        if (object->dlpi_phdr[i].p_type == PT_TLS)
-            *(size_t *)total += object->dlpi_phdr[i].p_memsz + 2 * object->dlpi_phdr[i].p_align;
-    return 0;
-}
-
-/* glibc takes a thread's copy of the thread-local variables out of its stack. */
-void services_init(void)
-{
-    size_t size = STACK_ROOM;
-
-    dl_iterate_phdr(add_thread_local_size, &size);
-    stack_size = range_round(0, size, sys_page_size()).end;
-}
 
 /*
  * An allocator maps memory for a thread at its first call. Later that could take an address which the program
@@ -76,6 +56,7 @@ static void *run_service(void *argument)
 {
     struct service *service = argument;
 
+    service_stack_trim(service->stack);
     service->thread_id = SYS(gettid, 0);
     SYS(prctl, PR_SET_NAME, service->spec->name);
     scheduling_restore_priority();
@@ -85,20 +66,19 @@ static void *run_service(void *argument)
     return NULL;
 }
 
-/* The stack is fimrc's own memory, so mlockall leaves it out. */
 static bool start_thread(struct service *service)
 {
     pthread_attr_t attributes;
 
-    service->stack = reserve_memory(stack_size);
-    if (!service->stack)
+    service->stack = service_stack_take();
+    if (!service->stack.start)
         return false;
     pthread_attr_init(&attributes);
-    pthread_attr_setstack(&attributes, service->stack, stack_size);
+    pthread_attr_setstack(&attributes, (void *)service->stack.start, range_size(service->stack));
     const int error = pthread_create(&service->thread, &attributes, run_service, service);
     pthread_attr_destroy(&attributes);
     if (error)
-        unreserve_memory(service->stack, stack_size);
+        service_stack_give_back(service->stack);
     return !error;
 }
 
@@ -161,7 +141,8 @@ static void join(const struct service *service)
     int cancellation;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    pthread_join(service->thread, NULL);
+    if (pthread_join(service->thread, NULL) == 0)
+        service_stack_give_back(service->stack);
     pthread_setcancelstate(cancellation, NULL);
     for (uint32_t attempt = 0; attempt < EXIT_ATTEMPTS; attempt++) {
         if (SYS(tgkill, process_id, service->thread_id, 0) != 0)
@@ -180,7 +161,6 @@ static bool stop_and_unlink(struct service **link)
     if (service->spec->interrupt && !service->spec->interrupt())
         return false;
     join(service);
-    unreserve_memory(service->stack, stack_size);
     *link = service->next;
     service->running = false;
     return true;

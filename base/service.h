@@ -7,6 +7,7 @@
 
 #include "base/atomics.h"
 #include "base/fork.h"
+#include "base/range.h"
 
 #include <pthread.h>
 
@@ -27,13 +28,10 @@ struct service {
     _Atomic uint32_t wake_state;
     atomic_bool keeps_napping; /* service_wake_soon() has been called since the last sleep began. */
     pthread_t thread;
-    void *stack;
+    struct range stack;
     long thread_id;
     struct service *next;
 };
-
-/* Call it once. It takes the loader's lock. */
-void services_init(void);
 
 /* Does nothing if the service already runs. Returns false if no thread could be had. */
 bool service_start(struct service *service, const struct service_spec *spec);

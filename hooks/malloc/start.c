@@ -3,7 +3,7 @@
 #include "base/assert.h"
 #include "base/fork.h"
 #include "base/scheduling.h"
-#include "base/service.h"
+#include "base/service_stack.h"
 #include "cache/start.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy_cache.h"
@@ -26,7 +26,7 @@ void hooks_init(void)
         return;
     next_find();
     next_identify_allocator();
-    services_init();
+    service_stacks_init();
     stacks_init();
     objects_init();
 

@@ -59,6 +59,11 @@ TEST(large_thread_local_variables_leave_the_reaper_its_stack, HOST)
     EXPECT_COUNTER(run, "totals.hits", ==, 1);
 }
 
+TEST(fimrcs_threads_keep_no_copies_of_large_thread_local_variables, HOST)
+{
+    passes(run_preloaded(BRIEF "large_tls forks_after_each_registration"));
+}
+
 TEST(mremap_works_across_watched_pieces_after_chroot, HOST | RDMA)
 {
     passes(run_preloaded("FIMRC_STATS=off safety remaps_two_pieces_without_proc"));
@@ -72,12 +77,18 @@ TEST(mlockall_makes_little_of_fimrcs_memory_resident, HOST)
     passes(run_preloaded("safety locks_all_its_memory on_fault"));
 }
 
-TEST(fimrcs_threads_do_not_count_against_the_limit_for_mlockall, HOST)
+TEST(after_mlockall_a_thread_that_gets_the_reapers_arena_has_a_locked_heap, HOST)
 {
-    /* With the cache off, the library's own code and variables are mapped all the same. */
-    const long off_kib = atol(passes(run_preloaded("FIMRC_MODE=off safety counts_what_it_locks")).out);
+    passes(run_preloaded("safety locks_all_and_starts_a_thread"));
+}
 
-    EXPECT_THAT(atol(passes(run_preloaded("safety counts_what_it_locks")).out) - off_kib, <, 1 << 10);
+TEST(fimrcs_stacks_do_not_count_against_the_limit_for_mlockall, HOST)
+{
+    const char *command = "MALLOC_ARENA_MAX=1 safety counts_what_it_locks";
+    /* With the cache off, the library's own code and variables are mapped all the same. */
+    const long off_kib = atol(passes(run_preloaded("FIMRC_MODE=off %s", command)).out);
+
+    EXPECT_THAT(atol(passes(run_preloaded("%s", command)).out) - off_kib, <, 1 << 10);
 }
 
 TEST(fimrcs_tables_do_not_count_against_the_limit_for_mlockall, RDMA)
