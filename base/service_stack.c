@@ -1,22 +1,15 @@
 #include "base/service_stack.h"
 
-#include "base/atomics.h"
 #include "base/fork.h"
 #include "base/reserve.h"
 #include "base/syscall.h"
 
 #include <link.h>
-#include <pthread.h>
 #include <sys/mman.h>
 
-enum { STACK_ROOM = 1 << 20, MAX_STACKS = 16, TRIM_UNIT = 1 << 20 };
+enum { STACK_ROOM = 1 << 20, TRIM_UNIT = 1 << 20 };
 
 static INHERITED size_t stack_size = STACK_ROOM;
-
-static INHERITED struct stack {
-    _Atomic uintptr_t start; /* It is 0 in a free slot. */
-    long process_id;
-} stacks[MAX_STACKS];
 
 static int add_thread_local_size(struct dl_phdr_info *object, size_t size, void *total)
 {
@@ -27,56 +20,24 @@ static int add_thread_local_size(struct dl_phdr_info *object, size_t size, void 
     return 0;
 }
 
-static void free_stack(struct stack *stack)
-{
-    unreserve_memory((void *)atomic_exchange(&stack->start, 0), stack_size);
-}
-
-/*
- * This is no AFTER_FORK function, because in a child of _Fork glibc's list of threads still leads through
- * these stacks. A provider may have forked on one of them.
- */
-static void free_parents_stacks(void)
-{
-    for (struct stack *stack = stacks; stack < stacks + MAX_STACKS; stack++) {
-        const struct range range = {stack->start, stack->start + stack_size};
-
-        if (range.start && stack->process_id != SYS(getpid, 0) && !range_contains(range, pthread_self()))
-            free_stack(stack);
-    }
-}
-
 void service_stacks_init(void)
 {
     size_t size = STACK_ROOM;
 
     dl_iterate_phdr(add_thread_local_size, &size);
     stack_size = range_round(0, size, sys_page_size()).end;
-    pthread_atfork(NULL, NULL, free_parents_stacks);
-}
-
-static struct stack *find_stack(uintptr_t start)
-{
-    for (struct stack *stack = stacks; stack < stacks + MAX_STACKS; stack++)
-        if (stack->start == start)
-            return stack;
-    return NULL;
 }
 
 struct range service_stack_take(void)
 {
-    struct stack *stack = find_stack(0);
+    const uintptr_t start = (uintptr_t)reserve_memory(stack_size);
 
-    if (!stack)
-        return (struct range){0, 0};
-    stack->process_id = SYS(getpid, 0);
-    stack->start = (uintptr_t)reserve_memory(stack_size);
-    return (struct range){stack->start, stack->start + stack_size};
+    return (struct range){start, start + stack_size};
 }
 
 void service_stack_give_back(struct range stack)
 {
-    free_stack(find_stack(stack.start));
+    unreserve_memory((void *)stack.start, range_size(stack));
 }
 
 static bool is_all_zero(const uint64_t *words, size_t size)

@@ -28,22 +28,30 @@ CASE(has_a_provider_that_needs_stack_to_close)
     EXPECT(wait_for_unpin(buffer, MIB));
 }
 
-/* Each generation starts fimrc's threads anew, and must not keep the stacks of its parent's. */
-CASE(forks_after_each_registration)
+static char *volatile reapers_scratch;
+
+static void note_scratch(enum pin_event event, void *start, size_t length)
+{
+    if (event == PIN_BEFORE_CLOSE) {
+        scratch[0] = 1;
+        reapers_scratch = scratch;
+    }
+}
+
+/* A list of each thread's counters leads a child to the variables of threads that it does not have. */
+CASE(reads_the_reapers_variables_in_a_child)
 {
     const long began_kib = process_status("RssAnon");
-    long first_size_kib = 0;
+    struct link link = open_link("pin");
+    char *buffer = map_filled(PAGE, 0);
+    int status;
 
-    for (int generation = 0; generation < 3; generation++) {
-        int status;
-
-        register_and_close(open_link("pin").domain, map_filled(PAGE, 0), PAGE, LOCAL_RIGHTS);
-        EXPECT_SOON(process_status("RssAnon") - began_kib < (long)(sizeof scratch * 3 / 4 / KIB));
-        first_size_kib = first_size_kib ? first_size_kib : process_status("VmSize");
-        EXPECT_THAT(process_status("VmSize") - first_size_kib, <, (long)(sizeof scratch / KIB));
-        if (fork() != 0) {
-            EXPECT(wait(&status) > 0 && status == 0);
-            return;
-        }
-    }
+    pin->settings->callback = note_scratch;
+    register_and_close(link.domain, buffer, PAGE, LOCAL_RIGHTS);
+    EXPECT_OK(munmap(buffer, PAGE));
+    EXPECT_SOON(reapers_scratch != NULL);
+    EXPECT_SOON(process_status("RssAnon") - began_kib < (long)(sizeof scratch * 3 / 4 / KIB));
+    if (fork() == 0)
+        _exit(reapers_scratch == scratch || reapers_scratch[0] != 1);
+    EXPECT(wait(&status) > 0 && status == 0);
 }

@@ -59,9 +59,9 @@ TEST(large_thread_local_variables_leave_the_reaper_its_stack, HOST)
     EXPECT_COUNTER(run, "totals.hits", ==, 1);
 }
 
-TEST(fimrcs_threads_keep_no_copies_of_large_thread_local_variables, HOST)
+TEST(fimrcs_threads_keep_only_the_thread_local_variables_that_they_use, HOST)
 {
-    passes(run_preloaded(BRIEF "large_tls forks_after_each_registration"));
+    passes(run_preloaded(BRIEF "large_tls reads_the_reapers_variables_in_a_child"));
 }
 
 TEST(mremap_works_across_watched_pieces_after_chroot, HOST | RDMA)
