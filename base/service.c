@@ -43,6 +43,23 @@ static void take_arena(struct service *service)
     futex_wake(&service->lacks_arena, 1);
 }
 
+/*
+ * glibc keeps the first few small blocks of each size that a thread frees, for that thread alone. Were they
+ * the program's, they could hold up the top of its heap for good. So these places are filled with our own.
+ */
+static void fill_thread_cache(void)
+{
+    enum { BLOCKS_PER_SIZE = 7, SMALLEST = 24, LARGEST = 1032, STEP = 16 };
+    void *volatile blocks[BLOCKS_PER_SIZE];
+
+    for (size_t size = SMALLEST; size <= LARGEST; size += STEP) {
+        for (uint32_t i = 0; i < BLOCKS_PER_SIZE; i++)
+            blocks[i] = malloc(size);
+        for (uint32_t i = 0; i < BLOCKS_PER_SIZE; i++)
+            free(blocks[i]);
+    }
+}
+
 /* The wait is bounded, since a caller that is forking may hold the allocator's locks. */
 static void await_arena(struct service *service)
 {
@@ -60,8 +77,10 @@ static void *run_service(void *argument)
     service->thread_id = SYS(gettid, 0);
     SYS(prctl, PR_SET_NAME, service->spec->name);
     scheduling_restore_priority();
-    if (service->lacks_arena)
+    if (service->lacks_arena) {
         take_arena(service);
+        fill_thread_cache();
+    }
     service->spec->run();
     return NULL;
 }

@@ -13,7 +13,7 @@
 #include "hooks/watch/next.h"
 
 /* The word before each of glibc's blocks holds the size of its chunk, with these flags in the low bits. */
-enum { CHUNK_IS_MAPPED = 2, CHUNK_FLAGS = 7 };
+enum { CHUNK_BELOW_IN_USE = 1, CHUNK_IS_MAPPED = 2, CHUNK_IN_THREAD_ARENA = 4, CHUNK_FLAGS = 7 };
 
 ALWAYS_INLINE size_t chunk_header(const void *block)
 {
@@ -32,6 +32,12 @@ ALWAYS_INLINE struct range heap_chunk_extent(const void *block)
     const size_t chunk_size = chunk_header(block) & ~(size_t)CHUNK_FLAGS;
 
     return (struct range){(uintptr_t)block, (uintptr_t)block + chunk_size - sizeof(size_t)};
+}
+
+/* For such a block too. Another thread may be changing the answer, so it is only a guess. */
+static inline size_t heap_free_bytes_below(const void *block)
+{
+    return chunk_header(block) & CHUNK_BELOW_IN_USE ? 0 : ((const size_t *)block)[-2];
 }
 
 static inline struct range block_extent(void *block)

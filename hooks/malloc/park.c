@@ -19,6 +19,7 @@
 
 /* A parked block is unpinned within 250 ms. The reaper has the rest of that time to close its entries. */
 #define PARK_NS (240 * MILLISECOND)
+#define THREAD_ARENA_STAY_NS SECOND
 
 /* glibc gives a larger block a mapping of its own, whose region no cache keeps past the free. */
 enum { LARGEST_HEAP_BLOCK = 32 << 20 };
@@ -274,6 +275,23 @@ static bool is_worth_another_turn(struct range block, uint32_t idle_turns)
     return idle_turns < LEAST_IDLE_TURNS + range_size(block) / BYTES_PER_IDLE_TURN;
 }
 
+/*
+ * glibc gives back only the top of a heap, so a block there keeps all the free space below it resident. A
+ * thread's arena is a chain of heaps, and the earlier ones cannot be seen from here. So a block in one goes
+ * back now and then.
+ */
+static bool may_hold_up_free_heap(struct range block, const struct survey *survey, uint64_t now_ns)
+{
+    const void *start = (void *)block.start;
+    const size_t allowed = SPARE_BYTES + (survey->under_cover ? cached_heap_allowance() : 0);
+
+    if (!is_in_glibc_heap(block))
+        return false;
+    if ((chunk_header(start) & CHUNK_IN_THREAD_ARENA) && now_ns > survey->newest_ns + THREAD_ARENA_STAY_NS)
+        return true;
+    return heap_free_bytes_below(start) > allowed;
+}
+
 bool park_offer(struct range block)
 {
     if (hooks_config.parking == PARK_NEVER || !selftest_sees_free())
@@ -297,6 +315,8 @@ bool park_offer(struct range block)
     if (needs_origin && !learn_origin(block))
         return false;
     if (by_choice && (!recurs || !is_worth_another_turn(block, idle_turns)))
+        return false;
+    if (by_choice && may_hold_up_free_heap(block, &survey, now_ns))
         return false;
     if (!block_renew(block))
         return false;

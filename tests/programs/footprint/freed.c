@@ -438,3 +438,51 @@ CASE(reuses_memory_under_a_dead_region)
     getrusage(RUSAGE_THREAD, &after);
     EXPECT_THAT(after.ru_nvcsw - before.ru_nvcsw, <, TURNS / 40);
 }
+
+static void send_message(size_t size, uint64_t access)
+{
+    char *message = filled_block(size);
+
+    register_and_close(domain, message, size, access);
+    free(message);
+    sleep_ms(2);
+}
+
+/* glibc gives back only the top of a heap, where the buffers of the messages come to lie. */
+static void *fill_and_empty_the_heap(void *unused)
+{
+    enum { VALUES = 4096, VALUE = 16 << 10 };
+    static void *values[VALUES];
+    const bool remote = argument_is(0, "remote");
+    const size_t size = remote ? 600 : 100000;
+    const uint64_t access = remote ? FI_REMOTE_WRITE : LOCAL_RIGHTS;
+
+    send_message(size, access);
+    sleep_ms(400);
+
+    const size_t before = resident();
+    for (int i = 0; i < VALUES; i++)
+        values[i] = filled_block(VALUE);
+    for (int turn = 0; turn < 20; turn++)
+        send_message(size, access);
+    for (int i = 0; i < VALUES; i++)
+        free(values[i]);
+    for (int turn = 0; turn < 2000 && resident() > before + 16 * MIB; turn++)
+        send_message(size, access);
+    EXPECT_THAT(resident(), <=, before + 16 * MIB);
+    return NULL;
+}
+
+/* usage: shrinks_its_heap_between_messages local|remote [on_a_thread] */
+CASE(shrinks_its_heap_between_messages)
+{
+    pthread_t thread;
+
+    start();
+    if (argument_is(1, "on_a_thread")) {
+        EXPECT_OK(pthread_create(&thread, NULL, fill_and_empty_the_heap, NULL));
+        EXPECT_OK(pthread_join(thread, NULL));
+    } else {
+        fill_and_empty_the_heap(NULL);
+    }
+}
