@@ -196,8 +196,11 @@ WAY(stack_passed_to_a_c11_thread, UNCACHEABLE | ALONE)
     borrow_from_c11_thread();
 }
 
+static _Atomic long timer_thread;
+
 static void lend_timer_stack(union sigval unused)
 {
+    timer_thread = syscall(SYS_gettid);
     lend_stack(NULL);
 }
 
@@ -209,11 +212,10 @@ WAY(stack_of_a_timer_thread, UNCACHEABLE)
 
     prepare_loan();
     EXPECT_OK(timer_create(CLOCK_MONOTONIC, &expiry, &timer));
-    long threads = process_status("Threads");
     for (int turn = 0; turn < 2; turn++) {
         EXPECT_OK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL));
         borrow_stack();
-        EXPECT_SOON(process_status("Threads") == threads);
+        EXPECT_SOON(syscall(SYS_tgkill, getpid(), timer_thread, 0) != 0);
         released();
     }
 }
