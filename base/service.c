@@ -30,20 +30,6 @@ static PER_PROCESS atomic_bool real_time;
 static INHERITED _Alignas(16) char creation_stack[CREATION_STACK_SIZE];
 
 /*
- * An allocator maps memory for a thread at its first call. Later that could take an address which the program
- * has just unmapped and is about to map again, so it is done while the thread's creator waits.
- */
-static void take_arena(struct service *service)
-{
-    void *volatile block = malloc(1);
-
-    arena_address = (uintptr_t)block;
-    free(block);
-    service->lacks_arena = false;
-    futex_wake(&service->lacks_arena, 1);
-}
-
-/*
  * glibc keeps the first few small blocks of each size that a thread frees, for that thread alone. Were they
  * the program's, they could hold up the top of its heap for good. So these places are filled with our own.
  */
@@ -58,6 +44,21 @@ static void fill_thread_cache(void)
         for (uint32_t i = 0; i < BLOCKS_PER_SIZE; i++)
             free(blocks[i]);
     }
+}
+
+/*
+ * An allocator maps memory for a thread at its first call. Later that could take an address which the program
+ * has just unmapped and is about to map again, so it is done while the thread's creator waits.
+ */
+static void take_arena(struct service *service)
+{
+    void *volatile block = malloc(1);
+
+    arena_address = (uintptr_t)block;
+    free(block);
+    fill_thread_cache();
+    service->lacks_arena = false;
+    futex_wake(&service->lacks_arena, 1);
 }
 
 /* The wait is bounded, since a caller that is forking may hold the allocator's locks. */
@@ -77,10 +78,8 @@ static void *run_service(void *argument)
     service->thread_id = SYS(gettid, 0);
     SYS(prctl, PR_SET_NAME, service->spec->name);
     scheduling_restore_priority();
-    if (service->lacks_arena) {
+    if (service->lacks_arena)
         take_arena(service);
-        fill_thread_cache();
-    }
     service->spec->run();
     return NULL;
 }
