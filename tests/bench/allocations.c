@@ -67,6 +67,11 @@ CASE(alloc)
                                    : map_touch_and_unmap);
 }
 
+static void cache_a_region_elsewhere(void)
+{
+    register_and_close(open_link("pin").domain, map_filled(REGION_SIZE, 1), REGION_SIZE, LOCAL_RIGHTS);
+}
+
 static double append_bytes(size_t count)
 {
     char *array = NULL;
@@ -79,7 +84,7 @@ static double append_bytes(size_t count)
 /* Grows an array a byte at a time, in a process that has a cached region elsewhere. */
 CASE(append)
 {
-    register_and_close(open_link("pin").domain, map_filled(REGION_SIZE, 1), REGION_SIZE, LOCAL_RIGHTS);
+    cache_a_region_elsewhere();
     serve(append_bytes);
 }
 
@@ -210,7 +215,7 @@ CASE(between_parked_sizes)
 /* elsewhere SIZE: with a cached region that has nothing to do with these blocks */
 CASE(elsewhere)
 {
-    register_and_close(open_link("pin").domain, map_filled(REGION_SIZE, 1), REGION_SIZE, LOCAL_RIGHTS);
+    cache_a_region_elsewhere();
     size = number_argument(0, 64);
     serve(malloc_and_free);
 }
@@ -251,7 +256,7 @@ static double malloc_grow_and_free(size_t count)
 /* grown SIZE: with a cached region that has nothing to do with these blocks */
 CASE(grown)
 {
-    register_and_close(open_link("pin").domain, map_filled(REGION_SIZE, 1), REGION_SIZE, LOCAL_RIGHTS);
+    cache_a_region_elsewhere();
     size = number_argument(0, 64);
     serve(malloc_grow_and_free);
 }
