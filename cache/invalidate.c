@@ -34,6 +34,19 @@ bool cache_may_pin(struct range range)
     return !tree_walk_valid(&walk);
 }
 
+size_t cache_largest_entry(struct range range)
+{
+    struct walk walk;
+    size_t largest = 0;
+
+    if (!cache_may_overlap(range))
+        return 0;
+    FOR_OVERLAPPING (entry, &walk, range)
+        if (entry_is_valid(entry))
+            largest = max_u64(largest, range_size(entry_range(entry)));
+    return largest;
+}
+
 size_t cache_bytes_under(struct range range)
 {
     struct walk walk;

@@ -28,6 +28,8 @@ ALWAYS_INLINE bool cache_surely_clear(struct range range)
 bool cache_may_overlap(struct range range);
 /* Whether such an entry may hold a registration, which a subscription does not. */
 bool cache_may_pin(struct range range);
+/* The size of the largest entry that could be served and overlaps the range. It is only a guess. */
+size_t cache_largest_entry(struct range range);
 /* About how many bytes of the range the reaper could unpin. It errs towards the whole range. */
 size_t cache_bytes_under(struct range range);
 

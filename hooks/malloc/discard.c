@@ -6,6 +6,7 @@
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/policy.h"
+#include "hooks/mmap/migration.h"
 #include "hooks/mmap/reclaim.h"
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/unwatch.h"
@@ -25,6 +26,7 @@ void block_free(void *block)
 
     const struct range footprint = block_footprint(block_extent(block));
     unwatch_before_unmap(footprint);
+    migration_before_release(footprint, false);
     next_allocator.free(block);
     known_mappings_forget(footprint);
 }

@@ -102,6 +102,7 @@ static void announce_unmap(struct effect *effect, struct range range)
     unwatch_before_unmap(range);
     effect->released_pins += cache_bytes_under(range);
     cache_invalidate(range, CAUSE_UNMAPPED);
+    migration_before_release(range, false);
 }
 
 static void begin_mmap(struct effect *effect)
@@ -149,7 +150,7 @@ static void begin_madvise(struct effect *effect)
     if (is_destructive(advice))
         announce_and_invalidate(effect, argument_pages(effect));
     if (advice == MADV_DONTNEED || advice == MADV_FREE) {
-        migration_before_discard(argument_pages(effect), advice == MADV_FREE);
+        migration_before_release(argument_pages(effect), advice == MADV_FREE);
         effect->resumes_watch = unwatch_before_discard(argument_pages(effect));
     }
     if (advice == ADVICE_COLLAPSE)

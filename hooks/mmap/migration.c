@@ -16,10 +16,16 @@
 #include <sys/types.h>
 
 enum { PAGES_PER_QUERY = 64 };
-/* A smaller discard is not worth the regions beside it, since its pages may not be huge ones at all. */
-enum { LARGE_DISCARD = 256 << 10 };
+/* Less than this is not worth the regions beside it, since the pages may not be huge ones at all. */
+enum { BYTES_WORTH_A_SPLIT = 256 << 10 };
+/* What the huge pages at its two ends add to a region of this size is not worth registering it again. */
+enum { LARGE_REGION = 16 << 20 };
 
-static PER_PROCESS _Atomic uint64_t turns[1024];
+/* Huge pages that are 2 GiB apart share a tally. */
+static PER_PROCESS struct tally {
+    _Atomic uint64_t released_bytes;
+    _Atomic uint64_t last_split; /* It stands for the page and the second. */
+} tallies[1024];
 
 /* Returns whether there may now be anything to close. */
 static bool invalidate(struct range pages)
@@ -79,32 +85,40 @@ void migration_prepare_call(long number, const uintptr_t *arguments)
         prepare_listed((const uintptr_t *)arguments[2], arguments[1]);
 }
 
-/* Returns whether this is the page's first turn in the current second, unless another page has its slot. */
-static bool take_turn(struct range huge_page)
+/*
+ * Adds these bytes to what has been released of a huge page, and returns whether that now calls for a split.
+ * One is enough, so a program that keeps releasing there pays at most once a second.
+ */
+static bool is_due_for_split(struct range huge_page, size_t bytes)
 {
     const uint64_t number = huge_page.start / HUGE_PAGE;
-    const uint64_t stamp = number + hash_u64(clock_ns() / SECOND);
+    struct tally *tally = &tallies[number % COUNT_OF(tallies)];
 
-    return atomic_exchange(&turns[number % COUNT_OF(turns)], stamp) != stamp;
-}
-
-/* One split is enough, so a program that keeps discarding there seldom pays. */
-static bool invalidate_for_split(struct range discarded, uintptr_t edge)
-{
-    const struct range huge_page = range_round(edge, 1, HUGE_PAGE);
-
-    if (range_covers(discarded, huge_page) || !cache_may_overlap(huge_page))
+    if (atomic_fetch_add(&tally->released_bytes, bytes) + bytes < BYTES_WORTH_A_SPLIT)
         return false;
-    return take_turn(huge_page) && invalidate(huge_page);
+    tally->released_bytes = 0;
+
+    const uint64_t stamp = number + hash_u64(clock_ns() / SECOND);
+    return atomic_exchange(&tally->last_split, stamp) != stamp;
 }
 
-void migration_before_discard(struct range pages, bool lazy)
+static bool invalidate_for_split(struct range released, struct range huge_page)
 {
-    if (range_size(pages) < LARGE_DISCARD)
+    if (range_covers(released, huge_page) || !cache_may_overlap(huge_page))
+        return false;
+    return is_due_for_split(huge_page, range_size(range_intersection(released, huge_page))) &&
+           cache_largest_entry(huge_page) < LARGE_REGION && invalidate(huge_page);
+}
+
+void migration_before_release(struct range pages, bool lazy)
+{
+    if (pages.start >= pages.end)
         return;
 
-    const bool first_pinned = invalidate_for_split(pages, pages.start);
-    const bool last_pinned = invalidate_for_split(pages, pages.end - 1);
+    const struct range first = range_round(pages.start, 1, HUGE_PAGE);
+    const struct range last = range_round(pages.end - 1, 1, HUGE_PAGE);
+    const bool first_pinned = invalidate_for_split(pages, first);
+    const bool last_pinned = last.start != first.start && invalidate_for_split(pages, last);
     if (lazy && (first_pinned || last_pinned))
         reclaim_await_round();
 }

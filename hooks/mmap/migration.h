@@ -2,7 +2,7 @@
  * The kernel cannot move or split a pinned page. So before a call that needs either, the idle entries on them
  * are closed, except those that a provider's cache would have kept too.
  *
- * This module remembers which huge pages have lately been split. It waits for no lock, but it may wait a
+ * This module counts what is released of each huge page. It waits for no lock, but it may wait a
  * bounded time for the reaper. It may run in any hook and in a signal handler.
  */
 #ifndef HOOKS_MMAP_MIGRATION_H
@@ -15,10 +15,10 @@
 /* For mbind, move_pages and migrate_pages, with the call's six arguments. */
 void migration_prepare_call(long number, const uintptr_t *arguments);
 /*
- * To free a part of a transparent huge page the kernel must split it. For MADV_DONTNEED it does so when
- * memory is short. For the `lazy` MADV_FREE it tries only once, and so that one waits.
+ * To free a part of a transparent huge page the kernel must split it. After munmap or MADV_DONTNEED it does
+ * so when memory is short. For the `lazy` MADV_FREE it tries only once, and so that one waits.
  */
-void migration_before_discard(struct range pages, bool lazy);
+void migration_before_release(struct range pages, bool lazy);
 /* The edge of a watched range cuts a mapping in two, and the kernel makes no huge page across that. */
 void migration_before_collapse(struct range pages);
 /*

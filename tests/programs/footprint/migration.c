@@ -109,10 +109,14 @@ CASE(holds_a_slice_after_a_move)
     EXPECT_THAT(real_region(must_register(domain, mapping, PAGE, LOCAL_RIGHTS)).length, ==, PAGE);
 }
 
-/* usage: discards_most_of_a_huge_page free|dontneed. The kernel frees none of it while any page is pinned. */
-CASE(discards_most_of_a_huge_page)
+/*
+ * usage: releases_most_of_a_huge_page free|dontneed|munmap [BYTES_AT_A_TIME]. The kernel frees none of it
+ * while any page is pinned.
+ */
+CASE(releases_most_of_a_huge_page)
 {
     const bool lazily = argument_is(0, "free");
+    const size_t step = number_argument(1, HUGE_PAGE - 2 * PAGE);
     char *mapping = memset(map_huge_aligned(2 * HUGE_PAGE), 1, 2 * HUGE_PAGE);
 
     start();
@@ -120,10 +124,41 @@ CASE(discards_most_of_a_huge_page)
     register_and_close(domain, mapping + HUGE_PAGE - PAGE, PAGE, LOCAL_RIGHTS);
     register_and_close(domain, mapping + HUGE_PAGE, PAGE, LOCAL_RIGHTS);
     pin->settings->callback = close_slowly;
-    EXPECT_OK(madvise(mapping + PAGE, HUGE_PAGE - 2 * PAGE, lazily ? MADV_FREE : MADV_DONTNEED));
+    for (char *part = mapping + PAGE; part + step < mapping + HUGE_PAGE; part += step)
+        EXPECT_OK(argument_is(0, "munmap") ? munmap(part, step)
+                                           : madvise(part, step, lazily ? MADV_FREE : MADV_DONTNEED));
     if (lazily)
         EXPECT_THAT(pin->counters->live_regions, ==, 1);
     EXPECT_SOON(pin->counters->live_regions == 1);
+}
+
+/* The kernel joins glibc's mappings for neighbouring blocks, so one huge page may hold several. */
+CASE(frees_most_of_a_huge_page)
+{
+    enum { BLOCKS = 64 };
+    char *blocks[BLOCKS];
+
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    start();
+    for (int i = 0; i < BLOCKS; i++)
+        blocks[i] = filled_block(128 * KIB);
+    register_and_close(domain, blocks[BLOCKS / 2], PAGE, LOCAL_RIGHTS);
+    for (int i = 0; i < BLOCKS; i++)
+        if (i != BLOCKS / 2)
+            free(blocks[i]);
+    EXPECT_SOON(pin->counters->live_regions == 0);
+}
+
+CASE(unmaps_beside_a_large_region)
+{
+    const size_t size = 17 * MIB;
+    char *mapping = memset(map_huge_aligned(size + MIB), 1, size + MIB);
+
+    start();
+    register_and_close(domain, mapping, size, LOCAL_RIGHTS);
+    EXPECT_OK(munmap(mapping + size, MIB));
+    register_and_close(domain, mapping, size, LOCAL_RIGHTS);
+    EXPECT_THAT(pin->counters->registrations, ==, 1);
 }
 
 CASE(keeps_discarding_beside_a_buffer)
