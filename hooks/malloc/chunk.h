@@ -8,22 +8,20 @@
 #ifndef HOOKS_MALLOC_CHUNK_H
 #define HOOKS_MALLOC_CHUNK_H
 
+#include "base/glibc_heap.h"
 #include "base/range.h"
 #include "base/syscall.h"
 #include "hooks/watch/next.h"
-
-/* The word before each of glibc's blocks holds the size of its chunk, with these flags in the low bits. */
-enum { CHUNK_BELOW_IN_USE = 1, CHUNK_IS_MAPPED = 2, CHUNK_IN_THREAD_ARENA = 4, CHUNK_FLAGS = 7 };
-
-ALWAYS_INLINE size_t chunk_header(const void *block)
-{
-    return ((const size_t *)block)[-1];
-}
 
 /* Whether the block is one of glibc's that has a mapping to itself. */
 static inline bool is_mapped_chunk(const void *block)
 {
     return next_allocator.is_glibc && (chunk_header(block) & CHUNK_IS_MAPPED);
+}
+
+static inline bool is_in_glibc_heap(struct range block)
+{
+    return next_allocator.is_glibc && !is_mapped_chunk((void *)block.start);
 }
 
 /* For a block of glibc's that is not a mapped chunk. */

@@ -3,11 +3,13 @@
 #include "cache/blocks.h"
 #include "cache/changes.h"
 #include "cache/invalidate.h"
+#include "cache/reaper.h"
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/mmap/migration.h"
 #include "hooks/mmap/reclaim.h"
+#include "hooks/watch/config.h"
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/unwatch.h"
 
@@ -52,6 +54,20 @@ bool block_must_wait(struct range block)
     return block_policy->needs_quarantine(block);
 }
 
+/*
+ * A provider's record of a region is a small block, which may lie above this one. glibc shrinks a heap as a
+ * large block is freed, and only down to the highest one in use, so the regions are closed first. Returns
+ * true if the block must wait in quarantine for that.
+ */
+static bool must_follow_its_regions(struct range block)
+{
+    if (!is_in_glibc_heap(block) || hooks_config.observe || !cache_bytes_under(block))
+        return false;
+    if (range_size(block) > LARGEST_IN_QUARANTINE)
+        reclaim_await_round();
+    return cache_is_reaper();
+}
+
 void block_discard(struct range block)
 {
     const struct range footprint = block_footprint(block);
@@ -60,7 +76,7 @@ void block_discard(struct range block)
     blocks_drop(block);
     block_invalidate(block);
 
-    const bool must_wait = block_must_wait(block);
+    const bool must_wait = block_must_wait(block) || must_follow_its_regions(block);
     const size_t kept_bytes = must_wait ? range_size(block) : cache_bytes_under(footprint);
     if (must_wait)
         cache_quarantine(block);

@@ -1,7 +1,7 @@
 /*
  * A block's origin is the place in the program that allocated it. These are the origins of registered blocks.
- * A parked mapping has all its pages resident, where a new one has none. So it goes only to such a place, and
- * not to one that may never touch most of what it allocates.
+ * A parked block has all its pages resident, where a new one may have none. So it goes only to such a place,
+ * and not to one that may never touch most of what it allocates.
  *
  * This module may forget an origin at any time, and takes no lock. It is for the allocator's hooks.
  */

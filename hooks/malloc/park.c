@@ -28,14 +28,19 @@ enum { LEAST_IDLE_TURNS = 16, BYTES_PER_IDLE_TURN = 16 << 10 };
 
 #define NO_BLOCK ((struct range){0, 0})
 
+/*
+ * Who may have a parked block. Its pages are resident where a new block's may not be, and it may lie in
+ * another thread's heap. So it goes where it is likely to be used for a message and freed again.
+ */
+enum taker { TAKER_ANY, TAKER_REGISTERING_ORIGIN, TAKER_REGISTERING_THREAD };
+
 struct slot {
     struct range block; /* It starts at 0 in an empty slot. */
     uint64_t deadline_ns;
     uint32_t idle_turns; /* How many owners in a row have not registered it. */
     bool cheap_to_zero;  /* Zeroing this parked block makes no more resident than calloc would. */
     bool in_cached_heap; /* A provider's own cache would keep this parked block registered. */
-    bool is_mapped;      /* The block has a mapping to itself, so a new one would have no resident page. */
-    bool needs_origin;   /* It goes only to an origin that is known to register its blocks. */
+    enum taker taker;
 };
 
 DEFINE_LOCK(park_lock);
@@ -54,6 +59,8 @@ static INHERITED atomic_bool lists_changing;
 
 static PER_PROCESS _Atomic uint64_t parked_total;
 static PER_PROCESS _Atomic uint64_t unparked_total;
+
+static __thread bool has_freed_registered_block;
 
 static void lock_park(void)
 {
@@ -177,7 +184,7 @@ static bool has_room_for(struct range block)
 static bool add_parked(const struct slot *added)
 {
     ASSERT_LOCKED(&park_lock);
-    if (added->is_mapped && unparked_wasted_bytes() > SPARE_BYTES + range_size(added->block))
+    if (unparked_can_waste(added->block) && unparked_wasted_bytes() > SPARE_BYTES + range_size(added->block))
         return false;
     if (!has_room_for(added->block))
         return false;
@@ -245,25 +252,24 @@ static uint64_t parking_deadline(uint64_t now_ns)
     return now_ns + hooks_config.park_always_ns;
 }
 
-static bool is_in_glibc_heap(struct range block)
-{
-    return next_allocator.is_glibc && !is_mapped_chunk((void *)block.start);
-}
-
 /* Pinned pages are resident already, and glibc's calloc itself zeroes a block from its heap. */
 static bool is_cheap_to_zero(struct range block, const struct survey *survey)
 {
     return is_in_glibc_heap(block) || range_size(block) - survey->widest <= 2 * sys_page_size();
 }
 
-/* Returns false if the origin is unknown, as after a realloc, since the block might then find no taker. */
-static bool learn_origin(struct range block)
+/* A block has no origin if it is small, or comes from realloc. */
+static enum taker learn_taker(struct range block)
 {
-    const uint64_t origin = blocks_origin(block);
+    if (hooks_config.parking == PARK_ALWAYS || hooks_config.observe)
+        return TAKER_ANY;
+    has_freed_registered_block = true;
 
-    if (origin != NO_ORIGIN)
-        origin_note_registering(origin);
-    return origin != NO_ORIGIN;
+    const uint64_t origin = blocks_origin(block);
+    if (origin == NO_ORIGIN)
+        return TAKER_REGISTERING_THREAD;
+    origin_note_registering(origin);
+    return TAKER_REGISTERING_ORIGIN;
 }
 
 /*
@@ -310,9 +316,9 @@ bool park_offer(struct range block)
     idle_turns = survey.used ? 0 : idle_turns + 1;
 
     const bool by_choice = hooks_config.parking != PARK_ALWAYS;
-    const bool is_mapped = is_mapped_chunk((void *)block.start) && !hooks_config.observe;
-    const bool needs_origin = by_choice && is_mapped && range_size(block) >= LARGE_BLOCK;
-    if (needs_origin && !learn_origin(block))
+    const enum taker taker = learn_taker(block);
+    const bool is_large_mapping = range_size(block) >= LARGE_BLOCK && is_mapped_chunk((void *)block.start);
+    if (is_large_mapping && taker == TAKER_REGISTERING_THREAD)
         return false;
     if (by_choice && (!recurs || !is_worth_another_turn(block, idle_turns)))
         return false;
@@ -328,8 +334,7 @@ bool park_offer(struct range block)
         .idle_turns = idle_turns,
         .cheap_to_zero = is_cheap_to_zero(block, &survey),
         .in_cached_heap = survey.under_cover && is_in_glibc_heap(block),
-        .is_mapped = is_mapped,
-        .needs_origin = needs_origin,
+        .taker = taker,
     };
     lock_park();
     const bool added = add_parked(&slot);
@@ -366,7 +371,9 @@ static bool fits(const struct slot *slot, const struct allocation *allocation, s
         return false;
     if (slot->block.start % allocation->alignment != 0 || (allocation->zeroed && !slot->cheap_to_zero))
         return false;
-    if (slot->needs_origin && !origin_is_registering(allocation->origin))
+    if (slot->taker == TAKER_REGISTERING_ORIGIN && !origin_is_registering(allocation->origin))
+        return false;
+    if (slot->taker == TAKER_REGISTERING_THREAD && !has_freed_registered_block)
         return false;
     if (required_size)
         return block_size == required_size;
@@ -397,7 +404,7 @@ static struct range unpark(struct slot *from, size_t size, bool review)
     /* An observed program has its own block, which has no slack. */
     if (hooks_config.observe)
         size = range_size(from->block);
-    if (!unparked_add(from->block, size, from->is_mapped, from->idle_turns, review_ns))
+    if (!unparked_add(from->block, size, from->idle_turns, review_ns))
         return NO_BLOCK;
     unparked_total++;
     return remove_parked(from);

@@ -5,6 +5,7 @@
 #include "base/syscall.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/mmap/reclaim.h"
+#include "hooks/watch/config.h"
 
 enum { SLOTS = 64, BUCKET_BITS = 10 };
 
@@ -13,7 +14,7 @@ struct slot {
     uint64_t review_ns;
     size_t slack;
     uint32_t idle_turns;
-    bool is_mapped, wasted;
+    bool wasted;
 };
 
 #define FOR_EACH_SLOT(each) for (struct slot *each = slots; (each) < slots + SLOTS; (each)++)
@@ -69,9 +70,15 @@ static size_t slack_of(struct range block, size_t size)
     return max_u64(range_size(block) - size, least_charge);
 }
 
+/* The free of a small block may go unseen, and an observed program has blocks of its own. */
+bool unparked_can_waste(struct range block)
+{
+    return range_size(block) >= LARGE_BLOCK && !hooks_config.observe;
+}
+
 static void set_wasted(struct slot *slot, bool wasted)
 {
-    if (!slot->is_mapped || slot->wasted == wasted)
+    if (!unparked_can_waste(slot->block) || slot->wasted == wasted)
         return;
     slot->wasted = wasted;
     if (wasted)
@@ -85,7 +92,7 @@ bool unparked_has_room_for_slack(struct range block, size_t size)
     return total_slack + slack_of(block, size) <= SPARE_BYTES;
 }
 
-bool unparked_add(struct range block, size_t size, bool is_mapped, uint32_t idle_turns, uint64_t review_ns)
+bool unparked_add(struct range block, size_t size, uint32_t idle_turns, uint64_t review_ns)
 {
     struct slot *slot = find_spare_slot();
 
@@ -98,7 +105,6 @@ bool unparked_add(struct range block, size_t size, bool is_mapped, uint32_t idle
         .review_ns = review_ns,
         .slack = slack_of(block, size),
         .idle_turns = idle_turns,
-        .is_mapped = is_mapped,
     };
     total_slack += slot->slack;
     return true;

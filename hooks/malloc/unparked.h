@@ -4,7 +4,7 @@
  * reviewed after a while. The program may keep one for good, so both costs are limited:
  *
  * - A block's slack is how much larger it is than was asked for.
- * - A mapped block is wasted if its owner may never have needed its resident pages.
+ * - A large block is wasted if its owner may never have needed its resident pages.
  *
  * `park_lock` guards the list, and the caller holds it.
  */
@@ -16,12 +16,13 @@
 /* Whether the block may go to an allocation of `size` bytes. */
 bool unparked_has_room_for_slack(struct range block, size_t size);
 /* `review_ns` may be NEVER. Returns false if the list is full. */
-bool unparked_add(struct range block, size_t size, bool is_mapped, uint32_t idle_turns, uint64_t review_ns);
+bool unparked_add(struct range block, size_t size, uint32_t idle_turns, uint64_t review_ns);
 /* Returns whether the block was on the list, and if so sets `*idle_turns` to what it was added with. */
 bool unparked_remove(struct range block, uint32_t *idle_turns);
 
 /* The program has had to register a new block, so those that it took lately have gone to some other use. */
 void unparked_suspect_unreviewed(void);
+bool unparked_can_waste(struct range block);
 size_t unparked_wasted_bytes(void);
 /* False only if the block has no slack and is not wasted. This one needs no lock. */
 bool unparked_may_be_charged(struct range block);

@@ -62,9 +62,12 @@ void reclaim_note_demand(size_t bytes)
     if (demand < DEMAND_TO_RELEASE)
         return;
 
-    /* At first the reaper is only woken, which as a rule is enough. */
+    /*
+     * At first the reaper is only woken. But a large block would come to lie above the parked ones, and the
+     * heap could then not give their pages back.
+     */
     const bool was_wanted = atomic_exchange(&parked_wanted, true);
-    if (demand > SPARE_BYTES)
+    if (demand > SPARE_BYTES || bytes >= DEMAND_TO_RELEASE)
         reclaim_await_round();
     else if (!was_wanted)
         cache_wake_reaper();

@@ -60,10 +60,17 @@ CASE(grows_a_sparse_block)
     EXPECT_THAT(resident(), <, before + 16 * MIB);
 }
 
+/* Either way glibc gives a freed block's pages back at once. */
+static void choose_where_large_blocks_lie(void)
+{
+    mallopt(M_MMAP_THRESHOLD, argument_is(0, "in_the_heap") ? 32 * MIB : 128 * KIB);
+    mallopt(M_TOP_PAD, 0);
+}
+
 /* Each block that it keeps and barely uses could be the parked one, all of whose pages are resident. */
 CASE(keeps_a_sparse_block_after_each_message)
 {
-    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    choose_where_large_blocks_lie();
     start();
 
     const size_t before = resident();
@@ -80,7 +87,7 @@ CASE(keeps_some_blocks_of_one_loop_sparse)
 {
     static volatile int turns = 60 * (PARKING_TURNS + 1), period = PARKING_TURNS + 1;
 
-    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    choose_where_large_blocks_lie();
     start();
 
     const size_t before = resident();
