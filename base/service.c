@@ -4,115 +4,156 @@
 #include "base/integer.h"
 #include "base/lock.h"
 #include "base/scheduling.h"
+#include "base/service_arena.h"
 #include "base/service_stack.h"
 #include "base/switch_stack.h"
 #include "base/syscall.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 
 enum wake_state { AWAKE, WAKE_PENDING, ASLEEP, NAPPING };
-enum { CREATION_STACK_SIZE = 128 << 10, EXIT_ATTEMPTS = 2000 };
+/* A new thread begins with one of the first two, which say whether it may refuse its arena. */
+enum arena_state { ARENA_OPTIONAL, ARENA_IMPOSED, ARENA_SETTLED, ARENA_REFUSED };
+enum { CREATION_STACK_SIZE = 128 << 10, EXIT_ATTEMPTS = 2000, MOST_REFUSED_ARENAS = 16 };
 
 #define NAP_NS (2 * MILLISECOND)
 #define ARENA_PATIENCE_NS (100 * MILLISECOND)
 
 static INHERITED atomic_bool banned;
-static INHERITED _Atomic uintptr_t arena_address;
 
-/* The lock guards these four. */
+/* The lock guards these five. */
 DEFINE_LOCK(services_lock);
 static PER_PROCESS struct service *running_services;
 static PER_PROCESS struct service *new_service;
 static PER_PROCESS atomic_bool real_time;
+static PER_PROCESS _Atomic uint32_t holding_arenas;
 static INHERITED _Alignas(16) char creation_stack[CREATION_STACK_SIZE];
 
-/*
- * glibc keeps the first few small blocks of each size that a thread frees, for that thread alone. Were they
- * the program's, they could hold up the top of its heap for good. So these places are filled with our own.
- */
-static void fill_thread_cache(void)
+/* Returns false if the thread is not to be the service. It has then kept its arena until it was dismissed. */
+static bool settle_in_arena(struct service *service)
 {
-    enum { BLOCKS_PER_SIZE = 7, SMALLEST = 24, LARGEST = 1032, STEP = 16 };
-    void *volatile blocks[BLOCKS_PER_SIZE];
+    const enum arena_state verdict = service_arena_take() ? ARENA_SETTLED : ARENA_REFUSED;
+    uint32_t state = ARENA_OPTIONAL;
 
-    for (size_t size = SMALLEST; size <= LARGEST; size += STEP) {
-        for (uint32_t i = 0; i < BLOCKS_PER_SIZE; i++)
-            blocks[i] = malloc(size);
-        for (uint32_t i = 0; i < BLOCKS_PER_SIZE; i++)
-            free(blocks[i]);
-    }
+    if (!atomic_compare_exchange_strong(&service->arena_state, &state, verdict))
+        service->arena_state = ARENA_SETTLED;
+    futex_wake(&service->arena_state, 1);
+    if (state != ARENA_OPTIONAL || verdict == ARENA_SETTLED)
+        return true;
+    while (holding_arenas)
+        futex_wait(&holding_arenas, true, NEVER);
+    return false;
 }
 
 /*
  * An allocator maps memory for a thread at its first call. Later that could take an address which the program
- * has just unmapped and is about to map again, so it is done while the thread's creator waits.
+ * has just unmapped and is about to map again, so the creator waits for it. The wait is bounded, since a
+ * caller that is forking may hold the allocator's locks. Returns false if the thread has refused its arena.
  */
-static void take_arena(struct service *service)
-{
-    void *volatile block = malloc(1);
-
-    arena_address = (uintptr_t)block;
-    free(block);
-    fill_thread_cache();
-    service->lacks_arena = false;
-    futex_wake(&service->lacks_arena, 1);
-}
-
-/* The wait is bounded, since a caller that is forking may hold the allocator's locks. */
-static void await_arena(struct service *service)
+static bool await_arena(struct service *service, enum arena_state initial)
 {
     const uint64_t deadline_ns = clock_ns() + ARENA_PATIENCE_NS;
+    uint32_t state = initial;
 
-    while (service->lacks_arena && clock_ns() < deadline_ns)
-        futex_wait(&service->lacks_arena, true, deadline_ns);
+    while (initial != ARENA_SETTLED && service->arena_state == initial && clock_ns() < deadline_ns)
+        futex_wait(&service->arena_state, initial, deadline_ns);
+    atomic_compare_exchange_strong(&service->arena_state, &state, ARENA_SETTLED);
+    return state != ARENA_REFUSED;
 }
 
 static void *run_service(void *argument)
 {
     struct service *service = argument;
 
-    service_stack_trim(service->stack);
-    service->thread_id = SYS(gettid, 0);
+    service_stack_trim(service->thread.stack);
+    service->thread.id = SYS(gettid, 0);
     SYS(prctl, PR_SET_NAME, service->spec->name);
     scheduling_restore_priority();
-    if (service->lacks_arena)
-        take_arena(service);
-    service->spec->run();
+    if (!service->spec->allocates || settle_in_arena(service))
+        service->spec->run();
     return NULL;
 }
 
-static bool start_thread(struct service *service)
+static bool start_thread(struct service *service, enum arena_state initial)
 {
+    struct service_thread *thread = &service->thread;
     pthread_attr_t attributes;
 
-    service->stack = service_stack_take();
-    if (!service->stack.start)
+    thread->stack = service_stack_take();
+    if (!thread->stack.start)
         return false;
+    service->arena_state = initial;
     pthread_attr_init(&attributes);
-    pthread_attr_setstack(&attributes, (void *)service->stack.start, range_size(service->stack));
-    const int error = pthread_create(&service->thread, &attributes, run_service, service);
+    pthread_attr_setstack(&attributes, (void *)thread->stack.start, range_size(thread->stack));
+    const int error = pthread_create(&thread->handle, &attributes, run_service, service);
     pthread_attr_destroy(&attributes);
-    if (error)
-        service_stack_give_back(service->stack);
-    return !error;
+    if (error) {
+        service_stack_give_back(thread->stack);
+        return false;
+    }
+    scheduling_widen_affinity(thread->handle);
+    if (real_time || scheduling_is_real_time())
+        scheduling_raise(thread->handle);
+    return true;
+}
+
+/* A join returns a little before the thread has left the process, and until then unshare would fail. */
+static void join(const struct service_thread *thread)
+{
+    const long process_id = SYS(getpid, 0);
+    int cancellation;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    if (pthread_join(thread->handle, NULL) == 0)
+        service_stack_give_back(thread->stack);
+    pthread_setcancelstate(cancellation, NULL);
+    for (uint32_t attempt = 0; attempt < EXIT_ATTEMPTS; attempt++) {
+        if (SYS(tgkill, process_id, thread->id, 0) != 0)
+            return;
+        back_off(attempt);
+    }
+}
+
+/* glibc hands out the arenas of ended threads first, so each refused one is held while the next is tried. */
+static bool start_in_empty_arena(struct service *service)
+{
+    struct service_thread holders[MOST_REFUSED_ARENAS];
+    uint32_t refused = 0;
+    bool started = false;
+
+    holding_arenas = true;
+    while (!started && refused < MOST_REFUSED_ARENAS && start_thread(service, ARENA_OPTIONAL)) {
+        started = await_arena(service, ARENA_OPTIONAL);
+        if (!started)
+            holders[refused++] = service->thread;
+    }
+    holding_arenas = false;
+    if (refused)
+        futex_wake(&holding_arenas, INT32_MAX);
+    while (refused)
+        join(&holders[--refused]);
+    return started;
+}
+
+static bool start_in_any_arena(struct service *service)
+{
+    const enum arena_state initial = service->spec->allocates ? ARENA_IMPOSED : ARENA_SETTLED;
+
+    return start_thread(service, initial) && await_arena(service, initial);
 }
 
 static void create_new_service(void)
 {
     struct service *service = new_service;
+    const bool started = service->spec->allocates && start_in_empty_arena(service);
 
-    if (!start_thread(service))
+    if (!started && !start_in_any_arena(service))
         return;
-    scheduling_widen_affinity(service->thread);
-    if (real_time || scheduling_is_real_time())
-        scheduling_raise(service->thread);
     service->next = running_services;
     running_services = service;
     service->running = true;
-    await_arena(service);
 }
 
 /*
@@ -145,28 +186,10 @@ bool service_start(struct service *service, const struct service_spec *spec)
     if (!service->running && !banned) {
         service->spec = spec;
         service->stopping = false;
-        service->lacks_arena = spec->allocates;
         create_thread(service);
     }
     lock_release(&services_lock);
     return service->running;
-}
-
-/* A join returns a little before the thread has left the process, and until then unshare would fail. */
-static void join(const struct service *service)
-{
-    const long process_id = SYS(getpid, 0);
-    int cancellation;
-
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    if (pthread_join(service->thread, NULL) == 0)
-        service_stack_give_back(service->stack);
-    pthread_setcancelstate(cancellation, NULL);
-    for (uint32_t attempt = 0; attempt < EXIT_ATTEMPTS; attempt++) {
-        if (SYS(tgkill, process_id, service->thread_id, 0) != 0)
-            return;
-        back_off(attempt);
-    }
 }
 
 static bool stop_and_unlink(struct service **link)
@@ -178,7 +201,7 @@ static bool stop_and_unlink(struct service **link)
     service_wake(service);
     if (service->spec->interrupt && !service->spec->interrupt())
         return false;
-    join(service);
+    join(&service->thread);
     *link = service->next;
     service->running = false;
     return true;
@@ -214,11 +237,6 @@ void service_stop_idle(void)
     lock_release(&services_lock);
 }
 
-uintptr_t services_arena_address(void)
-{
-    return arena_address;
-}
-
 void services_ban(void)
 {
     banned = true;
@@ -238,7 +256,7 @@ void services_outrank_caller(void)
     lock_acquire(&services_lock);
     real_time = true;
     for (const struct service *service = running_services; service; service = service->next)
-        scheduling_raise(service->thread);
+        scheduling_raise(service->thread.handle);
     lock_release(&services_lock);
     errno = saved_errno;
 }

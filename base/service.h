@@ -20,16 +20,20 @@ struct service_spec {
     bool outlasts_fabrics; /* It has work even when no fabric is open. */
 };
 
+struct service_thread {
+    pthread_t handle;
+    struct range stack;
+    long id;
+};
+
 /* Define each one PER_PROCESS. */
 struct service {
     const struct service_spec *spec;
     atomic_bool running, stopping;
-    _Atomic uint32_t lacks_arena;
+    _Atomic uint32_t arena_state;
     _Atomic uint32_t wake_state;
     atomic_bool keeps_napping; /* service_wake_soon() has been called since the last sleep began. */
-    pthread_t thread;
-    struct range stack;
-    long thread_id;
+    struct service_thread thread;
     struct service *next;
 };
 
@@ -40,9 +44,6 @@ bool service_stop(struct service *service);
 void service_stop_all(void);
 /* Stops all but those that outlast fabrics. */
 void service_stop_idle(void);
-
-/* An address in the arena that the allocator gave to a service, or 0. This one may be called anywhere. */
-uintptr_t services_arena_address(void);
 
 /* From now on service_start() fails. */
 void services_ban(void);

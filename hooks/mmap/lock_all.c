@@ -4,8 +4,9 @@
  *
  * It owns no state and takes `buffer_lock`. Nothing in fimrc refers to it, so it has no header.
  */
+#include "base/glibc_heap.h"
 #include "base/reserve.h"
-#include "base/service.h"
+#include "base/service_arena.h"
 #include "base/syscall.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/maps.h"
@@ -14,8 +15,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-
-enum { GLIBC_HEAP_SIZE = 64 << 20 };
 
 static uint64_t memlock_limit(void)
 {
@@ -27,7 +26,7 @@ static uint64_t memlock_limit(void)
 /* glibc reserves a whole aligned heap for a thread, and makes only its start accessible. */
 static bool is_reapers_room_to_grow(const struct mapping *mapping)
 {
-    const uintptr_t address = services_arena_address();
+    const uintptr_t address = service_arena_address();
 
     return mapping->kind == KIND_RESERVED && mapping->range.start > address &&
            mapping->range.end == range_round(address, 1, GLIBC_HEAP_SIZE).end;

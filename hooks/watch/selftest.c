@@ -1,6 +1,7 @@
 #include "hooks/watch/selftest.h"
 
 #include "base/fork.h"
+#include "base/service_arena.h"
 #include "cache/invalidate.h"
 #include "hooks/watch/next.h"
 
@@ -158,6 +159,8 @@ void selftest_run(void)
     const bool first_run = *allocator_note == '\0';
     const bool arrives = free_arrives();
     const bool free_was_lost = free_seen && !arrives;
+
+    service_arena_set_glibc(arrives && next_allocator.is_glibc);
 
     if (first_run || free_was_lost) {
         free_seen = arrives;

@@ -1,4 +1,5 @@
 /* The limits on pinned, freed and resident memory, each with a program that depends on it. */
+#include "tests/suites/allocators.h"
 #include "tests/suites/checks.h"
 
 #include <unistd.h>
@@ -19,7 +20,9 @@ static const char *const cases[] = {
     "grows_a_sparse_block",
     "grows_a_sparse_block 64K",
     "keeps_a_sparse_block_after_each_message",
+    "keeps_a_sparse_block_after_each_message in_the_heap",
     "keeps_some_blocks_of_one_loop_sparse",
+    "keeps_some_blocks_of_one_loop_sparse in_the_heap",
     "reuses_a_block_that_peers_could_write",
     "forbids_its_last_page guard",
     "forbids_its_last_page process_madvise",
@@ -54,6 +57,13 @@ static const char *const cases[] = {
     "shrinks_its_heap_between_messages local",
     "shrinks_its_heap_between_messages remote",
     "shrinks_its_heap_between_messages local on_a_thread",
+    "drops_what_ended_threads_loaded 1",
+    "drops_what_ended_threads_loaded 4",
+    "drops_what_it_loaded_into_its_only_arena",
+    "allocates_after_another_threads_messages 16K",
+    "allocates_after_another_threads_messages 96K",
+    "keeps_a_sparse_table_after_each_batch",
+    "frees_a_large_heap_block",
     "forks idle",
     "forks parked",
     "forks_after_a_slow_close",
@@ -62,6 +72,16 @@ static const char *const cases[] = {
 TEST_EACH(the_limits_hold_for, HOST, cases)
 {
     passes(run_preloaded(PATIENT "%s footprint %s", ROOMY, cases[row]));
+}
+
+static const char *const sparse_blocks[] = {"keeps_a_sparse_block_after_each_message",
+                                            "keeps_some_blocks_of_one_loop_sparse"};
+
+TEST_EACH(under_jemalloc_little_becomes_resident_when_a_program, HOST, sparse_blocks)
+{
+    const char *jemalloc = with_allocator(allocators[0]);
+
+    passes(run_preloaded("%s %s footprint %s", ROOMY, jemalloc, sparse_blocks[row]));
 }
 
 TEST(a_suspension_does_not_use_up_a_hooks_patience, HOST | SLOW)

@@ -1,0 +1,23 @@
+/*
+ * The malloc arena of a service that allocates. glibc keeps a few small blocks for a thread as long as it
+ * lives, and gives back only the top of a heap. Among the program's blocks, those of a service could keep any
+ * amount of freed memory resident, so it looks for an empty arena.
+ *
+ * This module owns the address of the chosen arena, and takes only the allocator's locks.
+ */
+#ifndef BASE_SERVICE_ARENA_H
+#define BASE_SERVICE_ARENA_H
+
+#include "base/compiler.h"
+
+/* Says whether a call of malloc returns one of glibc's own blocks. */
+void service_arena_set_glibc(bool malloc_is_glibc);
+/*
+ * Makes the calling thread's first allocation. Returns false if that has given it an arena which the program
+ * has used, and another thread may get a better one while this one lives.
+ */
+bool service_arena_take(void);
+/* An address in the arena that was taken last, or 0. This one may be called anywhere. */
+uintptr_t service_arena_address(void);
+
+#endif

@@ -1,0 +1,170 @@
+/* glibc gives back only the top of a heap, so one small block in the wrong place keeps all of it resident. */
+#include "tests/programs/footprint/shared.h"
+
+#include <pthread.h>
+
+enum { VALUES = 4096, VALUE = 16 << 10 };
+
+static void *values[VALUES];
+
+static void send_message(size_t size, uint64_t access)
+{
+    char *message = filled_block(size);
+
+    register_and_close(domain, message, size, access);
+    free(message);
+    sleep_ms(2);
+}
+
+/* The buffers of the messages come to lie at the top. */
+static void *fill_and_empty_the_heap(void *unused)
+{
+    const bool remote = argument_is(0, "remote");
+    const size_t size = remote ? 600 : 100000;
+    const uint64_t access = remote ? FI_REMOTE_WRITE : LOCAL_RIGHTS;
+
+    send_message(size, access);
+    sleep_ms(400);
+
+    const size_t before = resident();
+    for (int i = 0; i < VALUES; i++)
+        values[i] = filled_block(VALUE);
+    for (int turn = 0; turn < 20; turn++)
+        send_message(size, access);
+    for (int i = 0; i < VALUES; i++)
+        free(values[i]);
+    for (int turn = 0; turn < 2000 && resident() > before + 16 * MIB; turn++)
+        send_message(size, access);
+    EXPECT_THAT(resident(), <=, before + 16 * MIB);
+    return NULL;
+}
+
+/* usage: shrinks_its_heap_between_messages local|remote [on_a_thread] */
+CASE(shrinks_its_heap_between_messages)
+{
+    pthread_t thread;
+
+    start();
+    if (argument_is(1, "on_a_thread")) {
+        EXPECT_OK(pthread_create(&thread, NULL, fill_and_empty_the_heap, NULL));
+        EXPECT_OK(pthread_join(thread, NULL));
+    } else {
+        fill_and_empty_the_heap(NULL);
+    }
+}
+
+static pthread_barrier_t all_loaded;
+static size_t loaders;
+
+/* Together they fill less than one of the 64 MiB heaps that make up a thread's arena. */
+static void *load_share(void *index)
+{
+    for (size_t i = (size_t)index; i < VALUES * 3 / 4; i += loaders)
+        values[i] = filled_block(VALUE);
+    pthread_barrier_wait(&all_loaded);
+    return NULL;
+}
+
+static void load_on_threads(void)
+{
+    pthread_t threads[8];
+
+    pthread_barrier_init(&all_loaded, NULL, loaders);
+    for (size_t i = 0; i < loaders; i++)
+        EXPECT_OK(pthread_create(&threads[i], NULL, load_share, (void *)i));
+    for (size_t i = 0; i < loaders; i++)
+        EXPECT_OK(pthread_join(threads[i], NULL));
+}
+
+static void register_and_drop_the_values(void)
+{
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+
+    const size_t loaded = resident();
+    for (int i = 0; i < VALUES; i++)
+        free(values[i]);
+    EXPECT_THAT(resident(), <, loaded - 44 * MIB);
+}
+
+/* usage: drops_what_ended_threads_loaded THREADS. A new thread would inherit one of their arenas. */
+CASE(drops_what_ended_threads_loaded)
+{
+    loaders = number_argument(0, 1);
+    start();
+    load_on_threads();
+    register_and_drop_the_values();
+    EXPECT_THAT(process_status("Threads"), <=, 3);
+}
+
+/* The hole has room for a few small blocks, and no more. */
+CASE(drops_what_it_loaded_into_its_only_arena)
+{
+    mallopt(M_ARENA_MAX, 1);
+    start();
+
+    void *volatile hole = malloc(100 * KIB);
+    for (int i = 0; i < VALUES * 3 / 4; i++)
+        values[i] = filled_block(VALUE);
+    free(hole);
+    register_and_drop_the_values();
+}
+
+static void *send_and_show_the_last_buffer(void *size)
+{
+    char *volatile last = NULL;
+
+    for (int turn = 0; turn < 2 * PARKING_TURNS; turn++) {
+        last = filled_block((size_t)size);
+        register_and_close(domain, last, (size_t)size, LOCAL_RIGHTS);
+        free(last);
+    }
+    return last; /* NOLINT(clang-analyzer-unix.Malloc) */
+}
+
+/* usage: allocates_after_another_threads_messages SIZE. A lasting block would hold up that thread's heap. */
+CASE(allocates_after_another_threads_messages)
+{
+    const size_t size = number_argument(0, 0);
+    pthread_t thread;
+    void *theirs;
+
+    start();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+    EXPECT_OK(pthread_create(&thread, NULL, send_and_show_the_last_buffer, (void *)size));
+    EXPECT_OK(pthread_join(thread, &theirs));
+    EXPECT(malloc(size) != theirs);
+}
+
+/* Without fimrc each batch leaves the heap empty above the last table, so the next one is new memory. */
+CASE(keeps_a_sparse_table_after_each_batch)
+{
+    enum { BATCHES = 40, BUFFERS = 3, SIZE = 4 << 20 };
+    char *buffers[BUFFERS];
+
+    start();
+
+    const size_t before = resident();
+    for (int batch = 0; batch < BATCHES; batch++) {
+        for (int i = 0; i < BUFFERS; i++) {
+            buffers[i] = filled_block(SIZE);
+            register_and_close(domain, buffers[i], SIZE, LOCAL_RIGHTS);
+        }
+        for (int i = 0; i < BUFFERS; i++)
+            free(buffers[i]);
+        values[batch] = calloc(1, SIZE);
+        sleep_ms(5);
+    }
+    EXPECT_THAT(resident(), <, before + BATCHES * SIZE / 3);
+}
+
+CASE(frees_a_large_heap_block)
+{
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    start();
+
+    char *block = filled_block(MIB);
+    register_and_close(domain, block, MIB, LOCAL_RIGHTS);
+    pin->settings->callback = close_slowly;
+    free(block);
+    EXPECT_THAT(pin->counters->live_regions, ==, 0);
+}
