@@ -12,6 +12,7 @@ enum { GLIBC_HEAP_SIZE = 64 << 20, GLIBC_HUGETLB_HEAP_SIZE = 8 << 20 };
 
 ALWAYS_INLINE size_t chunk_header(const void *block)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn)
     return ((const size_t *)block)[-1];
 }
 
