@@ -116,13 +116,20 @@ static void join(const struct service_thread *thread)
     }
 }
 
-/* glibc hands out the arenas of ended threads first, so each refused one is held while the next is tried. */
+/*
+ * glibc hands out the arenas of ended threads first, so each refused one is held while the next is tried. A
+ * process does this once, since each new arena goes to the program's threads when the service ends.
+ */
 static bool start_in_empty_arena(struct service *service)
 {
+    static PER_PROCESS bool has_searched;
     struct service_thread holders[MOST_REFUSED_ARENAS];
     uint32_t refused = 0;
     bool started = false;
 
+    if (has_searched)
+        return false;
+    has_searched = true;
     holding_arenas = true;
     while (!started && refused < MOST_REFUSED_ARENAS && start_thread(service, ARENA_OPTIONAL)) {
         started = await_arena(service, ARENA_OPTIONAL);

@@ -18,6 +18,8 @@
  * costs more than a wait for the reaper. A new mapping has new pages in any case.
  */
 enum { LARGEST_IN_QUARANTINE = 256 << 10 };
+/* A wait for the reaper costs several times the registration of a smaller region. */
+enum { REGION_WORTH_A_WAIT = 1 << 20 };
 
 void block_free(void *block)
 {
@@ -59,11 +61,11 @@ bool block_must_wait(struct range block)
  * large block is freed, and only down to the highest one in use, so the regions are closed first. Returns
  * true if the block must wait in quarantine for that.
  */
-static bool must_follow_its_regions(struct range block)
+static bool must_follow_its_regions(struct range block, size_t largest_region)
 {
     if (!is_in_glibc_heap(block) || hooks_config.observe || !cache_bytes_under(block))
         return false;
-    if (range_size(block) > LARGEST_IN_QUARANTINE)
+    if (largest_region >= REGION_WORTH_A_WAIT)
         reclaim_await_round();
     return cache_is_reaper();
 }
@@ -72,11 +74,12 @@ void block_discard(struct range block)
 {
     const struct range footprint = block_footprint(block);
     const uint32_t change = cache_change_begin(footprint);
+    const size_t largest_region = cache_largest_entry(block);
 
     blocks_drop(block);
     block_invalidate(block);
 
-    const bool must_wait = block_must_wait(block) || must_follow_its_regions(block);
+    const bool must_wait = block_must_wait(block) || must_follow_its_regions(block, largest_region);
     const size_t kept_bytes = must_wait ? range_size(block) : cache_bytes_under(footprint);
     if (must_wait)
         cache_quarantine(block);

@@ -30,7 +30,8 @@ enum { LEAST_IDLE_TURNS = 16, BYTES_PER_IDLE_TURN = 16 << 10 };
 
 /*
  * Who may have a parked block. Its pages are resident where a new block's may not be, and it may lie in
- * another thread's heap. So it goes where it is likely to be used for a message and freed again.
+ * another thread's heap. So it goes where it is likely to be used for a message and freed again, for as long
+ * as that guess does not keep it from the messages themselves.
  */
 enum taker { TAKER_ANY, TAKER_REGISTERING_ORIGIN, TAKER_REGISTERING_THREAD };
 
@@ -40,6 +41,7 @@ struct slot {
     uint32_t idle_turns; /* How many owners in a row have not registered it. */
     bool cheap_to_zero;  /* Zeroing this parked block makes no more resident than calloc would. */
     bool in_cached_heap; /* A provider's own cache would keep this parked block registered. */
+    bool may_be_wasted;  /* Its pages count against a limit if its next owner does not register them. */
     enum taker taker;
 };
 
@@ -104,6 +106,11 @@ static size_t smallest_request_for(struct range block)
     if (size < LARGE_BLOCK)
         return size - size / 4;
     return size / 2 - min_u64(size / 8, sys_page_size());
+}
+
+static bool has_size_for(const struct slot *slot, size_t size)
+{
+    return size <= range_size(slot->block) && size >= smallest_request_for(slot->block);
 }
 
 /*
@@ -184,13 +191,15 @@ static bool has_room_for(struct range block)
 static bool add_parked(const struct slot *added)
 {
     ASSERT_LOCKED(&park_lock);
-    if (unparked_can_waste(added->block) && unparked_wasted_bytes() > SPARE_BYTES + range_size(added->block))
+    if (added->may_be_wasted && unparked_wasted_bytes() > SPARE_BYTES + range_size(added->block))
         return false;
     if (!has_room_for(added->block))
         return false;
     for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
         if (is_empty(slot)) {
             *slot = *added;
+            if (size_history_shows_other_takers(&size_history, range_size(added->block)))
+                slot->taker = TAKER_ANY;
             parked_total++;
             update_summary();
             return true;
@@ -225,18 +234,31 @@ static bool entries_allow_parking(const struct survey *survey)
     return !survey->exposed && !survey->revoking;
 }
 
+/* Whether a block that would have served had been parked, for other takers, when this one was registered. */
+static bool passed_over_a_parked_block(struct range block, uint64_t registered_ns)
+{
+    ASSERT_LOCKED(&park_lock);
+    for (const struct slot *slot = parked; slot < parked + MAX_PARKED; slot++)
+        if (!is_empty(slot) && slot->deadline_ns < registered_ns + PARK_NS &&
+            has_size_for(slot, range_size(block)))
+            return true;
+    return false;
+}
+
 /* Adds this free to the size history, and returns whether the block is likely to be wanted again. */
 static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_ns, uint32_t *idle_turns)
 {
     lock_park();
+    const bool was_unparked = unparked_remove(block, idle_turns);
     const struct freed_block freed = {
         .size = range_size(block),
         .registered_ns = registered_ns,
         .freed_ns = now_ns,
-        .was_unparked = unparked_remove(block, idle_turns),
+        .was_unparked = was_unparked,
+        .passed_over = !was_unparked && passed_over_a_parked_block(block, registered_ns),
     };
-    if (!freed.was_unparked)
-        unparked_suspect_unreviewed();
+    if (!was_unparked)
+        unparked_suspect_due_by(registered_ns + PARK_NS + CYCLE_NS);
 
     const bool recurs = size_history_note_free(&size_history, &freed);
     unlock_park();
@@ -256,6 +278,14 @@ static uint64_t parking_deadline(uint64_t now_ns)
 static bool is_cheap_to_zero(struct range block, const struct survey *survey)
 {
     return is_in_glibc_heap(block) || range_size(block) - survey->widest <= 2 * sys_page_size();
+}
+
+/* The free of a small block may go unseen. Under cover, libfabric's cache would keep a heap's pages too. */
+static bool may_be_wasted(struct range block, const struct survey *survey)
+{
+    if (range_size(block) < LARGE_BLOCK || hooks_config.observe)
+        return false;
+    return is_mapped_chunk((void *)block.start) || !survey->under_cover;
 }
 
 /* A block has no origin if it is small, or comes from realloc. */
@@ -334,6 +364,7 @@ bool park_offer(struct range block)
         .idle_turns = idle_turns,
         .cheap_to_zero = is_cheap_to_zero(block, &survey),
         .in_cached_heap = survey.under_cover && is_in_glibc_heap(block),
+        .may_be_wasted = may_be_wasted(block, &survey),
         .taker = taker,
     };
     lock_park();
@@ -366,8 +397,7 @@ static bool fits(const struct slot *slot, const struct allocation *allocation, s
 {
     const size_t block_size = range_size(slot->block);
 
-    if (is_empty(slot) || allocation->size > block_size ||
-        allocation->size < smallest_request_for(slot->block))
+    if (is_empty(slot) || !has_size_for(slot, allocation->size))
         return false;
     if (slot->block.start % allocation->alignment != 0 || (allocation->zeroed && !slot->cheap_to_zero))
         return false;
@@ -404,7 +434,7 @@ static struct range unpark(struct slot *from, size_t size, bool review)
     /* An observed program has its own block, which has no slack. */
     if (hooks_config.observe)
         size = range_size(from->block);
-    if (!unparked_add(from->block, size, from->idle_turns, review_ns))
+    if (!unparked_add(from->block, size, from->may_be_wasted, from->idle_turns, review_ns))
         return NO_BLOCK;
     unparked_total++;
     return remove_parked(from);

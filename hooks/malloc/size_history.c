@@ -1,6 +1,6 @@
 #include "hooks/malloc/size_history.h"
 
-enum { CYCLES_BEFORE_PARKING = 2, SIMILAR_FACTOR = 4 };
+enum { CYCLES_BEFORE_PARKING = 2, SIMILAR_FACTOR = 4, PASSES_BEFORE_ANY_TAKER = 4 };
 
 static bool is_similar(size_t a, size_t b)
 {
@@ -26,8 +26,9 @@ static struct size_record *record_for(struct size_history *history, size_t size)
 
 static void count_cycle(struct size_record *record, const struct freed_block *block)
 {
-    const bool registered_soon = record->freed_ns && block->registered_ns - record->freed_ns < CYCLE_NS;
+    const bool registered_soon = record->freed_ns && block->registered_ns < record->freed_ns + CYCLE_NS;
 
+    record->cycle_began_ns = block->freed_ns;
     if (registered_soon)
         record->cycles++;
     else
@@ -39,12 +40,19 @@ bool size_history_note_free(struct size_history *history, const struct freed_blo
     struct size_record *record = record_for(history, block->size);
     const bool short_lived = block->was_unparked || block->freed_ns - block->registered_ns < CYCLE_NS;
 
-    /* Freeing many blocks in a row proves nothing, so a cycle needs a registration after the last free. */
-    if (!block->was_unparked && block->registered_ns > record->freed_ns)
+    /* Freeing many blocks in a row proves nothing, so a cycle needs a registration after the first free. */
+    if (!block->was_unparked && block->registered_ns > record->cycle_began_ns)
         count_cycle(record, block);
+    if (record->passed_over < PASSES_BEFORE_ANY_TAKER)
+        record->passed_over = block->passed_over ? record->passed_over + 1 : 0;
     record->size = block->size;
     record->freed_ns = block->freed_ns;
     return short_lived && record->cycles >= CYCLES_BEFORE_PARKING;
+}
+
+bool size_history_shows_other_takers(struct size_history *history, size_t size)
+{
+    return record_for(history, size)->passed_over == PASSES_BEFORE_ANY_TAKER;
 }
 
 void size_history_note_expiry(struct size_history *history, size_t size, uint64_t parked_ns, uint64_t now_ns)

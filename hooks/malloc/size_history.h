@@ -20,7 +20,9 @@ enum { MAX_SIZE_RECORDS = 16 };
 struct size_record {
     size_t size; /* That of the last one to be freed, or 0 in an unused record. */
     uint64_t freed_ns;
-    uint32_t cycles; /* How many have come in a row. */
+    uint64_t cycle_began_ns;
+    uint32_t cycles;      /* How many have come in a row. */
+    uint32_t passed_over; /* How many blocks in a row were `passed_over`. */
 };
 
 /* All zeroes is an empty history. */
@@ -32,10 +34,14 @@ struct freed_block {
     size_t size;
     uint64_t registered_ns, freed_ns;
     bool was_unparked; /* Its registration is then an old one, which says nothing about this use. */
+    bool
+        passed_over; /* A parked block would have served in its place, but for the rule on who may take it. */
 };
 
 /* Records a free, and returns whether the block is likely to be wanted again soon. */
 bool size_history_note_free(struct size_history *history, const struct freed_block *block);
+/* Whether that rule has kept parked blocks of this size from the program's messages, time after time. */
+bool size_history_shows_other_takers(struct size_history *history, size_t size);
 /* A parked block has expired. Forgets its size, unless a similar block was freed in the last `parked_ns`. */
 void size_history_note_expiry(struct size_history *history, size_t size, uint64_t parked_ns, uint64_t now_ns);
 

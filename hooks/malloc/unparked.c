@@ -5,7 +5,6 @@
 #include "base/syscall.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/mmap/reclaim.h"
-#include "hooks/watch/config.h"
 
 enum { SLOTS = 64, BUCKET_BITS = 10 };
 
@@ -14,7 +13,7 @@ struct slot {
     uint64_t review_ns;
     size_t slack;
     uint32_t idle_turns;
-    bool wasted;
+    bool may_be_wasted, wasted;
 };
 
 #define FOR_EACH_SLOT(each) for (struct slot *each = slots; (each) < slots + SLOTS; (each)++)
@@ -70,15 +69,9 @@ static size_t slack_of(struct range block, size_t size)
     return max_u64(range_size(block) - size, least_charge);
 }
 
-/* The free of a small block may go unseen, and an observed program has blocks of its own. */
-bool unparked_can_waste(struct range block)
-{
-    return range_size(block) >= LARGE_BLOCK && !hooks_config.observe;
-}
-
 static void set_wasted(struct slot *slot, bool wasted)
 {
-    if (!unparked_can_waste(slot->block) || slot->wasted == wasted)
+    if (!slot->may_be_wasted || slot->wasted == wasted)
         return;
     slot->wasted = wasted;
     if (wasted)
@@ -92,7 +85,8 @@ bool unparked_has_room_for_slack(struct range block, size_t size)
     return total_slack + slack_of(block, size) <= SPARE_BYTES;
 }
 
-bool unparked_add(struct range block, size_t size, uint32_t idle_turns, uint64_t review_ns)
+bool unparked_add(struct range block, size_t size, bool may_be_wasted, uint32_t idle_turns,
+                  uint64_t review_ns)
 {
     struct slot *slot = find_spare_slot();
 
@@ -105,6 +99,7 @@ bool unparked_add(struct range block, size_t size, uint32_t idle_turns, uint64_t
         .review_ns = review_ns,
         .slack = slack_of(block, size),
         .idle_turns = idle_turns,
+        .may_be_wasted = may_be_wasted,
     };
     total_slack += slot->slack;
     return true;
@@ -123,10 +118,10 @@ bool unparked_remove(struct range block, uint32_t *idle_turns)
     return true;
 }
 
-void unparked_suspect_unreviewed(void)
+void unparked_suspect_due_by(uint64_t review_ns)
 {
     FOR_EACH_SLOT (slot)
-        if (awaits_review(slot))
+        if (awaits_review(slot) && slot->review_ns <= review_ns)
             set_wasted(slot, true);
 }
 

@@ -16,13 +16,13 @@
 /* Whether the block may go to an allocation of `size` bytes. */
 bool unparked_has_room_for_slack(struct range block, size_t size);
 /* `review_ns` may be NEVER. Returns false if the list is full. */
-bool unparked_add(struct range block, size_t size, uint32_t idle_turns, uint64_t review_ns);
+bool unparked_add(struct range block, size_t size, bool may_be_wasted, uint32_t idle_turns,
+                  uint64_t review_ns);
 /* Returns whether the block was on the list, and if so sets `*idle_turns` to what it was added with. */
 bool unparked_remove(struct range block, uint32_t *idle_turns);
 
-/* The program has had to register a new block, so those that it took lately have gone to some other use. */
-void unparked_suspect_unreviewed(void);
-bool unparked_can_waste(struct range block);
+/* The program has had to register a new block, so those that it took before have gone to some other use. */
+void unparked_suspect_due_by(uint64_t review_ns);
 size_t unparked_wasted_bytes(void);
 /* False only if the block has no slack and is not wasted. This one needs no lock. */
 bool unparked_may_be_charged(struct range block);

@@ -75,6 +75,22 @@ TEST_EACH(an_allocating_loop_hits_at_a_size_of, HOST, sizes)
     passes(run_preloaded("parking loops malloc %s", sizes[row]));
 }
 
+static const char *const senders[] = {
+    "keeps_a_window_in_flight 256K 4", "keeps_a_window_in_flight 1M 16", "frees_on_another_thread 32K",
+    "frees_on_another_thread 256K",    "sends_from_many_fibers 256K",
+};
+
+TEST_EACH(parking_serves_a_program_that, HOST, senders)
+{
+    passes(run_preloaded(ROOMY "senders %s", senders[row]));
+    passes(run_preloaded(ROOMY "FIMRC_REMOTE=cover senders %s", senders[row]));
+}
+
+TEST(under_cover_parking_goes_on_after_some_blocks_were_stored, HOST)
+{
+    passes(run_preloaded(ROOMY "FIMRC_REMOTE=cover senders stores_some_of_its_buffers 256K"));
+}
+
 TEST(remote_blocks_are_parked_only_under_cover_or_keep, HOST)
 {
     passes(run_preloaded("parking never_parks remote"));

@@ -64,6 +64,8 @@ static const char *const cases[] = {
     "allocates_after_another_threads_messages 96K",
     "keeps_a_sparse_table_after_each_batch",
     "frees_a_large_heap_block",
+    "frees_large_blocks_of_which_it_sent_little",
+    "opens_a_fabric_and_a_thread_for_each_job",
     "forks idle",
     "forks parked",
     "forks_after_a_slow_close",

@@ -2,6 +2,7 @@
 #include "tests/programs/footprint/shared.h"
 
 #include <pthread.h>
+#include <sys/resource.h>
 
 enum { VALUES = 4096, VALUE = 16 << 10 };
 
@@ -167,4 +168,54 @@ CASE(frees_a_large_heap_block)
     pin->settings->callback = close_slowly;
     free(block);
     EXPECT_THAT(pin->counters->live_regions, ==, 0);
+}
+
+/* A wait for the reaper would cost several times such a registration. */
+CASE(frees_large_blocks_of_which_it_sent_little)
+{
+    enum { BLOCKS = 60, SIZE = 300 << 10 };
+    struct rusage before, after;
+
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    start();
+    for (int i = 0; i < BLOCKS; i++) {
+        values[i] = malloc(SIZE);
+        register_and_close(domain, values[i], PAGE, LOCAL_RIGHTS);
+    }
+    getrusage(RUSAGE_THREAD, &before);
+    for (int i = 0; i < BLOCKS; i++)
+        free(values[i]);
+    getrusage(RUSAGE_THREAD, &after);
+    EXPECT_THAT(after.ru_nvcsw - before.ru_nvcsw, <, BLOCKS / 2);
+}
+
+/* Its result lies above its scratch space, which therefore stays for the arena's next thread. */
+static void *run_job(void *unused)
+{
+    enum { SCRATCH = VALUES / 4 };
+
+    for (int i = 0; i < SCRATCH; i++)
+        values[i] = filled_block(VALUE);
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+
+    void *result = filled_block(VALUE);
+    for (int i = 0; i < SCRATCH; i++)
+        free(values[i]);
+    return result;
+}
+
+CASE(opens_a_fabric_and_a_thread_for_each_job)
+{
+    const size_t before = resident();
+
+    for (int job = 0; job < 10; job++) {
+        struct link link = open_link("pin");
+        pthread_t thread;
+
+        domain = link.domain;
+        EXPECT_OK(pthread_create(&thread, NULL, run_job, NULL));
+        EXPECT_OK(pthread_join(thread, NULL));
+        close_link(&link);
+    }
+    EXPECT_THAT(resident(), <, before + 48 * MIB);
 }
