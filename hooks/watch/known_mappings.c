@@ -26,7 +26,7 @@ static PER_PROCESS uint64_t changes_before_query;
 /* The caller reads `tagged_start` once, since the record may be emptied at any time. */
 static struct range record_range(const struct record *record, uintptr_t tagged_start)
 {
-    return (struct range){tagged_start & ~(uintptr_t)TAG_MASK, load_relaxed(record->end)};
+    return (struct range){tagged_start & ~(uintptr_t)TAG_MASK, record->end};
 }
 
 static void clear_bits(struct range range, uintptr_t bits)
@@ -118,6 +118,30 @@ static struct record *make_room(struct range range)
     return &records[next_victim++ % MAX_RECORDS];
 }
 
+/*
+ * A heap that grows while it is watched comes to be many mappings, each just above the last. Returns the
+ * record that this one continues, or NULL. Joined records are forgotten together, so none are until room is
+ * short.
+ */
+static struct record *find_continued(uintptr_t tagged_start)
+{
+    const uintptr_t tags = KIND_PRIVATE | TAG_WATCHED | TAG_SETTLED;
+
+    if (load_relaxed(records_used) < MAX_RECORDS)
+        return NULL;
+    for (struct record *record = records; record < records + MAX_RECORDS; record++)
+        if ((load_relaxed(record->end) | tags) == tagged_start && (record->tagged_start & TAG_MASK) == tags)
+            return record;
+    return NULL;
+}
+
+static void overwrite(struct record *record, uintptr_t tagged_start, uintptr_t end)
+{
+    record->tagged_start = 0;
+    store_relaxed(record->end, end);
+    record->tagged_start = tagged_start;
+}
+
 void known_mappings_add(const struct mapping *mapping, bool settled)
 {
     uintptr_t tagged_start = mapping->range.start | mapping->kind;
@@ -130,9 +154,14 @@ void known_mappings_add(const struct mapping *mapping, bool settled)
         tagged_start |= TAG_SETTLED;
 
     struct record *record = make_room(mapping->range);
-    record->tagged_start = 0;
-    store_relaxed(record->end, mapping->range.end);
-    record->tagged_start = tagged_start;
+    struct record *continued = find_continued(tagged_start);
+    if (continued) {
+        /* Its start is left alone, since a hook may be clearing that. */
+        record = continued;
+        record->end = mapping->range.end;
+    } else {
+        overwrite(record, tagged_start, mapping->range.end);
+    }
     if (changes_while_querying != changes_before_query)
         record->tagged_start = 0;
 }

@@ -21,6 +21,12 @@ TEST(the_end_of_main_reads_the_list_of_mappings_once, HOST)
     passes(run_preloaded(PATIENT "TIMEOUT=30 " LISTING "ends_main_among_many_mappings"));
 }
 
+TEST(the_pieces_of_a_heap_are_all_remembered, HOST)
+{
+    passes(run_preloaded(PATIENT
+                         "FIMRC_STATS=off FIMRC_WIDEN=no safety misses_all_over_a_heap_that_grew_in_pieces"));
+}
+
 TEST(a_miss_does_not_list_the_threads, HOST)
 {
     passes(run_preloaded(PATIENT "FIMRC_USERFAULTFD=no safety misses_without_listing_threads"));

@@ -2,7 +2,9 @@
 #include "tests/programs/safety/safety.h"
 
 #include <linux/mman.h>
+#include <malloc.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 enum { PIECES = 6000 };
 
@@ -25,6 +27,25 @@ CASE(grows_a_page_at_a_time)
     need_userfaultfd();
     open_pin();
     join_thread(spawn_thread(grow, NULL));
+}
+
+/* With no descriptor to be had, a miss is cached only if the kernel need not be asked about its mapping. */
+CASE(misses_all_over_a_heap_that_grew_in_pieces)
+{
+    enum { BLOCKS = 150, BLOCK = 300 << 10 };
+    static char *blocks[BLOCKS];
+
+    need_userfaultfd();
+    open_pin();
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    for (int i = 0; i < BLOCKS; i++) {
+        blocks[i] = memset(malloc(BLOCK), 1, BLOCK);
+        register_and_close(domain, blocks[i], PAGE, LOCAL_RIGHTS);
+    }
+    EXPECT_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}));
+    for (int i = 0; i < BLOCKS; i++)
+        register_and_close(domain, blocks[i] + 2 * PAGE, PAGE, LOCAL_RIGHTS);
+    EXPECT_THAT(pin->counters->live_regions, ==, 2 * BLOCKS);
 }
 
 /* Two pieces of SIZE bytes, holding 1 and 2, that would be one mapping without fimrc. */
