@@ -187,6 +187,12 @@ static bool has_room_for(struct range block)
     return bytes <= SPARE_BYTES || (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA));
 }
 
+/* A new block in its place would have no resident page. */
+static bool is_large_mapping(struct range block)
+{
+    return range_size(block) >= LARGE_BLOCK && is_mapped_chunk((void *)block.start);
+}
+
 /* Returns false if there is no slot for the block, or no room for its bytes. */
 static bool add_parked(const struct slot *added)
 {
@@ -198,7 +204,8 @@ static bool add_parked(const struct slot *added)
     for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
         if (is_empty(slot)) {
             *slot = *added;
-            if (size_history_shows_other_takers(&size_history, range_size(added->block)))
+            if (!is_large_mapping(added->block) &&
+                size_history_shows_other_takers(&size_history, range_size(added->block)))
                 slot->taker = TAKER_ANY;
             parked_total++;
             update_summary();
@@ -274,9 +281,14 @@ static uint64_t parking_deadline(uint64_t now_ns)
     return now_ns + hooks_config.park_always_ns;
 }
 
-/* Pinned pages are resident already, and glibc's calloc itself zeroes a block from its heap. */
+/*
+ * glibc's calloc itself zeroes a block from its heap, and pinned pages are resident already. But a sparse
+ * table would keep those of a mapping for good.
+ */
 static bool is_cheap_to_zero(struct range block, const struct survey *survey)
 {
+    if (is_large_mapping(block) && hooks_config.parking != PARK_ALWAYS)
+        return false;
     return is_in_glibc_heap(block) || range_size(block) - survey->widest <= 2 * sys_page_size();
 }
 
@@ -347,8 +359,7 @@ bool park_offer(struct range block)
 
     const bool by_choice = hooks_config.parking != PARK_ALWAYS;
     const enum taker taker = learn_taker(block);
-    const bool is_large_mapping = range_size(block) >= LARGE_BLOCK && is_mapped_chunk((void *)block.start);
-    if (is_large_mapping && taker == TAKER_REGISTERING_THREAD)
+    if (is_large_mapping(block) && taker == TAKER_REGISTERING_THREAD)
         return false;
     if (by_choice && (!recurs || !is_worth_another_turn(block, idle_turns)))
         return false;

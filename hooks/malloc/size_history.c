@@ -43,7 +43,7 @@ bool size_history_note_free(struct size_history *history, const struct freed_blo
     /* Freeing many blocks in a row proves nothing, so a cycle needs a registration after the first free. */
     if (!block->was_unparked && block->registered_ns > record->cycle_began_ns)
         count_cycle(record, block);
-    if (record->passed_over < PASSES_BEFORE_ANY_TAKER)
+    if (!block->was_unparked && record->passed_over < PASSES_BEFORE_ANY_TAKER)
         record->passed_over = block->passed_over ? record->passed_over + 1 : 0;
     record->size = block->size;
     record->freed_ns = block->freed_ns;

@@ -22,7 +22,7 @@ struct size_record {
     uint64_t freed_ns;
     uint64_t cycle_began_ns;
     uint32_t cycles;      /* How many have come in a row. */
-    uint32_t passed_over; /* How many blocks in a row were `passed_over`. */
+    uint32_t passed_over; /* How many new blocks in a row were `passed_over`. */
 };
 
 /* All zeroes is an empty history. */

@@ -9,6 +9,7 @@
 #include "hooks/mmap/page_marks.h"
 #include "hooks/mmap/pages.h"
 #include "hooks/mmap/reclaim.h"
+#include "hooks/watch/config.h"
 #include "hooks/watch/watched_ranges.h"
 #include "hooks/watch/watcher.h"
 
@@ -112,7 +113,7 @@ static bool invalidate_for_split(struct range released, struct range huge_page)
 
 void migration_before_release(struct range pages, bool lazy)
 {
-    if (pages.start >= pages.end)
+    if (pages.start >= pages.end || hooks_config.pins_unlimited)
         return;
 
     const struct range first = range_round(pages.start, 1, HUGE_PAGE);

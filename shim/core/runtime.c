@@ -115,6 +115,7 @@ static struct hooks_config hooks_config_from_options(void)
         .park_always_ns = options.idle_timeout_ns,
         .largest_parked = limits_parked_bytes(),
         .trouble_seen = trouble_ever_seen,
+        .pins_unlimited = options.max_bytes == OPTION_UNLIMITED,
         .shared_memory = options.shared_memory,
     };
 

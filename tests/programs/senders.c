@@ -59,12 +59,12 @@ CASE(keeps_a_window_in_flight)
     EXPECT_THAT(pin->counters->registrations, <=, 5 * width);
 }
 
-static void complete_on_another_thread(char *buffer)
+static void hand_over(char *buffer, void *(*completion)(void *))
 {
     struct message message = post(buffer);
     pthread_t thread;
 
-    EXPECT_OK(pthread_create(&thread, NULL, complete, &message));
+    EXPECT_OK(pthread_create(&thread, NULL, completion, &message));
     EXPECT_OK(pthread_join(thread, NULL));
 }
 
@@ -72,7 +72,7 @@ CASE(frees_on_another_thread)
 {
     start();
     for (int i = 0; i < MESSAGES; i++)
-        complete_on_another_thread(malloc(size));
+        hand_over(malloc(size), complete);
     EXPECT_THAT(pin->counters->registrations, <=, 16);
 }
 
@@ -81,6 +81,21 @@ static void send_one(void)
     struct message message = post(malloc(size));
 
     complete(&message);
+}
+
+static void *complete_and_reply(void *message)
+{
+    complete(message);
+    send_one();
+    return NULL;
+}
+
+CASE(frees_on_a_thread_that_replies)
+{
+    start();
+    for (int i = 0; i < MESSAGES; i++)
+        hand_over(malloc(size), complete_and_reply);
+    EXPECT_THAT(pin->counters->registrations, <=, 16);
 }
 
 CASE(sends_from_many_fibers)

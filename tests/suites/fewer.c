@@ -77,7 +77,7 @@ TEST_EACH(an_allocating_loop_hits_at_a_size_of, HOST, sizes)
 
 static const char *const senders[] = {
     "keeps_a_window_in_flight 256K 4", "keeps_a_window_in_flight 1M 16", "frees_on_another_thread 32K",
-    "frees_on_another_thread 256K",    "sends_from_many_fibers 256K",
+    "frees_on_another_thread 256K",    "sends_from_many_fibers 256K",    "frees_on_a_thread_that_replies 32K",
 };
 
 TEST_EACH(parking_serves_a_program_that, HOST, senders)

@@ -66,6 +66,8 @@ static const char *const cases[] = {
     "frees_a_large_heap_block",
     "frees_large_blocks_of_which_it_sent_little",
     "opens_a_fabric_and_a_thread_for_each_job",
+    "callocs_its_messages_and_its_tables_in_one_place",
+    "sends_from_two_places_and_allocates_in_a_third",
     "forks idle",
     "forks parked",
     "forks_after_a_slow_close",
@@ -84,6 +86,14 @@ TEST_EACH(under_jemalloc_little_becomes_resident_when_a_program, HOST, sparse_bl
     const char *jemalloc = with_allocator(allocators[0]);
 
     passes(run_preloaded("%s %s footprint %s", ROOMY, jemalloc, sparse_blocks[row]));
+}
+
+TEST(with_no_limit_on_idle_bytes_a_region_stays_on_a_released_huge_page, HOST)
+{
+    const char *command = "footprint unmaps_most_of_a_huge_page_and_sends_again";
+
+    EXPECT_COUNTER(passes(run_preloaded("%s", command)), "totals.hits", ==, 0);
+    EXPECT_COUNTER(passes(run_preloaded("FIMRC_MAX_BYTES=unlimited %s", command)), "totals.hits", ==, 1);
 }
 
 TEST(a_suspension_does_not_use_up_a_hooks_patience, HOST | SLOW)

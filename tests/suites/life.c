@@ -9,7 +9,6 @@ static const char *const events[] = {
     "forks_among_busy_threads",
     "forks_while_a_thread_is_inside_the_provider",
     "forks_from_inside_a_registration",
-    "forks_around_libc",
     "vforks",
     "spawns",
     "execs",
@@ -26,6 +25,12 @@ static const char *const events[] = {
 TEST_EACH(nothing_hangs_or_goes_stale_in_a_program_that, HOST, events)
 {
     passes_either_way("", events[row]);
+}
+
+/* Otherwise the unmaps of its other threads could close the parent's region along with its huge page. */
+TEST(a_child_of_a_raw_clone_leaves_its_parents_region_alone, HOST)
+{
+    passes_either_way("FIMRC_MAX_BYTES=unlimited", "forks_around_libc");
 }
 
 TEST(a_daemon_gets_a_watcher_of_its_own, HOST)

@@ -161,6 +161,16 @@ CASE(unmaps_beside_a_large_region)
     EXPECT_THAT(pin->counters->registrations, ==, 1);
 }
 
+CASE(unmaps_most_of_a_huge_page_and_sends_again)
+{
+    char *mapping = memset(map_huge_aligned(HUGE_PAGE), 1, HUGE_PAGE);
+
+    start();
+    register_and_close(domain, mapping, PAGE, LOCAL_RIGHTS);
+    EXPECT_OK(munmap(mapping + PAGE, HUGE_PAGE - PAGE));
+    register_and_close(domain, mapping, PAGE, LOCAL_RIGHTS);
+}
+
 CASE(keeps_discarding_beside_a_buffer)
 {
     enum { TURNS = 1000 };

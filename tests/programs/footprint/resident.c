@@ -101,3 +101,67 @@ CASE(keeps_some_blocks_of_one_loop_sparse)
     }
     EXPECT_THAT(resident(), <, before + 12 * MIB);
 }
+
+enum { WINDOW = 12 };
+
+static void *(*volatile allocate)(size_t, size_t) = calloc;
+
+static void *unzeroed(size_t count, size_t size)
+{
+    void *volatile block = malloc(count * size);
+
+    return block;
+}
+
+/* All of a round's blocks are in flight together. They are kept untouched in the last one, if that is asked.
+ */
+static void send_rounds(int rounds, int width, bool keep_last)
+{
+    char *blocks[WINDOW];
+
+    for (volatile int round = 0; round < rounds; round++) {
+        for (int i = 0; i < width; i++)
+            blocks[i] = allocate(1, 256 * KIB);
+        if (keep_last && round == rounds - 1)
+            return;
+        for (int i = 0; i < width; i++)
+            register_and_close(domain, blocks[i], 256 * KIB, LOCAL_RIGHTS);
+        for (int i = 0; i < width; i++)
+            free(blocks[i]);
+    }
+}
+
+CASE(callocs_its_messages_and_its_tables_in_one_place)
+{
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    start();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+
+    const size_t before = resident();
+    send_rounds(2 * PARKING_TURNS, WINDOW, true);
+    malloc_trim(0);
+    EXPECT_THAT(resident(), <, before + 2 * MIB);
+}
+
+/* A second place sends once, with new blocks while one is parked. That must not open them to a third. */
+CASE(sends_from_two_places_and_allocates_in_a_third)
+{
+    static void *volatile tables[WINDOW];
+
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    allocate = unzeroed;
+    start();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+
+    const size_t before = resident();
+    send_rounds(2 * PARKING_TURNS, 1, false);
+    allocate = calloc;
+    send_rounds(1, 6, false);
+    allocate = unzeroed;
+    send_rounds(2, WINDOW, false);
+    for (int i = 0; i < WINDOW; i++)
+        tables[i] = malloc(256 * KIB);
+    malloc_trim(0);
+    EXPECT(tables[0]);
+    EXPECT_THAT(resident(), <, before + 2 * MIB);
+}
