@@ -26,10 +26,12 @@ TEST(trimming_a_cached_block_never_deadlocks_fork_safe_verbs, RDMA)
                          "RDMAV_FORK_SAFE=1 STALE_SETTLE=1 FI_PROVIDER=verbs stale verbs 'free_*_trim'"));
 }
 
+/* With a limit on idle bytes, those releases could close the buffer's region along with its huge page. */
 TEST(a_provider_may_release_memory_as_it_registers_and_closes, ANY_HOST)
 {
-    expect_passes_with_hits("", "has_a_provider_that_releases_memory");
-    expect_passes_with_hits("FIMRC_MAX_REGIONS=2", "has_a_provider_that_releases_memory");
+    expect_passes_with_hits("FIMRC_MAX_BYTES=unlimited", "has_a_provider_that_releases_memory");
+    expect_passes_with_hits("FIMRC_MAX_BYTES=unlimited FIMRC_MAX_REGIONS=2",
+                            "has_a_provider_that_releases_memory");
 }
 
 TEST(free_never_waits_on_a_thread_that_registers, HOST)
