@@ -2,10 +2,10 @@
  * Programs that allocate a buffer for each message, in other shapes than a simple loop. Each takes the size
  * of a message, and must come to need no real registrations.
  */
+#include "tests/programs/support/kernel.h"
 #include "tests/programs/support/support.h"
 
 #include <malloc.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
@@ -62,10 +62,8 @@ CASE(keeps_a_window_in_flight)
 static void hand_over(char *buffer, void *(*completion)(void *))
 {
     struct message message = post(buffer);
-    pthread_t thread;
 
-    EXPECT_OK(pthread_create(&thread, NULL, completion, &message));
-    EXPECT_OK(pthread_join(thread, NULL));
+    join_thread(spawn_thread(completion, &message));
 }
 
 CASE(frees_on_another_thread)

@@ -43,15 +43,11 @@ static void *fill_and_empty_the_heap(void *unused)
 /* usage: shrinks_its_heap_between_messages local|remote [on_a_thread] */
 CASE(shrinks_its_heap_between_messages)
 {
-    pthread_t thread;
-
     start();
-    if (argument_is(1, "on_a_thread")) {
-        EXPECT_OK(pthread_create(&thread, NULL, fill_and_empty_the_heap, NULL));
-        EXPECT_OK(pthread_join(thread, NULL));
-    } else {
+    if (argument_is(1, "on_a_thread"))
+        join_thread(spawn_thread(fill_and_empty_the_heap, NULL));
+    else
         fill_and_empty_the_heap(NULL);
-    }
 }
 
 static pthread_barrier_t all_loaded;
@@ -72,9 +68,9 @@ static void load_on_threads(void)
 
     pthread_barrier_init(&all_loaded, NULL, loaders);
     for (size_t i = 0; i < loaders; i++)
-        EXPECT_OK(pthread_create(&threads[i], NULL, load_share, (void *)i));
+        threads[i] = spawn_thread(load_share, (void *)i);
     for (size_t i = 0; i < loaders; i++)
-        EXPECT_OK(pthread_join(threads[i], NULL));
+        join_thread(threads[i]);
 }
 
 static void register_and_drop_the_values(void)
@@ -126,13 +122,11 @@ static void *send_and_show_the_last_buffer(void *size)
 CASE(allocates_after_another_threads_messages)
 {
     const size_t size = number_argument(0, 0);
-    pthread_t thread;
-    void *theirs;
 
     start();
     register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
-    EXPECT_OK(pthread_create(&thread, NULL, send_and_show_the_last_buffer, (void *)size));
-    EXPECT_OK(pthread_join(thread, &theirs));
+
+    const void *theirs = join_thread(spawn_thread(send_and_show_the_last_buffer, (void *)size));
     EXPECT(malloc(size) != theirs);
 }
 
@@ -210,11 +204,9 @@ CASE(opens_a_fabric_and_a_thread_for_each_job)
 
     for (int job = 0; job < 10; job++) {
         struct link link = open_link("pin");
-        pthread_t thread;
 
         domain = link.domain;
-        EXPECT_OK(pthread_create(&thread, NULL, run_job, NULL));
-        EXPECT_OK(pthread_join(thread, NULL));
+        join_thread(spawn_thread(run_job, NULL));
         close_link(&link);
     }
     EXPECT_THAT(resident(), <, before + 48 * MIB);
