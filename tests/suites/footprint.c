@@ -64,6 +64,8 @@ static const char *const cases[] = {
     "allocates_after_another_threads_messages 96K",
     "keeps_a_sparse_table_after_each_batch",
     "frees_a_large_heap_block",
+    "allocates_much_beside_a_parked_heap_block",
+    "leaves_a_parked_heap_block_to_expire",
     "frees_large_blocks_of_which_it_sent_little",
     "opens_a_fabric_and_a_thread_for_each_job",
     "callocs_its_messages_and_its_tables_in_one_place",
