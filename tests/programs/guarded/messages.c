@@ -3,15 +3,14 @@
  * Sends large messages between two EFA endpoints with no registration of the program's own, so that they go
  * through the provider's cache on every release. Counts are taken at the stand-in device.
  */
-#include "tests/fakes/efa/efa.h"
-#include "tests/programs/support/endpoints.h"
+#include "tests/programs/guarded/guarded.h"
+
 #include "tests/programs/support/kernel.h"
 
 #include <fcntl.h>
 #include <fimrc.h>
 #include <linux/userfaultfd.h>
 #include <malloc.h>
-#include <rdma/fi_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -21,13 +20,8 @@
 
 enum { ROUNDS = 20 };
 
-struct pair {
-    struct connection connection;
-    char *inbox;
-};
-
-static const struct efa_counters *device;
-static struct pair pair;
+const struct efa_counters *device;
+struct pair pair;
 
 static bool pair_carries(struct pair *through, char *buffer, int byte)
 {
@@ -42,7 +36,7 @@ static bool pair_carries(struct pair *through, char *buffer, int byte)
     return all_bytes_are(through->inbox, SIZE, byte);
 }
 
-static void send_from(char *buffer)
+void send_from(char *buffer)
 {
     static int mark;
 
@@ -50,7 +44,7 @@ static void send_from(char *buffer)
 }
 
 /* The first messages pin the provider's pools, and bring the inbox into its cache. */
-static struct pair open_pair(void)
+struct pair open_pair(void)
 {
     struct fi_info *hints = hints_with("efa", argument(0, "plain"));
 
@@ -65,8 +59,7 @@ static struct pair open_pair(void)
     return opened;
 }
 
-/* Returns a buffer that the provider's cache holds. */
-static char *cached_buffer(void)
+char *cached_buffer(void)
 {
     char *buffer = map_filled(SIZE, 0);
 
@@ -94,7 +87,7 @@ static void print_pins_for(char *buffer)
     printf("%ld\n", device->pins - pins);
 }
 
-CASE(replaced)
+void replace_between_messages(void)
 {
     pair = open_pair();
 
@@ -104,6 +97,11 @@ CASE(replaced)
         for (int turn = 0; turn < 3; turn++)
             send_from(buffer);
     }
+}
+
+CASE(replaced)
+{
+    replace_between_messages();
 }
 
 /*
@@ -419,95 +417,4 @@ CASE(userfaultfd_lost)
         for (int turn = 0; turn < 3; turn++)
             send_from(buffer);
     }
-}
-
-/* A monitor of the program's own, such as Open MPI imports. */
-
-static struct {
-    struct fid_mem_monitor fid;
-    int starts, subscriptions;
-    bool vetoes;
-} own;
-
-static int own_start(struct fid_mem_monitor *monitor)
-{
-    EXPECT(monitor == &own.fid);
-    own.starts++;
-    return 0;
-}
-
-static void own_stop(struct fid_mem_monitor *monitor)
-{
-    EXPECT(monitor == &own.fid);
-}
-
-static int own_subscribe(struct fid_mem_monitor *monitor, const void *start, size_t size)
-{
-    EXPECT(monitor == &own.fid && start && size);
-    own.subscriptions++;
-    return 0;
-}
-
-static void own_unsubscribe(struct fid_mem_monitor *monitor, const void *start, size_t size)
-{
-    EXPECT(monitor == &own.fid && start && size);
-}
-
-static bool own_valid(struct fid_mem_monitor *monitor, const void *start, size_t size)
-{
-    EXPECT(monitor == &own.fid && start && size);
-    return !own.vetoes;
-}
-
-static int import_own_monitor(struct fid_mem_monitor *monitor)
-{
-    static struct fi_ops_mem_monitor ops = {sizeof ops,    own_start,       own_stop,
-                                            own_subscribe, own_unsubscribe, own_valid};
-
-    *monitor = (struct fid_mem_monitor){.fid.fclass = FI_CLASS_MEM_MONITOR, .export_ops = &ops};
-    return fi_import(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &monitor->fid, NULL);
-}
-
-/* All of this holds with fimrc and without. */
-CASE(own_monitor)
-{
-    struct fid_mem_monitor second;
-    struct fi_info *offers;
-
-    EXPECT_OK(
-        fi_getinfo(fi_version(), NULL, NULL, 0, NULL, &offers)); /* This sets libfabric's monitors up. */
-    EXPECT_OK(import_own_monitor(&own.fid));
-    EXPECT_OK(fi_close(&own.fid.fid));
-    EXPECT_OK(import_own_monitor(&own.fid));
-    EXPECT_THAT(import_own_monitor(&second), ==, -FI_EBUSY);
-    pair = open_pair();
-
-    char *buffer = cached_buffer();
-    EXPECT_THAT(own.starts, ==, 1);
-    EXPECT_THAT(own.subscriptions, >, 0);
-
-    long pins = device->pins;
-    own.fid.import_ops->notify(&own.fid, buffer + PAGE, 1);
-    send_from(buffer);
-    EXPECT_THAT(device->pins, >, pins);
-
-    buffer = cached_buffer();
-    pins = device->pins;
-    own.vetoes = true;
-    send_from(buffer);
-    EXPECT_THAT(device->pins, >, pins);
-}
-
-CASE(own_monitor_too_late)
-{
-    pair = open_pair();
-    EXPECT_THAT(import_own_monitor(&own.fid), ==, -FI_EBUSY);
-    cached_buffer();
-}
-
-/* The program's monitor sees nothing here. */
-CASE(replaced_beside_own_monitor)
-{
-    EXPECT_OK(import_own_monitor(&own.fid));
-    case_replaced();
 }
