@@ -4,9 +4,8 @@
 #include "cache/blocks.h"
 #include "cache/reaper.h"
 #include "cache/start.h"
-#include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
-#include "hooks/malloc/origins.h"
+#include "hooks/malloc/park_rules.h"
 #include "hooks/malloc/renew.h"
 #include "hooks/malloc/size_history.h"
 #include "hooks/malloc/tracking.h"
@@ -19,21 +18,8 @@
 
 /* A parked block is unpinned within 250 ms. The reaper has the rest of that time to close its entries. */
 #define PARK_NS (240 * MILLISECOND)
-#define THREAD_ARENA_STAY_NS SECOND
-
-/* glibc gives a larger block a mapping of its own, whose region no cache keeps past the free. */
-enum { LARGEST_HEAP_BLOCK = 32 << 20 };
-
-enum { LEAST_IDLE_TURNS = 16, BYTES_PER_IDLE_TURN = 16 << 10 };
 
 #define NO_BLOCK ((struct range){0, 0})
-
-/*
- * Who may have a parked block. Its pages are resident where a new block's may not be, and it may lie in
- * another thread's heap. So it goes where it is likely to be used for a message and freed again, for as long
- * as that guess does not keep it from the messages themselves.
- */
-enum taker { TAKER_ANY, TAKER_REGISTERING_ORIGIN, TAKER_REGISTERING_THREAD };
 
 struct slot {
     struct range block; /* It starts at 0 in an empty slot. */
@@ -61,8 +47,6 @@ static INHERITED atomic_bool lists_changing;
 
 static PER_PROCESS _Atomic uint64_t parked_total;
 static PER_PROCESS _Atomic uint64_t unparked_total;
-
-static __thread bool has_freed_registered_block;
 
 static void lock_park(void)
 {
@@ -111,15 +95,6 @@ static size_t smallest_request_for(struct range block)
 static bool has_size_for(const struct slot *slot, size_t size)
 {
     return size <= range_size(slot->block) && size >= smallest_request_for(slot->block);
-}
-
-/*
- * Under cover we stand in for libfabric's cache, which keeps its regions on freed heap memory. To register no
- * more than it does, so many bytes of such blocks do not give way to other allocations.
- */
-static uint64_t cached_heap_allowance(void)
-{
-    return min_u64(hooks_config.largest_parked / 4, LARGEST_HEAP_BLOCK);
 }
 
 /* Works out everything that is read without the lock anew from the lists. */
@@ -187,12 +162,6 @@ static bool has_room_for(struct range block)
     return bytes <= SPARE_BYTES || (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA));
 }
 
-/* A new block in its place would have no resident page. */
-static bool is_large_mapping(struct range block)
-{
-    return range_size(block) >= LARGE_BLOCK && is_mapped_chunk((void *)block.start);
-}
-
 /* Returns false if there is no slot for the block, or no room for its bytes. */
 static bool add_parked(const struct slot *added)
 {
@@ -204,7 +173,7 @@ static bool add_parked(const struct slot *added)
     for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
         if (is_empty(slot)) {
             *slot = *added;
-            if (!is_large_mapping(added->block) &&
+            if (!block_is_large_mapping(added->block) &&
                 size_history_shows_other_takers(&size_history, range_size(added->block)))
                 slot->taker = TAKER_ANY;
             parked_total++;
@@ -224,21 +193,6 @@ void park_forget(struct range block)
     lock_park();
     unparked_remove(block, &idle_turns);
     unlock_park();
-}
-
-static bool entries_allow_parking(const struct survey *survey)
-{
-    if (!survey->inside || survey->held)
-        return false;
-    if (hooks_config.parking == PARK_ALWAYS)
-        return true;
-    /*
-     * rxm closes a key of its own once the peer has acknowledged the message, unless something has gone
-     * wrong.
-     */
-    if (survey->layer_key && hooks_config.trouble_seen())
-        return false;
-    return !survey->exposed && !survey->revoking;
 }
 
 /* Whether a block that would have served had been parked, for other takers, when this one was registered. */
@@ -281,65 +235,6 @@ static uint64_t parking_deadline(uint64_t now_ns)
     return now_ns + hooks_config.park_always_ns;
 }
 
-/*
- * glibc's calloc itself zeroes a block from its heap, and pinned pages are resident already. But a sparse
- * table would keep those of a mapping for good.
- */
-static bool is_cheap_to_zero(struct range block, const struct survey *survey)
-{
-    if (is_large_mapping(block) && hooks_config.parking != PARK_ALWAYS)
-        return false;
-    return is_in_glibc_heap(block) || range_size(block) - survey->widest <= 2 * sys_page_size();
-}
-
-/* The free of a small block may go unseen. Under cover, libfabric's cache would keep a heap's pages too. */
-static bool may_be_wasted(struct range block, const struct survey *survey)
-{
-    if (range_size(block) < LARGE_BLOCK || hooks_config.observe)
-        return false;
-    return is_mapped_chunk((void *)block.start) || !survey->under_cover;
-}
-
-/* A block has no origin if it is small, or comes from realloc. */
-static enum taker learn_taker(struct range block)
-{
-    if (hooks_config.parking == PARK_ALWAYS || hooks_config.observe)
-        return TAKER_ANY;
-    has_freed_registered_block = true;
-
-    const uint64_t origin = blocks_origin(block);
-    if (origin == NO_ORIGIN)
-        return TAKER_REGISTERING_THREAD;
-    origin_note_registering(origin);
-    return TAKER_REGISTERING_ORIGIN;
-}
-
-/*
- * A block can go round in a loop that never registers it, and each turn costs several times a malloc and a
- * free. That ends once those turns have cost about as much as registering it again would.
- */
-static bool is_worth_another_turn(struct range block, uint32_t idle_turns)
-{
-    return idle_turns < LEAST_IDLE_TURNS + range_size(block) / BYTES_PER_IDLE_TURN;
-}
-
-/*
- * glibc gives back only the top of a heap, so a block there keeps all the free space below it resident. A
- * thread's arena is a chain of heaps, and the earlier ones cannot be seen from here. So a block in one goes
- * back now and then.
- */
-static bool may_hold_up_free_heap(struct range block, const struct survey *survey, uint64_t now_ns)
-{
-    const void *start = (void *)block.start;
-    const size_t allowed = SPARE_BYTES + (survey->under_cover ? cached_heap_allowance() : 0);
-
-    if (!is_in_glibc_heap(block))
-        return false;
-    if ((chunk_header(start) & CHUNK_IN_THREAD_ARENA) && now_ns > survey->newest_ns + THREAD_ARENA_STAY_NS)
-        return true;
-    return heap_free_bytes_below(start) > allowed;
-}
-
 bool park_offer(struct range block)
 {
     if (hooks_config.parking == PARK_NEVER || !selftest_sees_free())
@@ -358,12 +253,12 @@ bool park_offer(struct range block)
     idle_turns = survey.used ? 0 : idle_turns + 1;
 
     const bool by_choice = hooks_config.parking != PARK_ALWAYS;
-    const enum taker taker = learn_taker(block);
-    if (is_large_mapping(block) && taker == TAKER_REGISTERING_THREAD)
+    const enum taker taker = taker_learn(block);
+    if (block_is_large_mapping(block) && taker == TAKER_REGISTERING_THREAD)
         return false;
-    if (by_choice && (!recurs || !is_worth_another_turn(block, idle_turns)))
+    if (by_choice && (!recurs || !block_is_worth_another_turn(block, idle_turns)))
         return false;
-    if (by_choice && may_hold_up_free_heap(block, &survey, now_ns))
+    if (by_choice && block_may_hold_up_heap(block, &survey, now_ns))
         return false;
     if (!block_renew(block))
         return false;
@@ -373,9 +268,9 @@ bool park_offer(struct range block)
         .block = block,
         .deadline_ns = deadline_ns,
         .idle_turns = idle_turns,
-        .cheap_to_zero = is_cheap_to_zero(block, &survey),
+        .cheap_to_zero = block_is_cheap_to_zero(block, &survey),
         .in_cached_heap = survey.under_cover && is_in_glibc_heap(block),
-        .may_be_wasted = may_be_wasted(block, &survey),
+        .may_be_wasted = block_may_be_wasted(block, &survey),
         .taker = taker,
     };
     lock_park();
@@ -412,9 +307,7 @@ static bool fits(const struct slot *slot, const struct allocation *allocation, s
         return false;
     if (slot->block.start % allocation->alignment != 0 || (allocation->zeroed && !slot->cheap_to_zero))
         return false;
-    if (slot->taker == TAKER_REGISTERING_ORIGIN && !origin_is_registering(allocation->origin))
-        return false;
-    if (slot->taker == TAKER_REGISTERING_THREAD && !has_freed_registered_block)
+    if (!taker_admits(slot->taker, allocation->origin))
         return false;
     if (required_size)
         return block_size == required_size;

@@ -34,8 +34,8 @@ struct freed_block {
     size_t size;
     uint64_t registered_ns, freed_ns;
     bool was_unparked; /* Its registration is then an old one, which says nothing about this use. */
-    bool
-        passed_over; /* A parked block would have served in its place, but for the rule on who may take it. */
+    /* A parked block would have served in its place, but for the rule on who may take it. */
+    bool passed_over;
 };
 
 /* Records a free, and returns whether the block is likely to be wanted again soon. */
