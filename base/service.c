@@ -57,7 +57,7 @@ static bool await_arena(struct service *service, enum arena_state initial)
     const uint64_t deadline_ns = clock_ns() + ARENA_PATIENCE_NS;
     uint32_t state = initial;
 
-    while (initial != ARENA_SETTLED && service->arena_state == initial && clock_ns() < deadline_ns)
+    while (service->arena_state == initial && clock_ns() < deadline_ns)
         futex_wait(&service->arena_state, initial, deadline_ns);
     atomic_compare_exchange_strong(&service->arena_state, &state, ARENA_SETTLED);
     return state != ARENA_REFUSED;
@@ -146,9 +146,11 @@ static bool start_in_empty_arena(struct service *service)
 
 static bool start_in_any_arena(struct service *service)
 {
-    const enum arena_state initial = service->spec->allocates ? ARENA_IMPOSED : ARENA_SETTLED;
-
-    return start_thread(service, initial) && await_arena(service, initial);
+    if (!start_thread(service, ARENA_IMPOSED))
+        return false;
+    if (service->spec->allocates)
+        await_arena(service, ARENA_IMPOSED);
+    return true;
 }
 
 static void create_new_service(void)

@@ -63,7 +63,7 @@ bool block_must_wait(struct range block)
  */
 static bool must_follow_its_regions(struct range block, size_t largest_region)
 {
-    if (!is_in_glibc_heap(block) || hooks_config.observe || !cache_bytes_under(block))
+    if (hooks_config.observe || !cache_bytes_under(block))
         return false;
     if (largest_region >= REGION_WORTH_A_WAIT)
         reclaim_await_round();
@@ -74,12 +74,14 @@ void block_discard(struct range block)
 {
     const struct range footprint = block_footprint(block);
     const uint32_t change = cache_change_begin(footprint);
-    const size_t largest_region = cache_largest_entry(block);
+    const bool in_heap = is_in_glibc_heap(block);
+    const size_t largest_region = in_heap ? cache_largest_entry(block) : 0;
 
     blocks_drop(block);
     block_invalidate(block);
 
-    const bool must_wait = block_must_wait(block) || must_follow_its_regions(block, largest_region);
+    const bool must_wait =
+        block_must_wait(block) || (in_heap && must_follow_its_regions(block, largest_region));
     const size_t kept_bytes = must_wait ? range_size(block) : cache_bytes_under(footprint);
     if (must_wait)
         cache_quarantine(block);
