@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/service.h"
+#include "base/service_arena.h"
 
 #include <errno.h>
 
@@ -33,7 +34,8 @@ void program_threads_stop_services(void)
 void program_threads_add_fabric(void)
 {
     lock_acquire(&last_thread_lock);
-    fabric_count++;
+    if (fabric_count++ == 0)
+        service_arena_keep_room();
     lock_release(&last_thread_lock);
 }
 
@@ -47,6 +49,7 @@ void program_threads_remove_fabric(void)
     ASSERT(fabric_count > 0);
     if (--fabric_count == 0) {
         stop_idle_services();
+        service_arena_give_up_room();
         if (exit_handlers)
             exit_handlers->last_fabric();
     }

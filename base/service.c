@@ -6,6 +6,7 @@
 #include "base/scheduling.h"
 #include "base/service_arena.h"
 #include "base/service_stack.h"
+#include "base/side_heap.h"
 #include "base/switch_stack.h"
 #include "base/syscall.h"
 
@@ -87,7 +88,9 @@ static bool start_thread(struct service *service, enum arena_state initial)
     service->arena_state = initial;
     pthread_attr_init(&attributes);
     pthread_attr_setstack(&attributes, (void *)thread->stack.start, range_size(thread->stack));
+    side_heap_depth++; /* The loader allocates the thread's table of thread-local storage. */
     const int error = pthread_create(&thread->handle, &attributes, run_service, service);
+    side_heap_depth--;
     pthread_attr_destroy(&attributes);
     if (error) {
         service_stack_give_back(thread->stack);
@@ -156,8 +159,11 @@ static bool start_in_any_arena(struct service *service)
 static void create_new_service(void)
 {
     struct service *service = new_service;
-    const bool started = service->spec->allocates && start_in_empty_arena(service);
 
+    if (service->spec->allocates)
+        service_arena_give_up_room();
+
+    const bool started = service->spec->allocates && start_in_empty_arena(service);
     if (!started && !start_in_any_arena(service))
         return;
     service->next = running_services;

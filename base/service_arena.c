@@ -9,12 +9,26 @@
 /* In an empty arena, the first block and all those of fill_thread_cache() lie within so many bytes. */
 enum { FIRST_BLOCK_REACH = 16 << 10, THREAD_CACHE_REACH = 512 << 10 };
 
+/* This is too large for the cache of the thread that frees it, which would keep it from the service. */
+enum { ROOM_SIZE = 1536 };
+
 static INHERITED atomic_bool is_glibc;
+static INHERITED _Atomic(void *) room;
 static INHERITED _Atomic uintptr_t arena_address;
 
 void service_arena_set_glibc(bool malloc_is_glibc)
 {
     is_glibc = malloc_is_glibc;
+}
+
+void service_arena_keep_room(void)
+{
+    free(atomic_exchange(&room, malloc(ROOM_SIZE)));
+}
+
+void service_arena_give_up_room(void)
+{
+    free(atomic_exchange(&room, NULL));
 }
 
 /*

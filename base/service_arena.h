@@ -3,7 +3,7 @@
  * lives, and gives back only the top of a heap. Among the program's blocks, those of a service could keep any
  * amount of freed memory resident, so it looks for an empty arena.
  *
- * This module owns the address of the chosen arena, and takes only the allocator's locks.
+ * This module owns one block and the address of the chosen arena, and takes only the allocator's locks.
  */
 #ifndef BASE_SERVICE_ARENA_H
 #define BASE_SERVICE_ARENA_H
@@ -12,6 +12,12 @@
 
 /* Says whether a call of malloc returns one of glibc's own blocks. */
 void service_arena_set_glibc(bool malloc_is_glibc);
+/*
+ * Where there is only one arena, the thread has to share it. So these keep room for its blocks beside those of
+ * the first fabric, below whatever the program allocates later. Give the room up just before the thread starts.
+ */
+void service_arena_keep_room(void);
+void service_arena_give_up_room(void);
 /*
  * Makes the calling thread's first allocation. Returns false if that has given it an arena which the program
  * has used, and another thread may get a better one while this one lives.

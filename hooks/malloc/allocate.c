@@ -179,6 +179,17 @@ NOINLINE void *allocate_tracked(enum allocator_call call, size_t size, size_t al
     return block;
 }
 
+NOINLINE void *allocate_on_the_side(enum allocator_call call, size_t size, const void *caller)
+{
+    void *block = side_heap_allocate(size, caller);
+
+    if (block)
+        return call == CALL_CALLOC ? memset(block, 0, size) : block;
+    if (size >= slow_path_size)
+        return allocate_tracked(call, size, MALLOC_ALIGNMENT, caller);
+    return forward_call(call, size, MALLOC_ALIGNMENT);
+}
+
 /* Copies the old block's contents to `new_block`, which has `size` bytes, and frees the old block. */
 static void *move_block(struct range old, void *new_block, size_t size)
 {
@@ -208,6 +219,8 @@ ALWAYS_INLINE void *resize(struct range old, size_t size)
         blocks_drop(old);
         return next_allocator.realloc((void *)old.start, size);
     }
+    if (is_side_block((void *)old.start))
+        return resize_by_copying(old, size);
 
     const struct range footprint = block_footprint(old);
     const bool registered = !cache_is_quiet(footprint);

@@ -26,6 +26,8 @@ enum allocator_call {
 
 /* The whole slow path. `alignment` is a power of two, and `caller` is the hook's return address. */
 void *allocate_tracked(enum allocator_call call, size_t size, size_t alignment, const void *caller);
+/* For malloc and calloc while `side_heap_depth` is above 0. */
+void *allocate_on_the_side(enum allocator_call call, size_t size, const void *caller);
 /* For a block that is not NULL, once `tracking` is above TRACK_NOTHING. */
 void *reallocate_tracked(void *block, size_t size, const void *caller);
 

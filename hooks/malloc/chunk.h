@@ -10,6 +10,7 @@
 
 #include "base/glibc_heap.h"
 #include "base/range.h"
+#include "base/side_heap.h"
 #include "base/syscall.h"
 #include "hooks/watch/next.h"
 
@@ -17,6 +18,12 @@
 static inline bool is_mapped_chunk(const void *block)
 {
     return next_allocator.is_glibc && (chunk_header(block) & CHUNK_IS_MAPPED);
+}
+
+/* Such a block passes for a mapped chunk, so that no fast path needs to know of it. */
+static inline bool is_side_block(const void *block)
+{
+    return next_allocator.is_glibc && side_heap_owns(block);
 }
 
 static inline bool is_in_glibc_heap(struct range block)

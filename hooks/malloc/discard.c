@@ -3,13 +3,11 @@
 #include "cache/blocks.h"
 #include "cache/changes.h"
 #include "cache/invalidate.h"
-#include "cache/reaper.h"
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/mmap/migration.h"
 #include "hooks/mmap/reclaim.h"
-#include "hooks/watch/config.h"
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/unwatch.h"
 
@@ -18,8 +16,6 @@
  * costs more than a wait for the reaper. A new mapping has new pages in any case.
  */
 enum { LARGEST_IN_QUARANTINE = 256 << 10 };
-/* A wait for the reaper costs several times the registration of a smaller region. */
-enum { REGION_WORTH_A_WAIT = 1 << 20 };
 
 void block_free(void *block)
 {
@@ -56,32 +52,15 @@ bool block_must_wait(struct range block)
     return block_policy->needs_quarantine(block);
 }
 
-/*
- * A provider's record of a region is a small block, which may lie above this one. glibc shrinks a heap as a
- * large block is freed, and only down to the highest one in use, so the regions are closed first. Returns
- * true if the block must wait in quarantine for that.
- */
-static bool must_follow_its_regions(struct range block, size_t largest_region)
-{
-    if (hooks_config.observe || !cache_bytes_under(block))
-        return false;
-    if (largest_region >= REGION_WORTH_A_WAIT)
-        reclaim_await_round();
-    return cache_is_reaper();
-}
-
 void block_discard(struct range block)
 {
     const struct range footprint = block_footprint(block);
     const uint32_t change = cache_change_begin(footprint);
-    const bool in_heap = is_in_glibc_heap(block);
-    const size_t largest_region = in_heap ? cache_largest_entry(block) : 0;
 
     blocks_drop(block);
     block_invalidate(block);
 
-    const bool must_wait =
-        block_must_wait(block) || (in_heap && must_follow_its_regions(block, largest_region));
+    const bool must_wait = block_must_wait(block);
     const size_t kept_bytes = must_wait ? range_size(block) : cache_bytes_under(footprint);
     if (must_wait)
         cache_quarantine(block);

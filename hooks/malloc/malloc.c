@@ -6,6 +6,7 @@
  * header.
  */
 #include "base/range.h"
+#include "base/side_heap.h"
 #include "base/syscall.h"
 #include "hooks/malloc/allocate.h"
 #include "hooks/malloc/park.h"
@@ -31,6 +32,8 @@ static bool is_valid_alignment(size_t alignment)
 
 EXPORT CACHE_LINE_ALIGNED void *malloc(size_t size)
 {
+    if (unlikely(side_heap_depth))
+        return allocate_on_the_side(CALL_MALLOC, size, CALLER);
     if (needs_tracking(size))
         return allocate_tracked(CALL_MALLOC, size, MALLOC_ALIGNMENT, CALLER);
     return next_allocator.malloc(size);
@@ -40,7 +43,11 @@ EXPORT void *calloc(size_t count, size_t size)
 {
     size_t total;
 
-    if (!__builtin_mul_overflow(count, size, &total) && needs_tracking(total))
+    if (__builtin_mul_overflow(count, size, &total))
+        return next_allocator.calloc(count, size);
+    if (unlikely(side_heap_depth))
+        return allocate_on_the_side(CALL_CALLOC, total, CALLER);
+    if (needs_tracking(total))
         return allocate_tracked(CALL_CALLOC, total, MALLOC_ALIGNMENT, CALLER);
     return next_allocator.calloc(count, size);
 }

@@ -5,6 +5,7 @@
 #include "cache/reaper.h"
 #include "cache/start.h"
 #include "hooks/malloc/chunk.h"
+#include "hooks/malloc/origins.h"
 #include "hooks/malloc/park_rules.h"
 #include "hooks/malloc/renew.h"
 #include "hooks/malloc/size_history.h"
@@ -26,6 +27,7 @@ struct slot {
     uint64_t deadline_ns;
     uint32_t idle_turns; /* How many owners in a row have not registered it. */
     bool cheap_to_zero;  /* Zeroing this parked block makes no more resident than calloc would. */
+    bool in_heap;        /* It lies in a heap of glibc's. */
     bool in_cached_heap; /* A provider's own cache would keep this parked block registered. */
     bool may_be_wasted;  /* Its pages count against a limit if its next owner does not register them. */
     enum taker taker;
@@ -162,13 +164,29 @@ static bool has_room_for(struct range block)
     return bytes <= SPARE_BYTES || (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA));
 }
 
+/*
+ * glibc would soon give back more than this, whereas a later block above the parked ones keeps their space for
+ * good. Under cover that is the lesser harm, since libfabric's cache has its hits where glibc gives none back.
+ */
+static bool heap_has_enough_parked(const struct slot *added)
+{
+    uint64_t bytes = 0;
+
+    if (!added->in_heap || added->in_cached_heap || hooks_config.parking == PARK_ALWAYS)
+        return false;
+    for (const struct slot *slot = parked; slot < parked + MAX_PARKED; slot++)
+        if (!is_empty(slot) && slot->in_heap)
+            bytes += range_size(slot->block);
+    return bytes >= SPARE_BYTES;
+}
+
 /* Returns false if there is no slot for the block, or no room for its bytes. */
 static bool add_parked(const struct slot *added)
 {
     ASSERT_LOCKED(&park_lock);
     if (added->may_be_wasted && unparked_wasted_bytes() > SPARE_BYTES + range_size(added->block))
         return false;
-    if (!has_room_for(added->block))
+    if (!has_room_for(added->block) || heap_has_enough_parked(added))
         return false;
     for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
         if (is_empty(slot)) {
@@ -189,9 +207,9 @@ void park_forget(struct range block)
     if (likely(!unparked_may_be_charged(block)) || range_size(block) < LARGE_BLOCK)
         return;
 
-    uint32_t idle_turns;
+    struct turn turn;
     lock_park();
-    unparked_remove(block, &idle_turns);
+    unparked_remove(block, &turn);
     unlock_park();
 }
 
@@ -207,10 +225,10 @@ static bool passed_over_a_parked_block(struct range block, uint64_t registered_n
 }
 
 /* Adds this free to the size history, and returns whether the block is likely to be wanted again. */
-static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_ns, uint32_t *idle_turns)
+static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_ns, struct turn *turn)
 {
     lock_park();
-    const bool was_unparked = unparked_remove(block, idle_turns);
+    const bool was_unparked = unparked_remove(block, turn);
     const struct freed_block freed = {
         .size = range_size(block),
         .registered_ns = registered_ns,
@@ -248,9 +266,11 @@ bool park_offer(struct range block)
         return false;
 
     const uint64_t now_ns = clock_ns();
-    uint32_t idle_turns = 0;
-    const bool recurs = note_free(block, survey.newest_ns, now_ns, &idle_turns);
-    idle_turns = survey.used ? 0 : idle_turns + 1;
+    struct turn turn = {.trial_origin = NO_ORIGIN};
+    const bool recurs = note_free(block, survey.newest_ns, now_ns, &turn);
+    const uint32_t idle_turns = survey.used ? 0 : turn.idle_turns + 1;
+    if (survey.used && turn.trial_origin != NO_ORIGIN)
+        origin_note_registering(turn.trial_origin);
 
     const bool by_choice = hooks_config.parking != PARK_ALWAYS;
     const enum taker taker = taker_learn(block);
@@ -269,6 +289,7 @@ bool park_offer(struct range block)
         .deadline_ns = deadline_ns,
         .idle_turns = idle_turns,
         .cheap_to_zero = block_is_cheap_to_zero(block, &survey),
+        .in_heap = is_in_glibc_heap(block),
         .in_cached_heap = survey.under_cover && is_in_glibc_heap(block),
         .may_be_wasted = block_may_be_wasted(block, &survey),
         .taker = taker,
@@ -309,6 +330,8 @@ static bool fits(const struct slot *slot, const struct allocation *allocation, s
         return false;
     if (!taker_admits(slot->taker, allocation->origin))
         return false;
+    if (unparked_wasted_bytes() >= SPARE_BYTES && taker_is_on_trial(slot->block, allocation->origin))
+        return false;
     if (required_size)
         return block_size == required_size;
     return unparked_has_room_for_slack(slot->block, allocation->size);
@@ -331,14 +354,15 @@ static struct slot *find_best_fit(const struct allocation *allocation, size_t re
 }
 
 /* Moves a block from one list to the other, if there is room. */
-static struct range unpark(struct slot *from, size_t size, bool review)
+static struct range unpark(struct slot *from, size_t size, uint64_t origin, bool review)
 {
     const uint64_t review_ns = review ? from->deadline_ns + CYCLE_NS : NEVER;
+    const struct turn turn = {from->idle_turns, taker_is_on_trial(from->block, origin) ? origin : NO_ORIGIN};
 
     /* An observed program has its own block, which has no slack. */
     if (hooks_config.observe)
         size = range_size(from->block);
-    if (!unparked_add(from->block, size, from->may_be_wasted, from->idle_turns, review_ns))
+    if (!unparked_add(from->block, size, from->may_be_wasted, turn, review_ns))
         return NO_BLOCK;
     unparked_total++;
     return remove_parked(from);
@@ -356,7 +380,7 @@ struct range park_take(const struct allocation *allocation, bool review)
     lock_park();
     struct slot *best = find_best_fit(allocation, required_size);
     if (best)
-        block = unpark(best, max_u64(allocation->size, required_size), review);
+        block = unpark(best, max_u64(allocation->size, required_size), allocation->origin, review);
     unlock_park();
     return block;
 }

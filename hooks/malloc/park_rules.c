@@ -66,10 +66,15 @@ bool block_may_be_wasted(struct range block, const struct survey *survey)
     return is_mapped_chunk((void *)block.start) || !survey->under_cover;
 }
 
+static bool takers_are_chosen(void)
+{
+    return hooks_config.parking != PARK_ALWAYS && !hooks_config.observe;
+}
+
 /* A block has no origin if it is small, or comes from realloc. */
 enum taker taker_learn(struct range block)
 {
-    if (hooks_config.parking == PARK_ALWAYS || hooks_config.observe)
+    if (!takers_are_chosen())
         return TAKER_ANY;
     has_freed_registered_block = true;
 
@@ -85,6 +90,11 @@ bool taker_admits(enum taker taker, uint64_t origin)
     if (taker == TAKER_REGISTERING_ORIGIN)
         return origin_is_registering(origin);
     return taker == TAKER_ANY || has_freed_registered_block;
+}
+
+bool taker_is_on_trial(struct range block, uint64_t origin)
+{
+    return takers_are_chosen() && range_size(block) >= LARGE_BLOCK && !origin_is_registering(origin);
 }
 
 /*

@@ -20,6 +20,8 @@ enum taker { TAKER_ANY, TAKER_REGISTERING_ORIGIN, TAKER_REGISTERING_THREAD };
 enum taker taker_learn(struct range block);
 /* For an allocation by the calling thread. */
 bool taker_admits(enum taker taker, uint64_t origin);
+/* Whether this origin has yet to register a block. A large one that it takes is wasted until it does. */
+bool taker_is_on_trial(struct range block, uint64_t origin);
 
 bool entries_allow_parking(const struct survey *survey);
 bool block_is_large_mapping(struct range block);

@@ -74,6 +74,8 @@ NOINLINE void release_block(void *block, const void *caller)
 {
     if (!block || tracking == TRACK_NOTHING)
         next_allocator.free(block);
+    else if (is_side_block(block))
+        side_heap_free(block);
     else
         release_measured(block, block_extent(block), caller);
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/syscall.h"
+#include "hooks/malloc/origins.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/mmap/reclaim.h"
 
@@ -12,7 +13,7 @@ struct slot {
     struct range block; /* It starts at 0 in an empty slot. */
     uint64_t review_ns;
     size_t slack;
-    uint32_t idle_turns;
+    struct turn turn;
     bool may_be_wasted, wasted;
 };
 
@@ -85,9 +86,10 @@ bool unparked_has_room_for_slack(struct range block, size_t size)
     return total_slack + slack_of(block, size) <= SPARE_BYTES;
 }
 
-bool unparked_add(struct range block, size_t size, bool may_be_wasted, uint32_t idle_turns,
+bool unparked_add(struct range block, size_t size, bool may_be_wasted, struct turn turn,
                   uint64_t review_ns)
 {
+    const bool on_trial = turn.trial_origin != NO_ORIGIN;
     struct slot *slot = find_spare_slot();
 
     if (!slot)
@@ -98,20 +100,21 @@ bool unparked_add(struct range block, size_t size, bool may_be_wasted, uint32_t 
         .block = block,
         .review_ns = review_ns,
         .slack = slack_of(block, size),
-        .idle_turns = idle_turns,
-        .may_be_wasted = may_be_wasted,
+        .turn = turn,
+        .may_be_wasted = may_be_wasted || on_trial,
     };
+    set_wasted(slot, on_trial);
     total_slack += slot->slack;
     return true;
 }
 
-bool unparked_remove(struct range block, uint32_t *idle_turns)
+bool unparked_remove(struct range block, struct turn *turn)
 {
     struct slot *slot = find_slot(block);
 
     if (!slot)
         return false;
-    *idle_turns = slot->idle_turns;
+    *turn = slot->turn;
     total_slack -= slot->slack;
     set_wasted(slot, false);
     empty_slot(slot);

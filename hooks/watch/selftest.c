@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 #include "base/service_arena.h"
+#include "base/side_heap.h"
 #include "cache/invalidate.h"
 #include "hooks/watch/next.h"
 
@@ -161,6 +162,7 @@ void selftest_run(void)
     const bool free_was_lost = free_seen && !arrives;
 
     service_arena_set_glibc(arrives && next_allocator.is_glibc);
+    side_heap_set_usable(arrives);
 
     if (first_run || free_was_lost) {
         free_seen = arrives;

@@ -1,6 +1,7 @@
 #include "shim/core/call.h"
 
 #include "base/clock.h"
+#include "base/side_heap.h"
 #include "shim/core/stats.h"
 
 #include <errno.h>
@@ -11,7 +12,9 @@ int call_perform(struct call *call, struct range range)
 {
     const uint64_t began_ns = clock_ns();
     provider_depth++;
+    side_heap_depth += call->for_cache;
     const int result = call->front_end->perform(call, range);
+    side_heap_depth -= call->for_cache;
     provider_depth--;
     call->request.cost_ns = clock_ns() - began_ns;
     call->provider_ns += call->request.cost_ns;

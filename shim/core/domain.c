@@ -1,6 +1,7 @@
 #include "shim/core/domain.h"
 
 #include "base/lock.h"
+#include "base/side_heap.h"
 #include "base/syscall.h"
 #include "cache/subscriptions.h"
 #include "shim/config/options.h"
@@ -228,7 +229,9 @@ static struct domain_partition *find_partition(struct domain *domain, const stru
 
 static struct domain_partition *add_partition(struct domain *domain, const struct mr_attrs *mr_attrs)
 {
+    side_heap_depth++;
     struct domain_partition *fresh = calloc(1, sizeof *fresh);
+    side_heap_depth--;
     struct domain_partition *last = NULL;
 
     if (!fresh)

@@ -3,20 +3,24 @@
 #include "base/fork.h"
 #include "base/program_threads.h"
 #include "base/service.h"
+#include "base/side_heap.h"
 #include "cache/cache.h"
 #include "hooks/malloc/discard.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/start.h"
+#include "hooks/malloc/tracking.h"
 #include "hooks/mmap/page_marks.h"
 #include "hooks/watch/checkers.h"
 #include "hooks/watch/selftest.h"
 #include "shim/config/options.h"
+#include "shim/core/libraries.h"
 #include "shim/core/limits.h"
 #include "shim/core/memory.h"
 #include "shim/core/revoke.h"
 #include "shim/core/sites.h"
 
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -157,6 +161,8 @@ static void start(void)
 
     const struct hooks_config hooks = hooks_config_from_options();
     hooks_arm(&hooks);
+    if (tracking == TRACK_GLIBC_BLOCKS && !checker_sees_every_block())
+        side_heap_start(library_extent(gnu_get_libc_version()));
 }
 
 static void announce_use(void)

@@ -63,13 +63,12 @@ static const char *const cases[] = {
     "allocates_after_another_threads_messages 16K",
     "allocates_after_another_threads_messages 96K",
     "keeps_a_sparse_table_after_each_batch",
-    "frees_a_large_heap_block",
     "allocates_much_beside_a_parked_heap_block",
-    "leaves_a_parked_heap_block_to_expire",
     "frees_large_blocks_of_which_it_sent_little",
     "opens_a_fabric_and_a_thread_for_each_job",
     "callocs_its_messages_and_its_tables_in_one_place",
     "sends_from_two_places_and_allocates_in_a_third",
+    "keeps_a_result_after_a_window_of_heap_blocks",
     "forks idle",
     "forks parked",
     "forks_after_a_slow_close",
@@ -78,6 +77,45 @@ static const char *const cases[] = {
 TEST_EACH(the_limits_hold_for, HOST, cases)
 {
     passes(run_preloaded(PATIENT "%s footprint %s", ROOMY, cases[row]));
+}
+
+static const char *const senders[] = {"from_two_places", "grown"};
+
+TEST_EACH(under_cover_few_parked_blocks_become_tables_after_messages, HOST, senders)
+{
+    passes(run_preloaded("%s FIMRC_REMOTE=cover footprint keeps_tables_after_a_window_of_heap_blocks %s", ROOMY, senders[row]));
+}
+
+static const char *const heap_layouts[] = {
+    "footprint drops_its_data_beside_cached_regions",
+    "footprint drops_its_data_beside_cached_regions on_a_thread",
+    "MALLOC_ARENA_MAX=1 footprint drops_its_data_beside_cached_regions",
+    "footprint drops_what_it_loaded_before_its_first_message",
+    "MALLOC_ARENA_MAX=1 footprint drops_what_it_loaded_before_its_first_message",
+};
+
+TEST_EACH(the_heap_shrinks_on_tcp_in, HOST, heap_layouts)
+{
+    passes(run_plain("PROVIDER=tcp %s", heap_layouts[row]));
+    passes(run_preloaded("PROVIDER=tcp %s", heap_layouts[row]));
+}
+
+TEST(the_heap_shrinks_beside_cached_regions_on_efa, EVERY_EFA)
+{
+    passes(run_preloaded("PROVIDER=efa %s", heap_layouts[0]));
+}
+
+TEST(the_heap_shrinks_beside_cached_regions_on_verbs, RDMA)
+{
+    passes(run_preloaded("PROVIDER=verbs %s", heap_layouts[0]));
+}
+
+static const char *const side_heap_cases[] = {"is_like_any_other", "may_come_from_libc_and_go_straight_back",
+                                              "is_one_of_very_many", "is_freed_on_other_threads_and_in_children"};
+
+TEST_EACH(a_block_that_a_provider_allocates, HOST, side_heap_cases)
+{
+    passes(run_preloaded("footprint a_providers_block_%s", side_heap_cases[row]));
 }
 
 static const char *const sparse_blocks[] = {"keeps_a_sparse_block_after_each_message",

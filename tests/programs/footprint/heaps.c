@@ -152,18 +152,6 @@ CASE(keeps_a_sparse_table_after_each_batch)
     EXPECT_THAT(resident(), <, before + BATCHES * SIZE / 3);
 }
 
-CASE(frees_a_large_heap_block)
-{
-    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
-    start();
-
-    char *block = filled_block(MIB);
-    register_and_close(domain, block, MIB, LOCAL_RIGHTS);
-    pin->settings->callback = close_slowly;
-    free(block);
-    EXPECT_THAT(pin->counters->live_regions, ==, 0);
-}
-
 /* A wait for the reaper would cost several times such a registration. */
 CASE(frees_large_blocks_of_which_it_sent_little)
 {
@@ -221,27 +209,4 @@ CASE(allocates_much_beside_a_parked_heap_block)
     pin->settings->callback = close_slowly;
     values[0] = malloc(MIB);
     EXPECT_THAT(pin->counters->live_regions, ==, 0);
-}
-
-static _Atomic size_t in_use_at_close;
-
-/* The flag is the lowest bit of the next chunk's header. */
-static void note_whether_in_use(enum pin_event event, void *start, size_t length)
-{
-    if (event == PIN_BEFORE_CLOSE)
-        in_use_at_close = *(size_t *)((char *)start + length) & 1;
-}
-
-/* It is the block's free that lets glibc shrink the heap, so the provider's record must have gone by then. */
-CASE(leaves_a_parked_heap_block_to_expire)
-{
-    const size_t size = 96 * KIB + sizeof(size_t);
-
-    start();
-    cycle(size, size, LOCAL_RIGHTS);
-    values[0] = malloc(KIB * 120); /* This keeps the block from joining the top of the heap. */
-    EXPECT_SOON(pin->counters->live_regions == 1);
-    pin->settings->callback = note_whether_in_use;
-    EXPECT_SOON(pin->counters->live_regions == 0);
-    EXPECT(in_use_at_close);
 }

@@ -102,7 +102,7 @@ CASE(keeps_some_blocks_of_one_loop_sparse)
     EXPECT_THAT(resident(), <, before + 12 * MIB);
 }
 
-enum { WINDOW = 12 };
+enum { WINDOW = 12, WIDE_WINDOW = 48 };
 
 static void *(*volatile allocate)(size_t, size_t) = calloc;
 
@@ -117,7 +117,7 @@ static void *unzeroed(size_t count, size_t size)
  */
 static void send_rounds(int rounds, int width, bool keep_last)
 {
-    char *blocks[WINDOW];
+    char *blocks[WIDE_WINDOW];
 
     for (volatile int round = 0; round < rounds; round++) {
         for (int i = 0; i < width; i++)
@@ -164,4 +164,52 @@ CASE(sends_from_two_places_and_allocates_in_a_third)
     malloc_trim(0);
     EXPECT(tables[0]);
     EXPECT_THAT(resident(), <, before + 2 * MIB);
+}
+
+static void *grown(size_t count, size_t size)
+{
+    return realloc(malloc(count * size - 64), count * size);
+}
+
+/* usage: keeps_tables_after_a_window_of_heap_blocks from_two_places|grown. Either lets others have them. */
+CASE(keeps_tables_after_a_window_of_heap_blocks)
+{
+    static void *volatile tables[WIDE_WINDOW];
+    void *(*const first_place)(size_t, size_t) = argument_is(0, "grown") ? grown : unzeroed;
+
+    mallopt(M_MMAP_THRESHOLD, MIB);
+    start();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+
+    const size_t before = resident();
+    allocate = first_place;
+    send_rounds(2 * PARKING_TURNS, 1, false);
+    if (first_place != grown) {
+        allocate = calloc;
+        send_rounds(1, 6, false);
+        allocate = first_place;
+    }
+    send_rounds(2, WIDE_WINDOW, false);
+    for (int i = 0; i < WIDE_WINDOW; i++)
+        tables[i] = malloc(256 * KIB);
+    malloc_trim(0);
+    EXPECT(tables[0]);
+    EXPECT_THAT(resident(), <, before + 8 * MIB);
+}
+
+/* The result would come to lie above the parked blocks, and the heap could then never give them back. */
+CASE(keeps_a_result_after_a_window_of_heap_blocks)
+{
+    static void *volatile result;
+
+    mallopt(M_MMAP_THRESHOLD, MIB);
+    allocate = unzeroed;
+    start();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+
+    const size_t before = resident();
+    send_rounds(2 * PARKING_TURNS, WIDE_WINDOW, false);
+    result = malloc(60 * KIB);
+    EXPECT(result);
+    EXPECT_SOON(resident() < before + 8 * MIB);
 }
