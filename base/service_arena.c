@@ -6,15 +6,15 @@
 
 #include <stdlib.h>
 
-/* In an empty arena, the first block and all those of fill_thread_cache() lie within so many bytes. */
-enum { FIRST_BLOCK_REACH = 16 << 10, THREAD_CACHE_REACH = 512 << 10 };
-
-/* This is too large for the cache of the thread that frees it, which would keep it from the service. */
-enum { ROOM_SIZE = 1536 };
+/* In an empty arena, the first block lies within so many bytes of the start. */
+enum { FIRST_BLOCK_REACH = 16 << 10 };
+/* A block of this size is too large to stay in the cache of the thread that frees it. */
+enum { UNCACHED_SIZE = 1536 };
 
 static INHERITED atomic_bool is_glibc;
 static INHERITED _Atomic(void *) room;
 static INHERITED _Atomic uintptr_t arena_address;
+static INHERITED _Atomic uint32_t free_count;
 
 void service_arena_set_glibc(bool malloc_is_glibc)
 {
@@ -23,7 +23,7 @@ void service_arena_set_glibc(bool malloc_is_glibc)
 
 void service_arena_keep_room(void)
 {
-    free(atomic_exchange(&room, malloc(ROOM_SIZE)));
+    free(atomic_exchange(&room, malloc(UNCACHED_SIZE)));
 }
 
 void service_arena_give_up_room(void)
@@ -33,40 +33,64 @@ void service_arena_give_up_room(void)
 
 /*
  * glibc keeps the first few small blocks of each size that a thread frees, for that thread alone. So that
- * none of the program's stays there, these places are filled with our own. Returns whether they all lie near
- * the start of this heap.
+ * none of the program's stays there, these places are filled with our own.
  */
-static bool fill_thread_cache(uintptr_t heap)
+static void fill_thread_cache(void)
 {
     enum { BLOCKS_PER_SIZE = 7, SMALLEST = 24, LARGEST = 1032, STEP = 16 };
     void *volatile blocks[BLOCKS_PER_SIZE];
-    bool all_near = true;
 
-    for (size_t size = SMALLEST; size <= LARGEST && all_near; size += STEP) {
+    for (size_t size = SMALLEST; size <= LARGEST; size += STEP) {
         for (uint32_t i = 0; i < BLOCKS_PER_SIZE; i++)
             blocks[i] = malloc(size);
-        for (uint32_t i = 0; i < BLOCKS_PER_SIZE; i++) {
-            all_near &= (uintptr_t)blocks[i] - heap < THREAD_CACHE_REACH;
+        for (uint32_t i = 0; i < BLOCKS_PER_SIZE; i++)
             free(blocks[i]);
-        }
     }
-    return all_near;
+}
+
+/* Whether the block lies near the start of its arena's first heap, with only the heap's free top above it. */
+static bool is_alone_in_arena(const char *block)
+{
+    const size_t offset = (uintptr_t)block % GLIBC_HUGETLB_HEAP_SIZE;
+    const struct heap_header *heap = (const void *)(block - offset);
+
+    if (offset >= FIRST_BLOCK_REACH || heap->previous)
+        return false;
+
+    const size_t below_top = offset - CHUNK_OVERHEAD + chunk_size(block);
+    return below_top + chunk_size(block + chunk_size(block)) == heap->size;
 }
 
 bool service_arena_take(void)
 {
-    void *volatile block = malloc(1);
-    const uintptr_t address = (uintptr_t)block;
+    char *volatile block = malloc(UNCACHED_SIZE);
     /* glibc hands out the main arena, or a mapping, only when it can make no more arenas. */
     const bool has_choice = is_glibc && block && (chunk_header(block) & CHUNK_IN_THREAD_ARENA);
+    const bool is_empty = has_choice && is_alone_in_arena(block);
 
+    arena_address = (uintptr_t)block;
     free(block);
-    arena_address = address;
-    if (!has_choice)
-        return true;
+    if (is_empty)
+        fill_thread_cache();
+    return is_empty || !has_choice;
+}
 
-    const uintptr_t offset = address % GLIBC_HUGETLB_HEAP_SIZE;
-    return offset < FIRST_BLOCK_REACH && fill_thread_cache(address - offset);
+void service_arena_note_thread_start(void)
+{
+    uint32_t count = free_count;
+
+    while (count && !atomic_compare_exchange_weak(&free_count, &count, count - 1))
+        continue;
+}
+
+void service_arena_note_thread_end(void)
+{
+    free_count++;
+}
+
+uint32_t service_arena_free_count(void)
+{
+    return is_glibc ? free_count : 0;
 }
 
 uintptr_t service_arena_address(void)

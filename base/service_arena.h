@@ -3,7 +3,8 @@
  * lives, and gives back only the top of a heap. Among the program's blocks, those of a service could keep any
  * amount of freed memory resident, so it looks for an empty arena.
  *
- * This module owns one block and the address of the chosen arena, and takes only the allocator's locks.
+ * This module owns one block, a count and the address of the chosen arena. It takes only the allocator's
+ * locks.
  */
 #ifndef BASE_SERVICE_ARENA_H
 #define BASE_SERVICE_ARENA_H
@@ -13,8 +14,9 @@
 /* Says whether a call of malloc returns one of glibc's own blocks. */
 void service_arena_set_glibc(bool malloc_is_glibc);
 /*
- * Where there is only one arena, the thread has to share it. So these keep room for its blocks beside those of
- * the first fabric, below whatever the program allocates later. Give the room up just before the thread starts.
+ * Where there is only one arena, the thread has to share it. So these keep room for its blocks beside those
+ * of the first fabric, below whatever the program allocates later. Give the room up just before the thread
+ * starts.
  */
 void service_arena_keep_room(void);
 void service_arena_give_up_room(void);
@@ -23,6 +25,13 @@ void service_arena_give_up_room(void);
  * has used, and another thread may get a better one while this one lives.
  */
 bool service_arena_take(void);
+
+/* For the program's threads, each of which as a rule takes a free arena and later leaves one. */
+void service_arena_note_thread_start(void);
+void service_arena_note_thread_end(void);
+/* About how many arenas the program's ended threads have left. */
+uint32_t service_arena_free_count(void);
+
 /* An address in the arena that was taken last, or 0. This one may be called anywhere. */
 uintptr_t service_arena_address(void);
 

@@ -71,7 +71,7 @@ static void *add_block(uint32_t class)
     } while (!atomic_compare_exchange_weak(&steps_used, &used, used + class));
 
     size_t *block = block_at(used + 1);
-    block[-1] = ((size_t)class * STEP + HEADER_SIZE) | CHUNK_IS_MAPPED | CHUNK_IN_THREAD_ARENA;
+    block[-1] = ((size_t) class * STEP + HEADER_SIZE) | CHUNK_IS_MAPPED | CHUNK_IN_THREAD_ARENA;
     return block;
 }
 

@@ -34,9 +34,7 @@ static inline bool is_in_glibc_heap(struct range block)
 /* For a block of glibc's that is not a mapped chunk. */
 ALWAYS_INLINE struct range heap_chunk_extent(const void *block)
 {
-    const size_t chunk_size = chunk_header(block) & ~(size_t)CHUNK_FLAGS;
-
-    return (struct range){(uintptr_t)block, (uintptr_t)block + chunk_size - sizeof(size_t)};
+    return (struct range){(uintptr_t)block, (uintptr_t)block + chunk_size(block) - sizeof(size_t)};
 }
 
 /* For such a block too. Another thread may be changing the answer, so it is only a guess. */

@@ -165,8 +165,9 @@ static bool has_room_for(struct range block)
 }
 
 /*
- * glibc would soon give back more than this, whereas a later block above the parked ones keeps their space for
- * good. Under cover that is the lesser harm, since libfabric's cache has its hits where glibc gives none back.
+ * glibc would soon give back more than this, whereas a later block above the parked ones keeps their space
+ * for good. Under cover that is the lesser harm, since libfabric's cache has its hits where glibc gives none
+ * back.
  */
 static bool heap_has_enough_parked(const struct slot *added)
 {

@@ -86,8 +86,7 @@ bool unparked_has_room_for_slack(struct range block, size_t size)
     return total_slack + slack_of(block, size) <= SPARE_BYTES;
 }
 
-bool unparked_add(struct range block, size_t size, bool may_be_wasted, struct turn turn,
-                  uint64_t review_ns)
+bool unparked_add(struct range block, size_t size, bool may_be_wasted, struct turn turn, uint64_t review_ns)
 {
     const bool on_trial = turn.trial_origin != NO_ORIGIN;
     struct slot *slot = find_spare_slot();

@@ -22,8 +22,7 @@ struct turn {
 /* Whether the block may go to an allocation of `size` bytes. */
 bool unparked_has_room_for_slack(struct range block, size_t size);
 /* `review_ns` may be NEVER. Returns false if the list is full. */
-bool unparked_add(struct range block, size_t size, bool may_be_wasted, struct turn turn,
-                  uint64_t review_ns);
+bool unparked_add(struct range block, size_t size, bool may_be_wasted, struct turn turn, uint64_t review_ns);
 /* Returns whether the block was on the list, and if so sets `*turn` to what it was added with. */
 bool unparked_remove(struct range block, struct turn *turn);
 

@@ -1,6 +1,7 @@
 #include "hooks/watch/threads.h"
 
 #include "base/fork.h"
+#include "base/service_arena.h"
 #include "cache/changes.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/descriptor.h"
@@ -57,6 +58,8 @@ static void end_thread(void *argument)
     thread->thread_id = 0;
     ended++; /* This comes second, so that a survey which found the thread also sees the count rise. */
     thread->process_id = 0;
+    if (glibc_owns_stack)
+        service_arena_note_thread_end();
     if (!hooks_armed || !glibc_owns_stack)
         return;
 
@@ -91,6 +94,7 @@ static void *start_on_glibcs_stack(void *argument)
     void *const routine_argument = thread->argument;
     const uint64_t packed_stack = range_pack(descriptor_own_stack());
 
+    service_arena_note_thread_start();
     if (packed_stack)
         record_self(thread, packed_stack);
     else

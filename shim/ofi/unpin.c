@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/reserve.h"
+#include "base/side_heap.h"
 #include "shim/core/call.h"
 #include "shim/ofi/provider_miss.h"
 
@@ -21,9 +22,11 @@ static void register_and_close(struct unpin_target *target)
 
     provider_miss_await();
     provider_depth++;
+    side_heap_depth++;
     if (target->provider_ops->reg(&target->domain->fid, page, 1, FI_SEND | FI_RECV, 0, 0, 0, &region, NULL) ==
         0)
         fi_close(&region->fid);
+    side_heap_depth--;
     provider_depth--;
 
     const uint64_t bit = provider_miss_take_cache_bit();

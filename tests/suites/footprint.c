@@ -59,6 +59,7 @@ static const char *const cases[] = {
     "shrinks_its_heap_between_messages local on_a_thread",
     "drops_what_ended_threads_loaded 1",
     "drops_what_ended_threads_loaded 4",
+    "drops_what_a_thread_loaded_between_two_fabrics",
     "drops_what_it_loaded_into_its_only_arena",
     "allocates_after_another_threads_messages 16K",
     "allocates_after_another_threads_messages 96K",
@@ -66,6 +67,7 @@ static const char *const cases[] = {
     "allocates_much_beside_a_parked_heap_block",
     "frees_large_blocks_of_which_it_sent_little",
     "opens_a_fabric_and_a_thread_for_each_job",
+    "opens_a_fabric_and_a_thread_for_each_job registers_first",
     "callocs_its_messages_and_its_tables_in_one_place",
     "sends_from_two_places_and_allocates_in_a_third",
     "keeps_a_result_after_a_window_of_heap_blocks",
@@ -83,7 +85,8 @@ static const char *const senders[] = {"from_two_places", "grown"};
 
 TEST_EACH(under_cover_few_parked_blocks_become_tables_after_messages, HOST, senders)
 {
-    passes(run_preloaded("%s FIMRC_REMOTE=cover footprint keeps_tables_after_a_window_of_heap_blocks %s", ROOMY, senders[row]));
+    passes(run_preloaded("%s FIMRC_REMOTE=cover footprint keeps_tables_after_a_window_of_heap_blocks %s",
+                         ROOMY, senders[row]));
 }
 
 static const char *const heap_layouts[] = {
@@ -105,13 +108,19 @@ TEST(the_heap_shrinks_beside_cached_regions_on_efa, EVERY_EFA)
     passes(run_preloaded("PROVIDER=efa %s", heap_layouts[0]));
 }
 
+TEST(reopening_a_guarded_domain_takes_no_more_arenas, ANY_EFA)
+{
+    passes(run_preloaded("footprint reopens_a_guarded_domain"));
+}
+
 TEST(the_heap_shrinks_beside_cached_regions_on_verbs, RDMA)
 {
     passes(run_preloaded("PROVIDER=verbs %s", heap_layouts[0]));
 }
 
 static const char *const side_heap_cases[] = {"is_like_any_other", "may_come_from_libc_and_go_straight_back",
-                                              "is_one_of_very_many", "is_freed_on_other_threads_and_in_children"};
+                                              "is_one_of_very_many",
+                                              "is_freed_on_other_threads_and_in_children"};
 
 TEST_EACH(a_block_that_a_provider_allocates, HOST, side_heap_cases)
 {

@@ -93,6 +93,19 @@ CASE(drops_what_ended_threads_loaded)
     EXPECT_THAT(process_status("Threads"), <=, 3);
 }
 
+/* The first loader gets the arena that fimrc's thread has left. */
+CASE(drops_what_a_thread_loaded_between_two_fabrics)
+{
+    struct link probe = open_link("pin");
+
+    register_and_close(probe.domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+    close_link(&probe);
+    loaders = 1;
+    load_on_threads();
+    start();
+    register_and_drop_the_values();
+}
+
 /* The hole has room for a few small blocks, and no more. */
 CASE(drops_what_it_loaded_into_its_only_arena)
 {
@@ -186,6 +199,7 @@ static void *run_job(void *unused)
     return result;
 }
 
+/* usage: opens_a_fabric_and_a_thread_for_each_job [registers_first] */
 CASE(opens_a_fabric_and_a_thread_for_each_job)
 {
     const size_t before = resident();
@@ -194,10 +208,12 @@ CASE(opens_a_fabric_and_a_thread_for_each_job)
         struct link link = open_link("pin");
 
         domain = link.domain;
+        if (argument_is(0, "registers_first"))
+            register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
         join_thread(spawn_thread(run_job, NULL));
         close_link(&link);
     }
-    EXPECT_THAT(resident(), <, before + 48 * MIB);
+    EXPECT_THAT(resident(), <, before + 28 * MIB);
 }
 
 /* Otherwise the new block would lie above the parked one, whose pages glibc could then not give back. */

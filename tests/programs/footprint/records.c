@@ -199,3 +199,25 @@ CASE(a_providers_block_is_freed_on_other_threads_and_in_children)
     for (size_t i = 0; i < THREADS; i++)
         join_thread(threads[i]);
 }
+
+/* A block that fimrc's thread left in its arena would have the next one take another, of 64 MiB. */
+CASE(reopens_a_guarded_domain)
+{
+    size_t first_kib = 0;
+
+    for (int round = 0; round < 6; round++) {
+        struct link link = open_link_with(hints_with("efa", "no-local"));
+
+        for (int i = 0; i < 6; i++) {
+            char *buffer = map_filled(64 * KIB, 1);
+
+            register_and_close(link.domain, buffer, 64 * KIB, LOCAL_RIGHTS);
+            munmap(buffer, 64 * KIB);
+            sleep_ms(10);
+        }
+        close_link(&link);
+        if (round == 0)
+            first_kib = process_status("VmSize");
+    }
+    EXPECT_THAT(process_status("VmSize"), <, first_kib + 32 * KIB);
+}
