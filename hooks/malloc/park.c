@@ -164,30 +164,13 @@ static bool has_room_for(struct range block)
     return bytes <= SPARE_BYTES || (!is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA));
 }
 
-/*
- * glibc would soon give back more than this, whereas a later block above the parked ones keeps their space
- * for good. Under cover that is the lesser harm, since libfabric's cache has its hits where glibc gives none
- * back.
- */
-static bool heap_has_enough_parked(const struct slot *added)
-{
-    uint64_t bytes = 0;
-
-    if (!added->in_heap || added->in_cached_heap || hooks_config.parking == PARK_ALWAYS)
-        return false;
-    for (const struct slot *slot = parked; slot < parked + MAX_PARKED; slot++)
-        if (!is_empty(slot) && slot->in_heap)
-            bytes += range_size(slot->block);
-    return bytes >= SPARE_BYTES;
-}
-
 /* Returns false if there is no slot for the block, or no room for its bytes. */
 static bool add_parked(const struct slot *added)
 {
     ASSERT_LOCKED(&park_lock);
     if (added->may_be_wasted && unparked_wasted_bytes() > SPARE_BYTES + range_size(added->block))
         return false;
-    if (!has_room_for(added->block) || heap_has_enough_parked(added))
+    if (!has_room_for(added->block))
         return false;
     for (struct slot *slot = parked; slot < parked + MAX_PARKED; slot++) {
         if (is_empty(slot)) {
@@ -245,6 +228,24 @@ static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_n
     return recurs;
 }
 
+/*
+ * glibc would give back more heap blocks than this, whereas a later block above the parked ones keeps their
+ * space for good. It gives back none if only some are freed, so then all are, and their size starts afresh.
+ */
+static bool give_up_if_heap_has_enough(struct range block)
+{
+    uint64_t bytes = 0;
+
+    lock_park();
+    for (const struct slot *slot = parked; slot < parked + MAX_PARKED; slot++)
+        if (!is_empty(slot) && slot->in_heap)
+            bytes += range_size(slot->block);
+    if (bytes >= SPARE_BYTES)
+        size_history_restart(&size_history, range_size(block));
+    unlock_park();
+    return bytes >= SPARE_BYTES && park_release_all();
+}
+
 static uint64_t parking_deadline(uint64_t now_ns)
 {
     if (hooks_config.parking != PARK_ALWAYS)
@@ -280,6 +281,9 @@ bool park_offer(struct range block)
     if (by_choice && (!recurs || !block_is_worth_another_turn(block, idle_turns)))
         return false;
     if (by_choice && block_may_hold_up_heap(block, &survey, now_ns))
+        return false;
+    /* Under cover that would lose the hits which libfabric's cache has where glibc gives nothing back. */
+    if (by_choice && is_in_glibc_heap(block) && !survey.under_cover && give_up_if_heap_has_enough(block))
         return false;
     if (!block_renew(block))
         return false;

@@ -24,18 +24,19 @@ static NOINLINE void release_extent(struct range block, const void *caller)
         selftest_arrived = true;
 
     const bool registered = !cache_is_quiet(block_footprint(block));
-    if (registered && block_policy->park(block))
-        return;
-    park_forget(block);
-    if (registered) {
-        const void *outer = reclaim_enter_hook(caller);
-
-        block_discard(block);
-        reclaim_leave_hook(outer);
-    } else {
+    if (!registered) {
+        park_forget(block);
         blocks_drop(block);
         block_free((void *)block.start);
+        return;
     }
+
+    const void *outer = reclaim_enter_hook(caller);
+    if (!block_policy->park(block)) {
+        park_forget(block);
+        block_discard(block);
+    }
+    reclaim_leave_hook(outer);
 }
 
 /* Whether the block has no recorded extent and concerns no entry, so that the allocator may simply have it.

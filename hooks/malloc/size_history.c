@@ -55,6 +55,11 @@ bool size_history_shows_other_takers(struct size_history *history, size_t size)
     return record_for(history, size)->passed_over == PASSES_BEFORE_ANY_TAKER;
 }
 
+void size_history_restart(struct size_history *history, size_t size)
+{
+    record_for(history, size)->cycles = 0;
+}
+
 void size_history_note_expiry(struct size_history *history, size_t size, uint64_t parked_ns, uint64_t now_ns)
 {
     struct size_record *record = record_for(history, size);

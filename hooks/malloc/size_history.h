@@ -42,6 +42,8 @@ struct freed_block {
 bool size_history_note_free(struct size_history *history, const struct freed_block *block);
 /* Whether that rule has kept parked blocks of this size from the program's messages, time after time. */
 bool size_history_shows_other_takers(struct size_history *history, size_t size);
+/* Blocks of this size must prove again that they recur. */
+void size_history_restart(struct size_history *history, size_t size);
 /* A parked block has expired. Forgets its size, unless a similar block was freed in the last `parked_ns`. */
 void size_history_note_expiry(struct size_history *history, size_t size, uint64_t parked_ns, uint64_t now_ns);
 
