@@ -17,6 +17,7 @@
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/new_mappings.h"
 #include "hooks/watch/unwatch.h"
+#include "hooks/watch/watched_ranges.h"
 
 #include <errno.h>
 #include <string.h>
@@ -212,6 +213,18 @@ static void *resize_by_copying(struct range old, size_t size)
     return move_block(old, new_block, size);
 }
 
+/* glibc copies the block if mremap refuses it for being watched only in part. */
+static void *remap_chunk(struct range old, size_t size)
+{
+    const struct range footprint = block_footprint(old);
+    const bool keeps_watch = may_be_watched(footprint) && unwatch_before_remap(footprint);
+    void *resized = next_allocator.realloc((void *)old.start, size);
+
+    if (keeps_watch && resized && is_mapped_chunk(resized))
+        watched_ranges_add(block_footprint(block_extent(resized)));
+    return resized;
+}
+
 /* realloc may move the pages or give some back, so the entries are invalidated even if it stays put. */
 ALWAYS_INLINE void *resize(struct range old, size_t size)
 {
@@ -239,10 +252,7 @@ ALWAYS_INLINE void *resize(struct range old, size_t size)
     } else {
         blocks_drop(old);
         park_forget(old);
-        /* glibc copies the block if mremap refuses it for being watched only in part. */
-        if (was_mapped_chunk)
-            unwatch_before_unmap(footprint);
-        resized = next_allocator.realloc((void *)old.start, size);
+        resized = was_mapped_chunk ? remap_chunk(old, size) : next_allocator.realloc((void *)old.start, size);
     }
     if (was_mapped_chunk)
         known_mappings_forget(footprint);

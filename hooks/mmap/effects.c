@@ -14,6 +14,7 @@
 #include "hooks/watch/replaced.h"
 #include "hooks/watch/selftest.h"
 #include "hooks/watch/unwatch.h"
+#include "hooks/watch/watched_ranges.h"
 #include "hooks/watch/watcher.h"
 
 #include <errno.h>
@@ -131,7 +132,7 @@ static void begin_mremap(struct effect *effect)
     announce_and_invalidate(effect, old);
     if (flags & MREMAP_FIXED)
         announce_and_invalidate(effect, round_to_any_pages(target, new_size));
-    watcher_remove(old); /* mremap refuses a range that is watched only in part. */
+    effect->keeps_watch = unwatch_before_remap(old);
 }
 
 static void note_mark(int advice)
@@ -340,6 +341,8 @@ static void note_success(const struct effect *effect, uintptr_t result)
         break;
     case SYS_mremap:
         mapping_replaced(round_to_any_pages(result, effect->arguments[2]));
+        if (effect->keeps_watch)
+            watched_ranges_add(round_to_pages(result, effect->arguments[2]));
         break;
     case SYS_mprotect:
     case SYS_pkey_mprotect:

@@ -35,7 +35,7 @@ struct effect {
 
     size_t released_pins;   /* The bytes of those ranges that entries pinned. */
     const void *outer_hook; /* What reclaim_enter_hook() returned. */
-    bool resumes_watch;
+    bool resumes_watch, keeps_watch;
     bool repeated;
     int errno_before;
     uintptr_t break_before; /* It is set only for brk. */

@@ -71,7 +71,7 @@ static bool read_events(long fd)
     }
     cache_events_end();
     if (wanted_gap.end)
-        hooks_config.leave_gap(wanted_gap);
+        hooks_config.leave_gap(wanted_gap, DISCARDS_PER_GAP);
     wanted_gap.end = 0;
     return got > 0 || got == -EAGAIN || got == -EINTR;
 }

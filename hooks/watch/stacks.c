@@ -15,6 +15,8 @@
 #include <sys/stat.h>
 
 enum { MAX_UNRECORDED = 4096 };
+/* It takes a system call to check each unrecorded thread. Beyond a burst, each mapping pays for so many. */
+enum { CHECKS_PER_MAPPING = 8, CHECKS_IN_A_BURST = 4096 };
 
 /* The kernel maps nothing else this far below a main stack that has no limit. */
 #define LARGEST_MAIN_STACK (UINT64_C(4) << 30)
@@ -27,9 +29,10 @@ struct unrecorded_thread {
 
 static INHERITED struct range main_stack;
 
-/* `known_mappings_lock` guards these three. The buffer would not fit on a small stack. */
+/* `known_mappings_lock` guards these four. The buffer would not fit on a small stack. */
 static INHERITED struct unrecorded_thread unrecorded[MAX_UNRECORDED];
 static PER_PROCESS uint32_t unrecorded_count;
+static PER_PROCESS uint32_t unpaid_checks;
 static INHERITED _Alignas(struct dirent64) char task_entries[4096];
 
 void stacks_init(void)
@@ -127,6 +130,16 @@ static bool list_unrecorded_threads(void)
     return complete && got == 0;
 }
 
+/* Returns false if that fails, or would cost too much. */
+static bool update_unrecorded_threads(uint32_t recorded, uint32_t ended_before)
+{
+    unpaid_checks -= (uint32_t)min_u64(unpaid_checks, CHECKS_PER_MAPPING);
+    if (unpaid_checks > CHECKS_IN_A_BURST)
+        return false;
+    unpaid_checks += unrecorded_count;
+    return all_threads_are_known(recorded, ended_before) || list_unrecorded_threads();
+}
+
 /* Returns whether the stack holds the address, and narrows the mapping either way. */
 static bool narrow_at(struct mapping *mapping, uintptr_t address, struct range stack, enum mapping_kind kind)
 {
@@ -174,7 +187,7 @@ void stacks_narrow(struct mapping *mapping, uintptr_t address)
     mapping->range = range_intersection(mapping->range, survey.range);
     if (survey.on_stack)
         mapping->kind = KIND_STACK;
-    else if (all_threads_are_known(survey.running, ended_before) || list_unrecorded_threads())
+    else if (update_unrecorded_threads(survey.running, ended_before))
         narrow_at_unrecorded_stacks(mapping, address);
     else
         mapping->kind = KIND_UNRECORDED_STACK; /* It may be one. */

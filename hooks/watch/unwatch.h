@@ -10,14 +10,21 @@
 
 #include "base/range.h"
 
+bool may_be_watched(struct range pages);
 void unwatch_before_unmap(struct range pages);
+/*
+ * mremap refuses a range that is watched only in part. A large one that is watched whole stays so, and then
+ * this returns true, and the caller gives its new pages to watched_ranges_add().
+ */
+bool unwatch_before_remap(struct range pages);
 /*
  * The mapping stays, and to watch the pages again would cost more than the discard. So they stay unwatched
  * until a miss needs them, and so do their neighbours as far as the nearest entries. If there are too many
- * such gaps already, this returns true, and the caller gives the pages to watcher_resume() after its call.
+ * such gaps already, or this one would cost more than the discards so far, this returns true, and the caller
+ * gives the pages to watcher_resume() after its call.
  */
 bool unwatch_before_discard(struct range pages);
-/* The same for the reader, which has learnt of a discard around libc, so that the next one is spared. */
-void unwatch_after_discard(struct range pages);
+/* The same for the reader, which has learnt of so many discards around libc, so that the next is spared. */
+void unwatch_after_discard(struct range pages, uint32_t events);
 
 #endif

@@ -46,6 +46,16 @@ TEST_EACH(the_watcher_is_seldom_woken_by_discards, HOST, discards)
     passes(run_preloaded(PATIENT "safety discards_%s", discards[row]));
 }
 
+static const char *const habits_in_large_memory[] = {
+    "discards_slots_of_a_large_pool", "appends_to_a_large_buffer realloc", "appends_to_a_large_buffer mremap",
+    "discards_whole_huge_pages",      "misses_beside_many_c11_threads",
+};
+
+TEST_EACH(the_kernel_gets_little_to_do_when_a_program, HOST, habits_in_large_memory)
+{
+    passes(run_preloaded(PATIENT "FIMRC_STATS=off FIMRC_WIDEN=no safety %s", habits_in_large_memory[row]));
+}
+
 TEST(the_close_of_the_last_fabric_reads_no_list_of_mappings, HOST)
 {
     passes(run_preloaded(PATIENT LISTING "closes_its_fabric_among_many_mappings"));
