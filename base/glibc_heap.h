@@ -10,13 +10,6 @@ enum { CHUNK_BELOW_IN_USE = 1, CHUNK_IS_MAPPED = 2, CHUNK_IN_THREAD_ARENA = 4, C
 /* A thread's arena is a chain of heaps, each aligned to its size. A tunable makes them of four huge pages. */
 enum { GLIBC_HEAP_SIZE = 64 << 20, GLIBC_HUGETLB_HEAP_SIZE = 8 << 20 };
 
-/* Each of those heaps begins with this. */
-struct heap_header {
-    const void *arena;
-    const struct heap_header *previous;
-    size_t size;
-};
-
 /* A chunk starts so many bytes before its block. */
 enum { CHUNK_OVERHEAD = 2 * sizeof(size_t) };
 

@@ -3,6 +3,8 @@
 #include "base/atomics.h"
 #include "base/fork.h"
 #include "base/glibc_heap.h"
+#include "base/range.h"
+#include "base/syscall.h"
 
 #include <stdlib.h>
 
@@ -13,7 +15,8 @@ enum { UNCACHED_SIZE = 1536 };
 
 static INHERITED atomic_bool is_glibc;
 static INHERITED _Atomic(void *) room;
-static INHERITED _Atomic uintptr_t arena_address;
+static INHERITED _Atomic uintptr_t heap_ends[4];
+static INHERITED _Atomic uint32_t next_victim;
 static INHERITED _Atomic uint32_t free_count;
 
 void service_arena_set_glibc(bool malloc_is_glibc)
@@ -48,17 +51,22 @@ static void fill_thread_cache(void)
     }
 }
 
-/* Whether the block lies near the start of its arena's first heap, with only the heap's free top above it. */
+/* Whether the block lies near the start of its heap, below a chunk that ends on a page as the free top does.
+ */
 static bool is_alone_in_arena(const char *block)
 {
-    const size_t offset = (uintptr_t)block % GLIBC_HUGETLB_HEAP_SIZE;
-    const struct heap_header *heap = (const void *)(block - offset);
+    const char *next = block + chunk_size(block);
+    const uintptr_t next_end = (uintptr_t)next - CHUNK_OVERHEAD + chunk_size(next);
 
-    if (offset >= FIRST_BLOCK_REACH || heap->previous)
-        return false;
+    return (uintptr_t)block % GLIBC_HUGETLB_HEAP_SIZE < FIRST_BLOCK_REACH && next_end % sys_page_size() == 0;
+}
 
-    const size_t below_top = offset - CHUNK_OVERHEAD + chunk_size(block);
-    return below_top + chunk_size(block + chunk_size(block)) == heap->size;
+static void remember_heap(uintptr_t address)
+{
+    const uintptr_t end = range_round(address, 1, GLIBC_HEAP_SIZE).end;
+
+    if (!service_arena_ends_at(end))
+        heap_ends[next_victim++ % COUNT_OF(heap_ends)] = end;
 }
 
 bool service_arena_take(void)
@@ -68,7 +76,8 @@ bool service_arena_take(void)
     const bool has_choice = is_glibc && block && (chunk_header(block) & CHUNK_IN_THREAD_ARENA);
     const bool is_empty = has_choice && is_alone_in_arena(block);
 
-    arena_address = (uintptr_t)block;
+    if (is_empty)
+        remember_heap((uintptr_t)block);
     free(block);
     if (is_empty)
         fill_thread_cache();
@@ -93,7 +102,10 @@ uint32_t service_arena_free_count(void)
     return is_glibc ? free_count : 0;
 }
 
-uintptr_t service_arena_address(void)
+bool service_arena_ends_at(uintptr_t address)
 {
-    return arena_address;
+    for (size_t i = 0; i < COUNT_OF(heap_ends); i++)
+        if (heap_ends[i] == address)
+            return true;
+    return false;
 }

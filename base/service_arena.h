@@ -3,7 +3,7 @@
  * lives, and gives back only the top of a heap. Among the program's blocks, those of a service could keep any
  * amount of freed memory resident, so it looks for an empty arena.
  *
- * This module owns one block, a count and the address of the chosen arena. It takes only the allocator's
+ * This module owns one block, a count and the addresses of the chosen arenas. It takes only the allocator's
  * locks.
  */
 #ifndef BASE_SERVICE_ARENA_H
@@ -32,7 +32,7 @@ void service_arena_note_thread_end(void);
 /* About how many arenas the program's ended threads have left. */
 uint32_t service_arena_free_count(void);
 
-/* An address in the arena that was taken last, or 0. This one may be called anywhere. */
-uintptr_t service_arena_address(void);
+/* Whether the heap of an empty arena that was taken may grow up to here. This one may be called anywhere. */
+bool service_arena_ends_at(uintptr_t address);
 
 #endif

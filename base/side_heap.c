@@ -2,13 +2,14 @@
 
 #include "base/atomics.h"
 #include "base/fork.h"
+#include "base/integer.h"
 #include "base/reserve.h"
 
 /*
- * A block of class n takes n steps, which include the header word before it. Its index is its distance from
+ * A block takes a whole number of steps, of which the first is its header. Its index is its distance from
  * the start in steps, and none has index 0.
  */
-enum { STEP = 16, HEADER_SIZE = sizeof(size_t), LARGEST_CLASS = 64, STEPS = (16 << 20) / STEP };
+enum { STEP = 16, MOST_STEPS = 65, ALL_STEPS = (16 << 20) / STEP };
 
 /* `changes` makes a swap fail if the first block has been taken and freed again meanwhile. */
 struct free_list {
@@ -22,12 +23,12 @@ static INHERITED _Atomic(char *) memory;
 static INHERITED struct range libc_code;
 static INHERITED atomic_bool usable;
 static INHERITED _Atomic uint32_t steps_used;
-static INHERITED _Atomic struct free_list free_lists[LARGEST_CLASS + 1];
+static INHERITED _Atomic struct free_list free_lists[MOST_STEPS + 1]; /* By the steps of their blocks. */
 
 void side_heap_start(struct range libc)
 {
     libc_code = libc;
-    memory = reserve_memory((size_t)(STEPS + 1) * STEP);
+    memory = reserve_memory((size_t)(ALL_STEPS + 1) * STEP);
 }
 
 void side_heap_set_usable(bool free_arrives)
@@ -46,46 +47,46 @@ static _Atomic uint32_t *link_in(void *block)
     return block;
 }
 
-static void *reuse_block(uint32_t class)
+static void *reuse_block(uint32_t steps)
 {
-    struct free_list list = free_lists[class];
+    struct free_list list = free_lists[steps];
 
     while (list.first) {
         void *block = block_at(list.first);
         const struct free_list rest = {load_relaxed(*link_in(block)), list.changes + 1};
 
-        if (atomic_compare_exchange_weak(&free_lists[class], &list, rest))
+        if (atomic_compare_exchange_weak(&free_lists[steps], &list, rest))
             return block;
     }
     return NULL;
 }
 
-/* The header is the one from which glibc's malloc_usable_size() works out the right answer. */
-static void *add_block(uint32_t class)
+/* From this header glibc's malloc_usable_size() takes one word or two, by its release, and either fits. */
+static void *add_block(uint32_t steps)
 {
     uint32_t used = steps_used;
 
     do {
-        if (used + class > STEPS)
+        if (used + steps > ALL_STEPS)
             return NULL;
-    } while (!atomic_compare_exchange_weak(&steps_used, &used, used + class));
+    } while (!atomic_compare_exchange_weak(&steps_used, &used, used + steps));
 
     size_t *block = block_at(used + 1);
-    block[-1] = ((size_t) class * STEP + HEADER_SIZE) | CHUNK_IS_MAPPED | CHUNK_IN_THREAD_ARENA;
+    block[-1] = ((size_t)steps * STEP) | CHUNK_IS_MAPPED | CHUNK_IN_THREAD_ARENA;
     return block;
 }
 
 void *side_heap_allocate(size_t size, const void *caller)
 {
-    if (!usable || !memory || size > LARGEST_CLASS * STEP - HEADER_SIZE)
+    if (!usable || !memory || size > (size_t)(MOST_STEPS - 1) * STEP)
         return NULL;
     /* What strdup and the like return may be freed by a library that is bound straight to libc. */
     if (range_contains(libc_code, (uintptr_t)caller))
         return NULL;
 
-    const uint32_t class = (uint32_t)(size + HEADER_SIZE + STEP - 1) / STEP;
-    void *block = reuse_block(class);
-    return block ? block : add_block(class);
+    const uint32_t steps = 1 + (uint32_t)(max_u64(size, 1) + STEP - 1) / STEP;
+    void *block = reuse_block(steps);
+    return block ? block : add_block(steps);
 }
 
 void side_heap_free(void *block)

@@ -15,7 +15,8 @@
 /* While this is above 0, the thread's calls of malloc and calloc try the side heap first. */
 extern HIDDEN __thread volatile uint32_t side_heap_depth;
 
-/* Call it only if the allocator is glibc's. `libc` is the addresses of that library. */
+/* Call it only if the allocator is glibc's, with no wrapper ahead of fimrc. `libc` is the addresses of that
+ * library. */
 void side_heap_start(struct range libc);
 /* Nothing is allocated there unless the program's calls of free are known to reach the hook. */
 void side_heap_set_usable(bool free_arrives);

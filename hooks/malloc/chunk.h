@@ -14,13 +14,13 @@
 #include "base/syscall.h"
 #include "hooks/watch/next.h"
 
-/* Whether the block is one of glibc's that has a mapping to itself. */
+/* Whether the block is one of glibc's that has a mapping to itself, or is the side heap's. */
 static inline bool is_mapped_chunk(const void *block)
 {
     return next_allocator.is_glibc && (chunk_header(block) & CHUNK_IS_MAPPED);
 }
 
-/* Such a block passes for a mapped chunk, so that no fast path needs to know of it. */
+/* Such a block passes for a mapped chunk, so that no fast path needs to know of it. It has no footprint. */
 static inline bool is_side_block(const void *block)
 {
     return next_allocator.is_glibc && side_heap_owns(block);

@@ -1,5 +1,7 @@
 #include "hooks/malloc/discard.h"
 
+#include "base/clock.h"
+#include "base/fork.h"
 #include "cache/blocks.h"
 #include "cache/changes.h"
 #include "cache/invalidate.h"
@@ -17,10 +19,29 @@
  */
 enum { LARGEST_IN_QUARANTINE = 256 << 10 };
 
+/* A call of sbrk would say the same, but other libraries patch that. */
+extern const char *volatile glibc_break __asm__("__curbrk");
+
+static INHERITED _Atomic uint64_t last_shrink_ns;
+
+static void free_heap_block(void *block)
+{
+    const char *old_break = glibc_break;
+
+    next_allocator.free(block);
+    if (glibc_break < old_break)
+        store_relaxed(last_shrink_ns, clock_ns());
+}
+
+uint64_t block_last_shrank_heap_ns(void)
+{
+    return load_relaxed(last_shrink_ns);
+}
+
 void block_free(void *block)
 {
     if (!is_mapped_chunk(block)) {
-        next_allocator.free(block);
+        free_heap_block(block);
         return;
     }
 

@@ -2,7 +2,7 @@
  * Gives a block back to the allocator. glibc unmaps and trims where no interposer sees it, so the pages of a
  * freed block count as gone.
  *
- * This module owns no state. It is for the allocator's hooks and the reaper.
+ * This module owns one time. It is for the allocator's hooks and the reaper.
  */
 #ifndef HOOKS_MALLOC_DISCARD_H
 #define HOOKS_MALLOC_DISCARD_H
@@ -23,5 +23,7 @@ bool block_must_wait(struct range block);
 void block_discard(struct range block);
 /* For a block that has no entry left, such as one whose quarantine has ended. Takes no lock of fimrc's. */
 void block_free(void *block);
+/* When glibc last gave back a part of its main heap at such a free, or 0. */
+uint64_t block_last_shrank_heap_ns(void);
 
 #endif

@@ -5,7 +5,6 @@
 #include "cache/reaper.h"
 #include "cache/start.h"
 #include "hooks/malloc/chunk.h"
-#include "hooks/malloc/origins.h"
 #include "hooks/malloc/park_rules.h"
 #include "hooks/malloc/renew.h"
 #include "hooks/malloc/size_history.h"
@@ -191,9 +190,9 @@ void park_forget(struct range block)
     if (likely(!unparked_may_be_charged(block)) || range_size(block) < LARGE_BLOCK)
         return;
 
-    struct turn turn;
+    uint32_t idle_turns;
     lock_park();
-    unparked_remove(block, &turn);
+    unparked_remove(block, &idle_turns);
     unlock_park();
 }
 
@@ -209,10 +208,10 @@ static bool passed_over_a_parked_block(struct range block, uint64_t registered_n
 }
 
 /* Adds this free to the size history, and returns whether the block is likely to be wanted again. */
-static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_ns, struct turn *turn)
+static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_ns, uint32_t *idle_turns)
 {
     lock_park();
-    const bool was_unparked = unparked_remove(block, turn);
+    const bool was_unparked = unparked_remove(block, idle_turns);
     const struct freed_block freed = {
         .size = range_size(block),
         .registered_ns = registered_ns,
@@ -229,21 +228,26 @@ static bool note_free(struct range block, uint64_t registered_ns, uint64_t now_n
 }
 
 /*
- * glibc would give back more heap blocks than this, whereas a later block above the parked ones keeps their
- * space for good. It gives back none if only some are freed, so then all are, and their size starts afresh.
+ * A heap cannot shrink if only some of its blocks are freed, so at the limit all are. If it then does not
+ * shrink either, parking costs nothing, and the limit is lifted for this size.
  */
-static bool give_up_if_heap_has_enough(struct range block)
+static bool give_up_at_heap_limit(struct range block, uint64_t limit, uint64_t now_ns)
 {
     uint64_t bytes = 0;
 
+    if (load_relaxed(parked_bytes) < limit)
+        return false;
     lock_park();
     for (const struct slot *slot = parked; slot < parked + MAX_PARKED; slot++)
         if (!is_empty(slot) && slot->in_heap)
             bytes += range_size(slot->block);
-    if (bytes >= SPARE_BYTES)
-        size_history_restart(&size_history, range_size(block));
+
+    const uint64_t restarted_ns = size_history_restarted_ns(&size_history, range_size(block));
+    const bool gives_up = bytes >= limit && !heap_has_not_shrunk_since(block, restarted_ns);
+    if (gives_up)
+        size_history_restart(&size_history, range_size(block), now_ns);
     unlock_park();
-    return bytes >= SPARE_BYTES && park_release_all();
+    return gives_up && park_release_all();
 }
 
 static uint64_t parking_deadline(uint64_t now_ns)
@@ -268,11 +272,9 @@ bool park_offer(struct range block)
         return false;
 
     const uint64_t now_ns = clock_ns();
-    struct turn turn = {.trial_origin = NO_ORIGIN};
-    const bool recurs = note_free(block, survey.newest_ns, now_ns, &turn);
-    const uint32_t idle_turns = survey.used ? 0 : turn.idle_turns + 1;
-    if (survey.used && turn.trial_origin != NO_ORIGIN)
-        origin_note_registering(turn.trial_origin);
+    uint32_t idle_turns = 0;
+    const bool recurs = note_free(block, survey.newest_ns, now_ns, &idle_turns);
+    idle_turns = survey.used ? 0 : idle_turns + 1;
 
     const bool by_choice = hooks_config.parking != PARK_ALWAYS;
     const enum taker taker = taker_learn(block);
@@ -282,8 +284,7 @@ bool park_offer(struct range block)
         return false;
     if (by_choice && block_may_hold_up_heap(block, &survey, now_ns))
         return false;
-    /* Under cover that would lose the hits which libfabric's cache has where glibc gives nothing back. */
-    if (by_choice && is_in_glibc_heap(block) && !survey.under_cover && give_up_if_heap_has_enough(block))
+    if (give_up_at_heap_limit(block, heap_parking_limit(block, &survey), now_ns))
         return false;
     if (!block_renew(block))
         return false;
@@ -335,8 +336,6 @@ static bool fits(const struct slot *slot, const struct allocation *allocation, s
         return false;
     if (!taker_admits(slot->taker, allocation->origin))
         return false;
-    if (unparked_wasted_bytes() >= SPARE_BYTES && taker_is_on_trial(slot->block, allocation->origin))
-        return false;
     if (required_size)
         return block_size == required_size;
     return unparked_has_room_for_slack(slot->block, allocation->size);
@@ -359,15 +358,14 @@ static struct slot *find_best_fit(const struct allocation *allocation, size_t re
 }
 
 /* Moves a block from one list to the other, if there is room. */
-static struct range unpark(struct slot *from, size_t size, uint64_t origin, bool review)
+static struct range unpark(struct slot *from, size_t size, bool review)
 {
     const uint64_t review_ns = review ? from->deadline_ns + CYCLE_NS : NEVER;
-    const struct turn turn = {from->idle_turns, taker_is_on_trial(from->block, origin) ? origin : NO_ORIGIN};
 
     /* An observed program has its own block, which has no slack. */
     if (hooks_config.observe)
         size = range_size(from->block);
-    if (!unparked_add(from->block, size, from->may_be_wasted, turn, review_ns))
+    if (!unparked_add(from->block, size, from->may_be_wasted, from->idle_turns, review_ns))
         return NO_BLOCK;
     unparked_total++;
     return remove_parked(from);
@@ -385,7 +383,7 @@ struct range park_take(const struct allocation *allocation, bool review)
     lock_park();
     struct slot *best = find_best_fit(allocation, required_size);
     if (best)
-        block = unpark(best, max_u64(allocation->size, required_size), allocation->origin, review);
+        block = unpark(best, max_u64(allocation->size, required_size), review);
     unlock_park();
     return block;
 }

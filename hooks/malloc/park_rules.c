@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
+#include "hooks/malloc/discard.h"
 #include "hooks/malloc/origins.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/mmap/reclaim.h"
@@ -24,6 +25,26 @@ static __thread bool has_freed_registered_block;
 uint64_t cached_heap_allowance(void)
 {
     return min_u64(hooks_config.largest_parked / 4, LARGEST_HEAP_BLOCK);
+}
+
+static uint64_t heap_bytes_allowed(const struct survey *survey)
+{
+    return SPARE_BYTES + (survey->under_cover ? cached_heap_allowance() : 0);
+}
+
+/* A later block above the parked ones would keep their space resident for good. */
+uint64_t heap_parking_limit(struct range block, const struct survey *survey)
+{
+    if (!is_in_glibc_heap(block) || hooks_config.parking == PARK_ALWAYS)
+        return UINT64_MAX;
+    return max_u64(heap_bytes_allowed(survey), cached_heap_allowance() / 2);
+}
+
+/* Only the main heap can be seen to shrink. */
+bool heap_has_not_shrunk_since(struct range block, uint64_t since_ns)
+{
+    return !(chunk_header((void *)block.start) & CHUNK_IN_THREAD_ARENA) &&
+           block_last_shrank_heap_ns() < since_ns;
 }
 
 /* A new block in its place would have no resident page. */
@@ -66,15 +87,10 @@ bool block_may_be_wasted(struct range block, const struct survey *survey)
     return is_mapped_chunk((void *)block.start) || !survey->under_cover;
 }
 
-static bool takers_are_chosen(void)
-{
-    return hooks_config.parking != PARK_ALWAYS && !hooks_config.observe;
-}
-
 /* A block has no origin if it is small, or comes from realloc. */
 enum taker taker_learn(struct range block)
 {
-    if (!takers_are_chosen())
+    if (hooks_config.parking == PARK_ALWAYS || hooks_config.observe)
         return TAKER_ANY;
     has_freed_registered_block = true;
 
@@ -90,11 +106,6 @@ bool taker_admits(enum taker taker, uint64_t origin)
     if (taker == TAKER_REGISTERING_ORIGIN)
         return origin_is_registering(origin);
     return taker == TAKER_ANY || has_freed_registered_block;
-}
-
-bool taker_is_on_trial(struct range block, uint64_t origin)
-{
-    return takers_are_chosen() && range_size(block) >= LARGE_BLOCK && !origin_is_registering(origin);
 }
 
 /*
@@ -114,11 +125,10 @@ bool block_is_worth_another_turn(struct range block, uint32_t idle_turns)
 bool block_may_hold_up_heap(struct range block, const struct survey *survey, uint64_t now_ns)
 {
     const void *start = (void *)block.start;
-    const size_t allowed = SPARE_BYTES + (survey->under_cover ? cached_heap_allowance() : 0);
 
     if (!is_in_glibc_heap(block))
         return false;
     if ((chunk_header(start) & CHUNK_IN_THREAD_ARENA) && now_ns > survey->newest_ns + THREAD_ARENA_STAY_NS)
         return true;
-    return heap_free_bytes_below(start) > allowed;
+    return heap_free_bytes_below(start) > heap_bytes_allowed(survey);
 }

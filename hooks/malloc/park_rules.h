@@ -20,8 +20,6 @@ enum taker { TAKER_ANY, TAKER_REGISTERING_ORIGIN, TAKER_REGISTERING_THREAD };
 enum taker taker_learn(struct range block);
 /* For an allocation by the calling thread. */
 bool taker_admits(enum taker taker, uint64_t origin);
-/* Whether this origin has yet to register a block. A large one that it takes is wasted until it does. */
-bool taker_is_on_trial(struct range block, uint64_t origin);
 
 bool entries_allow_parking(const struct survey *survey);
 bool block_is_large_mapping(struct range block);
@@ -29,6 +27,9 @@ bool block_is_cheap_to_zero(struct range block, const struct survey *survey);
 bool block_may_be_wasted(struct range block, const struct survey *survey);
 bool block_is_worth_another_turn(struct range block, uint32_t idle_turns);
 bool block_may_hold_up_heap(struct range block, const struct survey *survey, uint64_t now_ns);
+/* The block may not be parked once the parked heap blocks add up to this. */
+uint64_t heap_parking_limit(struct range block, const struct survey *survey);
+bool heap_has_not_shrunk_since(struct range block, uint64_t since_ns);
 /* How many bytes of parked heap blocks under cover need not give way to other allocations. */
 uint64_t cached_heap_allowance(void);
 

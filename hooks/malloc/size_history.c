@@ -55,9 +55,17 @@ bool size_history_shows_other_takers(struct size_history *history, size_t size)
     return record_for(history, size)->passed_over == PASSES_BEFORE_ANY_TAKER;
 }
 
-void size_history_restart(struct size_history *history, size_t size)
+void size_history_restart(struct size_history *history, size_t size, uint64_t now_ns)
 {
-    record_for(history, size)->cycles = 0;
+    struct size_record *record = record_for(history, size);
+
+    record->cycles = 0;
+    record->restarted_ns = now_ns;
+}
+
+uint64_t size_history_restarted_ns(struct size_history *history, size_t size)
+{
+    return record_for(history, size)->restarted_ns;
 }
 
 void size_history_note_expiry(struct size_history *history, size_t size, uint64_t parked_ns, uint64_t now_ns)

@@ -21,6 +21,7 @@ struct size_record {
     size_t size; /* That of the last one to be freed, or 0 in an unused record. */
     uint64_t freed_ns;
     uint64_t cycle_began_ns;
+    uint64_t restarted_ns;
     uint32_t cycles;      /* How many have come in a row. */
     uint32_t passed_over; /* How many new blocks in a row were `passed_over`. */
 };
@@ -43,7 +44,9 @@ bool size_history_note_free(struct size_history *history, const struct freed_blo
 /* Whether that rule has kept parked blocks of this size from the program's messages, time after time. */
 bool size_history_shows_other_takers(struct size_history *history, size_t size);
 /* Blocks of this size must prove again that they recur. */
-void size_history_restart(struct size_history *history, size_t size);
+void size_history_restart(struct size_history *history, size_t size, uint64_t now_ns);
+/* When that last happened, or 0. */
+uint64_t size_history_restarted_ns(struct size_history *history, size_t size);
 /* A parked block has expired. Forgets its size, unless a similar block was freed in the last `parked_ns`. */
 void size_history_note_expiry(struct size_history *history, size_t size, uint64_t parked_ns, uint64_t now_ns);
 

@@ -15,6 +15,7 @@
 #include "hooks/watch/objects.h"
 #include "hooks/watch/selftest.h"
 #include "hooks/watch/stacks.h"
+#include "hooks/watch/symbols.h"
 #include "hooks/watch/unwatch.h"
 #include "hooks/watch/watcher.h"
 
@@ -50,6 +51,17 @@ void hooks_arm(const struct hooks_config *config)
     block_policy = config->observe ? &observe_policy : &cache_policy;
     hooks_armed = true;
     tracking_update();
+}
+
+bool hooks_may_use_side_heap(void)
+{
+    static const char *const names[] = {"malloc", "calloc", "realloc", "free"};
+
+    /* A wrapper would hide who has called, and might pass a block straight to glibc. */
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (symbols_defined_ahead(names[i]))
+            return false;
+    return tracking == TRACK_GLIBC_BLOCKS && !checker_sees_every_block();
 }
 
 void hooks_release_all(void)

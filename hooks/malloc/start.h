@@ -14,6 +14,8 @@
 void hooks_init(void);
 /* Call it once, after hooks_init() and cache_start(). */
 void hooks_arm(const struct hooks_config *config);
+/* Whether every block of base/side_heap.h would come back to the hooks. Call it after hooks_arm(). */
+bool hooks_may_use_side_heap(void);
 /* Frees the parked blocks and stops the watcher. It is for the end of the program's last thread. */
 void hooks_release_all(void);
 

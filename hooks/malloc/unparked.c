@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/syscall.h"
-#include "hooks/malloc/origins.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/mmap/reclaim.h"
 
@@ -13,7 +12,7 @@ struct slot {
     struct range block; /* It starts at 0 in an empty slot. */
     uint64_t review_ns;
     size_t slack;
-    struct turn turn;
+    uint32_t idle_turns;
     bool may_be_wasted, wasted;
 };
 
@@ -86,9 +85,9 @@ bool unparked_has_room_for_slack(struct range block, size_t size)
     return total_slack + slack_of(block, size) <= SPARE_BYTES;
 }
 
-bool unparked_add(struct range block, size_t size, bool may_be_wasted, struct turn turn, uint64_t review_ns)
+bool unparked_add(struct range block, size_t size, bool may_be_wasted, uint32_t idle_turns,
+                  uint64_t review_ns)
 {
-    const bool on_trial = turn.trial_origin != NO_ORIGIN;
     struct slot *slot = find_spare_slot();
 
     if (!slot)
@@ -99,21 +98,20 @@ bool unparked_add(struct range block, size_t size, bool may_be_wasted, struct tu
         .block = block,
         .review_ns = review_ns,
         .slack = slack_of(block, size),
-        .turn = turn,
-        .may_be_wasted = may_be_wasted || on_trial,
+        .idle_turns = idle_turns,
+        .may_be_wasted = may_be_wasted,
     };
-    set_wasted(slot, on_trial);
     total_slack += slot->slack;
     return true;
 }
 
-bool unparked_remove(struct range block, struct turn *turn)
+bool unparked_remove(struct range block, uint32_t *idle_turns)
 {
     struct slot *slot = find_slot(block);
 
     if (!slot)
         return false;
-    *turn = slot->turn;
+    *idle_turns = slot->idle_turns;
     total_slack -= slot->slack;
     set_wasted(slot, false);
     empty_slot(slot);

@@ -13,18 +13,13 @@
 
 #include "base/range.h"
 
-/* One owner's use of a block. */
-struct turn {
-    uint32_t idle_turns;   /* How many owners in a row have not registered it before this one. */
-    uint64_t trial_origin; /* The owner's origin if that is on trial, and otherwise NO_ORIGIN. */
-};
-
 /* Whether the block may go to an allocation of `size` bytes. */
 bool unparked_has_room_for_slack(struct range block, size_t size);
 /* `review_ns` may be NEVER. Returns false if the list is full. */
-bool unparked_add(struct range block, size_t size, bool may_be_wasted, struct turn turn, uint64_t review_ns);
-/* Returns whether the block was on the list, and if so sets `*turn` to what it was added with. */
-bool unparked_remove(struct range block, struct turn *turn);
+bool unparked_add(struct range block, size_t size, bool may_be_wasted, uint32_t idle_turns,
+                  uint64_t review_ns);
+/* Returns whether the block was on the list, and if so sets `*idle_turns` to what it was added with. */
+bool unparked_remove(struct range block, uint32_t *idle_turns);
 
 /* The program has had to register a new block, so those that it took before have gone to some other use. */
 void unparked_suspect_due_by(uint64_t review_ns);

@@ -4,7 +4,6 @@
  *
  * It owns no state and takes `buffer_lock`. Nothing in fimrc refers to it, so it has no header.
  */
-#include "base/glibc_heap.h"
 #include "base/reserve.h"
 #include "base/service_arena.h"
 #include "base/syscall.h"
@@ -26,10 +25,7 @@ static uint64_t memlock_limit(void)
 /* glibc reserves a whole aligned heap for a thread, and makes only its start accessible. */
 static bool is_reapers_room_to_grow(const struct mapping *mapping)
 {
-    const uintptr_t address = service_arena_address();
-
-    return mapping->kind == KIND_RESERVED && mapping->range.start > address &&
-           mapping->range.end == range_round(address, 1, GLIBC_HEAP_SIZE).end;
+    return mapping->kind == KIND_RESERVED && service_arena_ends_at(mapping->range.end);
 }
 
 static bool is_programs(const struct mapping *mapping)

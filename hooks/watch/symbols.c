@@ -136,6 +136,16 @@ bool symbols_find_next(const char *name, void **address)
     return true;
 }
 
+bool symbols_defined_ahead(const char *name)
+{
+    const struct link_map *own = own_place();
+
+    for (const struct link_map *map = _r_debug.r_map; own && map != own; map = map->l_next)
+        if (search_object(map, name))
+            return true;
+    return !own;
+}
+
 bool symbols_object_defines(uintptr_t base, const void *dynamic, const char *name)
 {
     const struct link_map map = {.l_addr = base, .l_ld = (ElfW(Dyn) *)dynamic};

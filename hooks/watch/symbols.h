@@ -21,6 +21,8 @@
  * dlopen, or when the function is an indirect one. Otherwise `*address` is the first definition, or NULL.
  */
 bool symbols_find_next(const char *name, void **address);
+/* Whether the program or an earlier preload defines the name, or may. This is not only for start-up. */
+bool symbols_defined_ahead(const char *name);
 /*
  * Whether the object with this load address and dynamic section defines the name. This is not only for
  * start-up.

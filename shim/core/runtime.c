@@ -8,7 +8,6 @@
 #include "hooks/malloc/discard.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/start.h"
-#include "hooks/malloc/tracking.h"
 #include "hooks/mmap/page_marks.h"
 #include "hooks/watch/checkers.h"
 #include "hooks/watch/selftest.h"
@@ -161,7 +160,7 @@ static void start(void)
 
     const struct hooks_config hooks = hooks_config_from_options();
     hooks_arm(&hooks);
-    if (tracking == TRACK_GLIBC_BLOCKS && !checker_sees_every_block())
+    if (hooks_may_use_side_heap())
         side_heap_start(library_extent(gnu_get_libc_version()));
 }
 

@@ -70,6 +70,9 @@ static const char *const cases[] = {
     "opens_a_fabric_and_a_thread_for_each_job registers_first",
     "callocs_its_messages_and_its_tables_in_one_place",
     "sends_from_two_places_and_allocates_in_a_third",
+    "leaves_a_guard_page_in_an_arena",
+    "keeps_tables_after_a_window_of_heap_blocks from_two_places",
+    "keeps_tables_after_a_window_of_heap_blocks grown",
     "keeps_a_result_after_a_window_of_heap_blocks",
     "forks idle",
     "forks parked",
@@ -81,12 +84,9 @@ TEST_EACH(the_limits_hold_for, HOST, cases)
     passes(run_preloaded(PATIENT "%s footprint %s", ROOMY, cases[row]));
 }
 
-static const char *const senders[] = {"from_two_places", "grown"};
-
-TEST_EACH(under_cover_few_parked_blocks_become_tables_after_messages, HOST, senders)
+TEST(a_large_window_is_parked_in_a_heap_that_never_shrinks, HOST)
 {
-    passes(run_preloaded("%s FIMRC_REMOTE=cover footprint keeps_tables_after_a_window_of_heap_blocks %s",
-                         ROOMY, senders[row]));
+    passes(run_preloaded(PATIENT "%s footprint sends_windows_from_a_heap_that_never_shrinks", ROOMY));
 }
 
 static const char *const heap_layouts[] = {
@@ -125,6 +125,12 @@ static const char *const side_heap_cases[] = {"is_like_any_other", "may_come_fro
 TEST_EACH(a_block_that_a_provider_allocates, HOST, side_heap_cases)
 {
     passes(run_preloaded("footprint a_providers_block_%s", side_heap_cases[row]));
+}
+
+TEST(a_block_from_libc_may_go_straight_back_behind_a_profiler, HOST)
+{
+    passes(run_preloaded("LD_PRELOAD=$PLUGINS/counts_mallocs.so:$LIBFIMRC "
+                         "footprint a_providers_block_may_come_from_libc_and_go_straight_back"));
 }
 
 static const char *const sparse_blocks[] = {"keeps_a_sparse_block_after_each_message",

@@ -91,9 +91,11 @@ TEST(fimrcs_stacks_do_not_count_against_the_limit_for_mlockall, HOST)
     EXPECT_THAT(atol(passes(run_preloaded("%s", command)).out) - off_kib, <, 1 << 10);
 }
 
-TEST(fimrcs_tables_do_not_count_against_the_limit_for_mlockall, RDMA)
-{
-    const long plain_kib = atol(passes(run_plain("safety locks_all_under_a_limit")).out);
+static const char *const moments[] = {"while_open", "after_closing"};
 
-    passes(run_preloaded("safety locks_all_under_a_limit %ld", plain_kib + (16 << 10)));
+TEST_EACH(fimrcs_tables_and_arenas_do_not_count_against_the_limit_for_mlockall, RDMA, moments)
+{
+    const long plain_kib = atol(passes(run_plain("safety locks_all_under_a_limit 0 %s", moments[row])).out);
+
+    passes(run_preloaded("safety locks_all_under_a_limit %ld %s", plain_kib + (16 << 10), moments[row]));
 }

@@ -226,3 +226,46 @@ CASE(allocates_much_beside_a_parked_heap_block)
     values[0] = malloc(MIB);
     EXPECT_THAT(pin->counters->live_regions, ==, 0);
 }
+
+/* The heap then ends just above a multiple of 8 MiB, which is where one of huge pages would begin. */
+static void *leave_a_guard_page(void *unused)
+{
+    const uintptr_t unit = 8 * MIB, size = 60000;
+    uintptr_t last;
+
+    do
+        last = (uintptr_t)malloc(size);
+    while (last % unit < unit - 130000);
+    values[0] = malloc(unit - last % unit - size + PAGE + 48);
+    EXPECT_OK(mprotect((void *)((last + unit) & -unit), PAGE, PROT_NONE));
+    return NULL;
+}
+
+CASE(leaves_a_guard_page_in_an_arena)
+{
+    join_thread(spawn_thread(leave_a_guard_page, NULL));
+    start();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+}
+
+/* Where glibc gives nothing back, to park a whole window costs nothing. */
+CASE(sends_windows_from_a_heap_that_never_shrinks)
+{
+    enum { WINDOW = 32, ROUNDS = 40 };
+    uint64_t learnt = 0;
+
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
+    start();
+    for (int round = 0; round < ROUNDS; round++) {
+        if (round == ROUNDS - 2)
+            learnt = pin->counters->registrations;
+        for (int i = 0; i < WINDOW; i++) {
+            values[i] = filled_block(700 * KIB);
+            register_and_close(domain, values[i], 700 * KIB, LOCAL_RIGHTS);
+        }
+        for (int i = 0; i < WINDOW; i++)
+            free(values[i]);
+    }
+    EXPECT_THAT(pin->counters->registrations, ==, learnt);
+}

@@ -98,8 +98,9 @@ static void allocate_every_size(void)
         values[size] = calloc(1, size); /* NOLINT(*.UnixAPI) */
         EXPECT(values[size] && (uintptr_t)values[size] % 16 == 0 && is_filled(values[size], size, 0));
         EXPECT_THAT(malloc_usable_size(values[size]), >=, size);
-        memset(values[size], (int)size, malloc_usable_size(values[size]));
     }
+    for (size_t size = 0; size < SIZES; size++)
+        memset(values[size], (int)size, malloc_usable_size(values[size]));
 }
 
 CASE(a_providers_block_is_like_any_other)

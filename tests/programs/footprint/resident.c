@@ -104,6 +104,8 @@ CASE(keeps_some_blocks_of_one_loop_sparse)
 
 enum { WINDOW = 12, WIDE_WINDOW = 48 };
 
+static size_t message_size = 256 * KIB;
+
 static void *(*volatile allocate)(size_t, size_t) = calloc;
 
 static void *unzeroed(size_t count, size_t size)
@@ -121,11 +123,11 @@ static void send_rounds(int rounds, int width, bool keep_last)
 
     for (volatile int round = 0; round < rounds; round++) {
         for (int i = 0; i < width; i++)
-            blocks[i] = allocate(1, 256 * KIB);
+            blocks[i] = allocate(1, message_size);
         if (keep_last && round == rounds - 1)
             return;
         for (int i = 0; i < width; i++)
-            register_and_close(domain, blocks[i], 256 * KIB, LOCAL_RIGHTS);
+            register_and_close(domain, blocks[i], message_size, LOCAL_RIGHTS);
         for (int i = 0; i < width; i++)
             free(blocks[i]);
     }
@@ -177,7 +179,8 @@ CASE(keeps_tables_after_a_window_of_heap_blocks)
     static void *volatile tables[WIDE_WINDOW];
     void *(*const first_place)(size_t, size_t) = argument_is(0, "grown") ? grown : unzeroed;
 
-    mallopt(M_MMAP_THRESHOLD, MIB);
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+    message_size = MIB;
     start();
     register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 
@@ -191,7 +194,7 @@ CASE(keeps_tables_after_a_window_of_heap_blocks)
     }
     send_rounds(2, WIDE_WINDOW, false);
     for (int i = 0; i < WIDE_WINDOW; i++)
-        tables[i] = malloc(256 * KIB);
+        tables[i] = malloc(message_size);
     malloc_trim(0);
     EXPECT(tables[0]);
     EXPECT_THAT(resident(), <, before + 8 * MIB);
@@ -204,6 +207,7 @@ CASE(keeps_a_result_after_a_window_of_heap_blocks)
 
     mallopt(M_MMAP_THRESHOLD, MIB);
     allocate = unzeroed;
+    message_size = 768 * KIB;
     start();
     register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 

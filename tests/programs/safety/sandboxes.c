@@ -208,6 +208,12 @@ CASE(locks_all_and_starts_a_thread)
 }
 
 /* Prints the KiB of address space that it has with no argument. With one, that is its limit for mlockall. */
+static void *end_at_once(void *unused)
+{
+    return NULL;
+}
+
+/* usage: locks_all_under_a_limit KIB [after_closing] */
 CASE(locks_all_under_a_limit)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
@@ -215,8 +221,13 @@ CASE(locks_all_under_a_limit)
     const rlim_t limit = number_argument(0, 0) * KIB;
     char *untouched = mmap(NULL, PAGE, READ_WRITE, ANONYMOUS, -1, 0);
 
-    open_pin();
+    struct link link = open_link("pin");
+    domain = link.domain;
     EXPECT(is_fresh(map_filled(SIZE, 0)));
+    if (argument_is(1, "after_closing")) {
+        join_thread(spawn_thread(end_at_once, NULL));
+        close_link(&link);
+    }
     printf("%ld\n", process_status("VmSize"));
     if (!limit)
         return;
