@@ -19,4 +19,13 @@ static inline void atomic_raise_to(_Atomic uint32_t *mark, uint32_t least)
         continue;
 }
 
+/* Subtracts 1, unless the count is 0 already. */
+static inline void atomic_decrement_to_zero(_Atomic uint32_t *count)
+{
+    uint32_t seen = *count;
+
+    while (seen && !atomic_compare_exchange_weak(count, &seen, seen - 1))
+        continue;
+}
+
 #endif

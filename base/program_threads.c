@@ -11,7 +11,8 @@ static INHERITED const struct thread_exit_handlers *exit_handlers;
 static INHERITED pthread_key_t exit_key;
 
 DEFINE_LOCK(last_thread_lock);
-static PER_PROCESS uint32_t thread_count;
+static PER_PROCESS _Atomic uint32_t thread_count; /* Those that use fimrc. */
+static PER_PROCESS _Atomic uint32_t started_count; /* Those that the hook has seen, whether they do or not. */
 static INHERITED uint32_t fabric_count;
 static __thread bool counted;
 
@@ -58,16 +59,41 @@ void program_threads_remove_fabric(void)
     errno = saved_errno;
 }
 
+static void stop_if_no_thread_is_left(void)
+{
+    ASSERT_LOCKED(&last_thread_lock);
+    if (!thread_count && !started_count) {
+        exit_handlers->last();
+        service_stop_all();
+    }
+}
+
+void program_threads_note_start(void)
+{
+    started_count++;
+    service_arena_note_thread_start();
+}
+
+/* The thread that has forked is not among its child's `started_count`. */
+void program_threads_note_end(void)
+{
+    service_arena_note_thread_end();
+    atomic_decrement_to_zero(&started_count);
+    if (thread_count || started_count || !exit_handlers)
+        return;
+    lock_acquire(&last_thread_lock);
+    stop_if_no_thread_is_left();
+    lock_release(&last_thread_lock);
+}
+
 /* `counted` stays set until the end, since a handler may come back to program_threads_add_self(). */
 static void on_thread_exit(void *unused)
 {
     (void)unused;
     exit_handlers->each();
     lock_acquire(&last_thread_lock);
-    if (--thread_count == 0) {
-        exit_handlers->last();
-        service_stop_all();
-    }
+    thread_count--;
+    stop_if_no_thread_is_left();
     lock_release(&last_thread_lock);
     counted = false;
 }

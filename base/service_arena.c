@@ -86,10 +86,7 @@ bool service_arena_take(void)
 
 void service_arena_note_thread_start(void)
 {
-    uint32_t count = free_count;
-
-    while (count && !atomic_compare_exchange_weak(&free_count, &count, count - 1))
-        continue;
+    atomic_decrement_to_zero(&free_count);
 }
 
 void service_arena_note_thread_end(void)

@@ -244,7 +244,8 @@ ALWAYS_INLINE void *resize(struct range old, size_t size)
 
     if (registered) {
         change = cache_change_begin(footprint);
-        pinned_bytes = cache_bytes_under(footprint);
+        if (!was_mapped_chunk || size < range_size(old)) /* A mapping that grows keeps every page. */
+            pinned_bytes = cache_bytes_under(footprint);
         block_invalidate(old);
     }
     if (registered && block_must_wait(old)) {

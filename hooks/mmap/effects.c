@@ -130,9 +130,14 @@ static void begin_mremap(struct effect *effect)
     if (new_size > range_size(old))
         reclaim_note_demand(new_size - range_size(old));
     announce_and_invalidate(effect, old);
-    if (flags & MREMAP_FIXED)
+    if (new_size >= range_size(old))
+        effect->released_pins = 0; /* Every page stays the program's. */
+    if (flags & MREMAP_FIXED) {
         announce_and_invalidate(effect, round_to_any_pages(target, new_size));
-    effect->keeps_watch = unwatch_before_remap(old);
+        watcher_remove(old); /* Such a call can move several mappings at once, unless they are watched. */
+    } else {
+        effect->keeps_watch = unwatch_before_remap(old);
+    }
 }
 
 static void note_mark(int advice)

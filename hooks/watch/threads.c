@@ -1,7 +1,7 @@
 #include "hooks/watch/threads.h"
 
 #include "base/fork.h"
-#include "base/service_arena.h"
+#include "base/program_threads.h"
 #include "cache/changes.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/descriptor.h"
@@ -58,15 +58,16 @@ static void end_thread(void *argument)
     thread->thread_id = 0;
     ended++; /* This comes second, so that a survey which found the thread also sees the count rise. */
     thread->process_id = 0;
-    if (glibc_owns_stack)
-        service_arena_note_thread_end();
-    if (!hooks_armed || !glibc_owns_stack)
+    if (!glibc_owns_stack)
         return;
+    if (hooks_armed) {
+        const uint32_t change = cache_change_begin(stack);
 
-    const uint32_t change = cache_change_begin(stack);
-    unwatch_before_unmap(stack);
-    mapping_replaced(stack);
-    cache_change_end(change);
+        unwatch_before_unmap(stack);
+        mapping_replaced(stack);
+        cache_change_end(change);
+    }
+    program_threads_note_end();
 }
 
 static void create_exit_key(void)
@@ -81,6 +82,8 @@ static void record_self(struct thread *thread, uint64_t packed_stack)
         return;
     }
     own_thread = thread;
+    if (packed_stack)
+        program_threads_note_start();
     thread->stack = packed_stack;
     thread->thread_id = own_thread_id();
     if (hooks_armed && packed_stack)
@@ -94,7 +97,6 @@ static void *start_on_glibcs_stack(void *argument)
     void *const routine_argument = thread->argument;
     const uint64_t packed_stack = range_pack(descriptor_own_stack());
 
-    service_arena_note_thread_start();
     if (packed_stack)
         record_self(thread, packed_stack);
     else

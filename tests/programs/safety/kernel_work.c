@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <threads.h>
 
 enum { POOL = 64 << 20, HUGE_PAGE = 2 << 20, ROUNDS = 200 };
@@ -153,4 +154,60 @@ CASE(misses_beside_many_c11_threads)
     }
     EXPECT_THAT(calls, >, 0);
     EXPECT_THAT(calls, <, 2 * ROUNDS * THREADS / 8);
+}
+
+/* From Linux 6.17 one call moves several mappings, unless userfaultfd watches them. */
+CASE(moves_a_large_buffer_with_its_guard_page)
+{
+    const size_t size = 4 * MIB;
+    char *buffer = map_apart(size), *target = map_apart(size);
+
+    open_pin();
+    EXPECT(is_fresh(buffer));
+    EXPECT_OK(mprotect(buffer + size - PAGE, PAGE, PROT_NONE));
+    puts(mremap(buffer, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target ? "moved" : "refused");
+}
+
+/* The pages stay the program's, so nothing is gained by a wait for the reaper. */
+CASE(appends_a_page_at_a_time)
+{
+    size_t size = MAPPED_BLOCK;
+    char *buffer = argument_is(0, "realloc") ? malloc(size) : map_apart(size);
+    struct rusage before, after;
+
+    open_pin();
+    EXPECT(is_fresh(buffer));
+    getrusage(RUSAGE_THREAD, &before);
+    for (int round = 0; round < 5 * ROUNDS; round++, size += PAGE) {
+        buffer = argument_is(0, "realloc") ? realloc(buffer, size + PAGE) : mremap(buffer, size, size + PAGE, MREMAP_MAYMOVE);
+        for (int turn = 0; turn < 2; turn++)
+            register_and_close(domain, buffer + size, PAGE, LOCAL_RIGHTS);
+    }
+    getrusage(RUSAGE_THREAD, &after);
+    EXPECT_THAT(after.ru_nvcsw - before.ru_nvcsw, <, ROUNDS);
+}
+
+static void *serve_one_request(void *store)
+{
+    EXPECT(is_fresh(store));
+    return NULL;
+}
+
+static void *accept_requests(void *main_thread)
+{
+    char *store = map_apart(SIZE);
+
+    join_thread((pthread_t)main_thread);
+    for (int request = 0; request < 20; request++)
+        join_thread(spawn_thread(serve_one_request, store));
+    EXPECT_THAT(pin->counters->registrations, ==, 1);
+    return NULL;
+}
+
+/* The acceptor never calls fimrc, and the process must still end with it. */
+CASE(serves_requests_after_main_has_ended)
+{
+    open_pin();
+    spawn_thread(accept_requests, (void *)pthread_self());
+    pthread_exit(NULL);
 }
