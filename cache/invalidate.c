@@ -10,8 +10,8 @@
 /* The smallest entry may pin a whole page of this size. */
 enum { HUGE_PAGE = 2 << 20 };
 
-/* To wake the reaper at once would cost a release of up to this size about as much as the release itself. */
-enum { LARGEST_LINGERING_RANGE = 1 << 20 };
+/* To wake the reaper at once would cost about as much as to release entries of up to this size. */
+enum { MOST_LINGERING_BYTES = 1 << 20 };
 
 bool cache_may_overlap(struct range range)
 {
@@ -71,10 +71,10 @@ void cache_invalidate(struct range range, enum cause cause)
         alarm_wake();
         return;
     }
-    entry_invalidate_overlapping(range, cause);
+    const uint64_t ended_bytes = entry_invalidate_overlapping(range, cause);
     const bool anything_to_close = lists.close_queue != 0;
     table_mutex_release();
-    if (anything_to_close && range_size(range) <= LARGEST_LINGERING_RANGE)
+    if (anything_to_close && ended_bytes <= MOST_LINGERING_BYTES)
         alarm_wake_soon();
     else if (anything_to_close)
         alarm_wake();

@@ -236,8 +236,9 @@ static enum cause reported_cause(enum cause cause)
     return cause == CAUSE_WRITE_PROTECTED ? CAUSE_UNMAPPED : cause;
 }
 
-void entry_invalidate_overlapping(struct range range, enum cause cause)
+uint64_t entry_invalidate_overlapping(struct range range, enum cause cause)
 {
+    uint64_t ended_bytes = 0;
     struct walk walk;
 
     FOR_OVERLAPPING (entry, &walk, range) {
@@ -245,9 +246,13 @@ void entry_invalidate_overlapping(struct range range, enum cause cause)
 
         if (cause == CAUSE_UNPINNING && partition->pinned_anyway)
             continue;
-        if (!partition->outlives || !partition->outlives(entry, range, cause))
-            entry_invalidate(entry, reported_cause(cause));
+        if (partition->outlives && partition->outlives(entry, range, cause))
+            continue;
+        if (entry_is_valid(entry))
+            ended_bytes += range_size(entry_range(entry));
+        entry_invalidate(entry, reported_cause(cause));
     }
+    return ended_bytes;
 }
 
 bool entry_try_evict(struct entry *entry, enum cause cause)

@@ -47,7 +47,8 @@ void entry_set_busy(struct entry *entry);
 
 /* A valid entry is queued for closing, a pending one is marked, and any other is left as it is. */
 void entry_invalidate(struct entry *entry, enum cause cause);
-void entry_invalidate_overlapping(struct range range, enum cause cause);
+/* Returns the bytes of the entries that were valid until now. */
+uint64_t entry_invalidate_overlapping(struct range range, enum cause cause);
 /* Invalidates a valid entry, unless it is held. Then it becomes busy and this returns false. */
 bool entry_try_evict(struct entry *entry, enum cause cause);
 /* Queues an entry in ENTRY_INVALID_HELD again, so that its references are counted once more. */
