@@ -46,11 +46,18 @@ void cache_flush_except_exempt(void)
     flush(NULL, SPARE_EXEMPT);
 }
 
+/* A provider's own cache would go on serving from it, and would do nothing at a child's close either. */
+static bool is_held_in_place_of_own_cache(const struct entry *entry)
+{
+    return entry_partition(entry)->pinned_anyway && refcount_sum(entry);
+}
+
 void cache_flush_pins(void)
 {
     table_lock();
     FOR_EACH_ENTRY (entry)
-        if (entry_is_valid(entry) && entry_partition(entry)->pins && !entry->policy.exempt)
+        if (entry_is_valid(entry) && entry_partition(entry)->pins && !entry->policy.exempt &&
+            !is_held_in_place_of_own_cache(entry))
             entry_invalidate(entry, CAUSE_FLUSHED);
     table_unlock();
     cache_await_reaper_urgently();

@@ -69,11 +69,15 @@ static bool fits(const struct entry *entry, const struct request *request)
     return could_fit(entry, request) && size_fits(entry, request);
 }
 
+static bool wants_it_alone(const struct request *request)
+{
+    return is_exclusive(request->partition, request->rights) && !request->always_shares;
+}
+
 /* Whether the request may use the entry while somebody else holds it. */
 static bool may_share(const struct entry *entry, const struct request *request)
 {
-    return !is_exclusive(request->partition, request->rights) &&
-           load_relaxed(entry->tag) == (uintptr_t)request->mr_context;
+    return !wants_it_alone(request) && load_relaxed(entry->tag) == (uintptr_t)request->mr_context;
 }
 
 static bool try_get(struct thread_context *self, struct entry *entry, const struct request *request)
@@ -85,7 +89,7 @@ static bool try_get(struct thread_context *self, struct entry *entry, const stru
     const uint16_t bias_owner = ref_begin_acquire(self, entry, refcount_needs_fence());
     /* Until now the entry could have been reused for another range, so it is compared again. */
     const bool taken = ref_allows(self, entry, bias_owner) && fits(entry, request) &&
-                       ref_take(self, entry, bias_owner, is_exclusive(request->partition, request->rights),
+                       ref_take(self, entry, bias_owner, wants_it_alone(request),
                                 tag_of(request->partition, request->key, request->mr_context));
 
     ref_end_acquire(self);

@@ -20,12 +20,14 @@ static void become_idle(struct entry *entry)
 
 static int finish_busy(struct entry *entry)
 {
-    if (entry_partition(entry)->lazy) {
+    const enum cause cause = entry->policy.pending_cause;
+
+    if (entry_partition(entry)->lazy && cause == CAUSE_NONE) {
         if (refcount_sum(entry) == 0)
             become_idle(entry);
         return 0;
     }
-    if (!entry_try_evict(entry, CAUSE_CLOSED))
+    if (!entry_try_evict(entry, cause == CAUSE_NONE ? CAUSE_CLOSED : cause))
         return 0;
     return close_entry(entry);
 }
@@ -85,6 +87,14 @@ void cache_invalidate_held(struct entry *entry, enum cause cause)
     entry_invalidate(entry, cause);
     if (entry_state(entry) == ENTRY_INVALID)
         close_entry(entry); /* It is held, so this only takes it off the close queue. */
+    table_unlock();
+}
+
+void cache_end_at_last_put(struct entry *entry, enum cause cause)
+{
+    table_lock();
+    if (entry_is_valid(entry))
+        entry_end_when_unheld(entry, cause);
     table_unlock();
 }
 

@@ -11,6 +11,8 @@ int cache_finish_put(struct entry *entry);
 
 /* The caller holds the entry. It is never served again, and its last put closes it. */
 void cache_invalidate_held(struct entry *entry, enum cause cause);
+/* The same, except that the entry goes on serving for as long as anybody holds it. */
+void cache_end_at_last_put(struct entry *entry, enum cause cause);
 /* Invalidates the entry and gets a reference, if it has this handle. If it is closing, waits and fails. */
 bool cache_invalidate_and_get(struct entry *entry, const void *handle);
 

@@ -87,6 +87,8 @@ static void age(struct entry *entry)
 
     if (entry_state(entry) != ENTRY_IDLE || entry->policy.exempt)
         return;
+    if (!table.config.expires_all && entry_is_spared(entry))
+        return;
     if ((use & USE_TICKS) > 1)
         atomic_compare_exchange_strong(&entry->ref.use, &use, (uint8_t)(use - 1)); /* A hit just now wins. */
     else if (refcount_sum(entry))

@@ -10,8 +10,8 @@ void cache_revoke(const void *domain, enum cause cause)
 {
     table_lock();
     FOR_EACH_REMOTE (entry)
-        if ((!domain || entry_partition(entry)->domain == domain) && !entry_partition(entry)->spares_keys)
-            entry_invalidate(entry, cause);
+        if (!domain || entry_partition(entry)->domain == domain)
+            entry_revoke(entry, cause);
     table_unlock();
     /* This includes the entries that were invalid already, whose keys still work too. */
     cache_close_invalid();

@@ -8,9 +8,16 @@
 #include "cache/types.h"
 
 /*
- * Invalidates every entry of the domain that lets a peer in, or of every domain if it is NULL. Those that
+ * Revokes every entry of the domain that lets a peer in, or of every domain if it is NULL. Those that
  * nobody holds are closed before this returns, and the others by their last put.
  */
 void cache_revoke(const void *domain, enum cause cause);
+
+/* For a holder of the entry, before the program gets its key. It takes no lock. */
+static inline void cache_note_key_shown(struct entry *entry)
+{
+    if (!load_relaxed(entry->policy.key_shown))
+        entry->policy.key_shown = true;
+}
 
 #endif

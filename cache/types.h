@@ -107,12 +107,14 @@ struct entry_bias {
 
 struct entry_policy {
     uint64_t registered_ns;
-    uint8_t pending_cause;    /* Why it was invalidated while it was pending, or CAUSE_NONE. */
+    /* Why it is to be invalidated once it is no longer pending or no longer held, or CAUSE_NONE. */
+    uint8_t pending_cause;
     bool remote_write;        /* It was asked for with remote write. */
     bool outlived_close;      /* The program has closed it at least once. */
     bool exempt;              /* The limits and the timeout pass it by, so it is never on the idle ring. */
-    bool returning : 1;       /* Its range was evicted not long ago. */
     bool remote;              /* Its key lets a peer in, so it is on the remote list while it is valid. */
+    _Atomic bool key_shown;   /* The program has asked for remote rights on it. A holder sets this. */
+    bool returning : 1;       /* Its range was evicted not long ago. */
     bool known_unheld : 1;    /* It has been found idle since its last request. */
     bool child_may_close : 1; /* It is abandoned, but the parent will never serve it again. */
     bool awaits_program : 1;  /* It has been queued for a close that only the program may make. */
@@ -181,7 +183,6 @@ struct partition {
     _Atomic uint8_t private_rights;   /* A request with any of these gets exactly what it asks for. */
     _Atomic uint8_t exclusive_rights; /* A request with any of these shares its entry with no other holder. */
     uint8_t remote_rights;            /* An entry with any of these lets a peer in, and may be revoked. */
-    _Atomic bool spares_keys;         /* For now, revocation passes its entries by. */
     _Atomic bool pinned_anyway;       /* Without fimrc a provider's cache would keep its regions. */
     enum closer closer;
     uint32_t id; /* cache_partition_open() sets it. */
@@ -254,6 +255,7 @@ struct request {
     uint8_t rights;
     uint8_t spare_rights; /* The entry may have these beyond `rights`. */
     enum fit fit;
+    bool always_shares;  /* The partition's `exclusive_rights` do not apply to it. */
     bool tried_unlocked; /* The front end has called cache_get_unlocked() already. */
     uint64_t cost_ns;    /* The time that the provider took to register it, once it has. */
 };
@@ -261,11 +263,13 @@ struct request {
 struct cache_limits {
     uint64_t bytes, regions; /* These count idle entries. */
     uint64_t pinned_bytes;   /* The same bytes in whole pages, in the partitions that pin. */
+    uint64_t spared_regions; /* `pinned_bytes` does not apply while no more than so many are idle. */
 };
 
 struct cache_config {
     uint32_t capacity; /* Entries, held ones included. It is at most MAX_ENTRIES. */
     uint64_t idle_timeout_ns;
+    bool expires_all; /* Otherwise the timeout spares what a provider's cache would keep, but for its keys. */
     /* An entry that lets a peer in is revoked once it has been held this long, or NEVER. */
     uint64_t long_hold_ns;
     bool no_membarrier;                  /* Act as if the kernel had refused membarrier. */

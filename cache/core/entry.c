@@ -267,6 +267,26 @@ bool entry_try_evict(struct entry *entry, enum cause cause)
     return true;
 }
 
+void entry_end_when_unheld(struct entry *entry, enum cause cause)
+{
+    if (!entry->policy.pending_cause && !entry_try_evict(entry, cause))
+        entry->policy.pending_cause = (uint8_t)cause;
+}
+
+bool entry_is_spared(const struct entry *entry)
+{
+    return entry_partition(entry)->pinned_anyway && !entry->policy.key_shown;
+}
+
+/* A provider's own cache goes on serving from a held region, and to pin its pages again might fail. */
+void entry_revoke(struct entry *entry, enum cause cause)
+{
+    if (!entry_partition(entry)->pinned_anyway)
+        entry_invalidate(entry, cause);
+    else if (!entry_is_spared(entry))
+        entry_end_when_unheld(entry, cause);
+}
+
 void entry_requeue(struct entry *entry)
 {
     ASSERT(entry_state(entry) == ENTRY_INVALID_HELD);

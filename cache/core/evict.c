@@ -5,7 +5,7 @@
 #include "cache/core/mutex.h"
 #include "cache/core/table.h"
 
-static INHERITED struct cache_limits idle_limits = {UINT64_MAX, UINT64_MAX, UINT64_MAX};
+static INHERITED struct cache_limits idle_limits = {UINT64_MAX, UINT64_MAX, UINT64_MAX, 0};
 
 void evict_set_limits(struct cache_limits limits)
 {
@@ -52,7 +52,8 @@ bool evict_one(void)
 static bool over_limits(void)
 {
     return lists.idle.bytes > idle_limits.bytes || lists.idle.regions > idle_limits.regions ||
-           lists.idle.pinned_bytes > idle_limits.pinned_bytes;
+           (lists.idle.pinned_bytes > idle_limits.pinned_bytes &&
+            lists.idle.regions > idle_limits.spared_regions);
 }
 
 void evict_to_limits(struct entry *newcomer)

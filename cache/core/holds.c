@@ -18,14 +18,14 @@ static void review(struct entry *entry, uint64_t periods)
         return;
     }
     /* Nobody can come to hold an unheld entry without setting that bit. */
-    if (entry->policy.known_unheld || entry_partition(entry)->spares_keys)
+    if (entry->policy.known_unheld || entry_is_spared(entry))
         return;
 
     entry->remote.quiet_periods = (uint16_t)min_u64(entry->remote.quiet_periods + periods, UINT16_MAX);
     if (entry->remote.quiet_periods + MARGIN_PERIODS < entry->remote.long_hold_periods)
         return;
     if (refcount_sum(entry))
-        entry_invalidate(entry, CAUSE_LONG_HOLD);
+        entry_revoke(entry, CAUSE_LONG_HOLD);
     else
         entry->policy.known_unheld = true;
 }

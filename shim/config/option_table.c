@@ -29,7 +29,8 @@ const struct option_row option_table[] = {
      .meaning = "Smaller requests go straight to the provider."},
     {OPTION("IDLE_TIMEOUT", idle_timeout_ns, TIMEOUT, "10s"),
      .allowed = "never or a time such as 500ms, 10s or 2min",
-     .meaning = "A registration unused for this long is closed."},
+     .meaning = "A registration unused for this long is closed. Unless you set this, one that libfabric's "
+                "own cache on verbs would have kept stays, if the program has had no remote key to it."},
     {OPTION("REMOTE", remote, CHOICE, "auto"), .fallback = "off",
      .choices = {"auto", "cover", "exact", "read", "off"}, .allowed = "auto, cover, exact, read or off",
      .meaning = "What may serve a request with remote rights. cover: a larger region, or one with more "

@@ -27,6 +27,7 @@ struct call {
     const struct front_end *front_end;
     struct domain *domain;
     struct request request; /* The front end sets its range, key, context and rights. */
+    bool shows_key;         /* The program itself has asked for remote rights. */
     bool for_cache;         /* perform() is making an entry. */
 
     void *handle;        /* The result. */

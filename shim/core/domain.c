@@ -44,11 +44,6 @@ static void set_key_rules(struct domain_partition *partition)
     else if (!covers(domain) && partition_shows_keys(partition))
         exclusive_rights = RIGHTS_REMOTE;
     store_relaxed(partition->partition.exclusive_rights, exclusive_rights);
-    /*
-     * The provider's cache would never close these, so until the program has a key, revoking only adds
-     * misses.
-     */
-    partition->partition.spares_keys = domain->all_rights && !domain->program_has_keys;
     partition->partition.pinned_anyway = domain->all_rights;
     store_relaxed(partition->partition.private_rights, covers(domain) ? 0 : domain->rules.remote_rights);
 }
@@ -152,15 +147,6 @@ void domain_set_own_cache(struct domain *domain, bool on, bool widens)
         set_key_rules(each);
     lock_release(&partitions_lock);
     update_tally(domain);
-}
-
-void domain_note_program_keys(struct domain *domain)
-{
-    lock_acquire(&partitions_lock);
-    FOR_EACH_PARTITION (each, domain)
-        each->partition.spares_keys = false;
-    domain->program_has_keys = true;
-    lock_release(&partitions_lock);
 }
 
 void domain_drain(struct domain *domain)

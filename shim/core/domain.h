@@ -71,7 +71,6 @@ struct domain {
     bool has_partitions;
     bool under_layer; /* The program registers through a layer such as rxm. */
     atomic_bool caching;
-    atomic_bool program_has_keys;  /* The program itself has asked for remote rights. */
     atomic_bool keeps_remote_keys; /* Without this, each close of a region with remote rights is real. */
     atomic_bool own_cache;         /* The provider has a cache of its own, which we go around. */
     atomic_bool all_rights;        /* That cache gives every region every right. */
@@ -86,7 +85,6 @@ extern HIDDEN atomic_bool domains_are_guarded;
 void domain_open(struct domain *domain, const char *provider, const char *name, const char *refusal);
 /* Records whether the provider's own cache is on, and whether it widens ranges and rights. */
 void domain_set_own_cache(struct domain *domain, bool on, bool widens);
-void domain_note_program_keys(struct domain *domain);
 void domain_stop_caching(struct domain *domain, const char *why);
 /* Call this before the provider's close. */
 void domain_drain(struct domain *domain);

@@ -11,6 +11,7 @@
 enum { DEFAULT_IDLE_REGIONS = 16384, HELD_REGIONS = 1 << 16, PARKED_SHARE = 16 };
 enum { MOST_UNREACHABLE_BYTES = 16 << 20, UNREACHABLE_SHARE = 64 };
 enum { MOST_PART_BYTES = 128 << 20 };
+enum { REGIONS_IN_OWN_CACHE = 1024 };
 
 static INHERITED _Atomic uint64_t max_bytes, max_regions;
 static INHERITED uint64_t memlock = UINT64_MAX;
@@ -20,6 +21,7 @@ static INHERITED uint64_t lifted_memlock = UINT64_MAX;
 static INHERITED uint64_t usable_memory;
 static INHERITED uint64_t ranks = 1;
 static INHERITED atomic_bool has_forked;
+static INHERITED atomic_bool has_own_cache, has_program_closes;
 
 static void apply(void)
 {
@@ -27,6 +29,8 @@ static void apply(void)
 
     if (options.max_bytes == OPTION_AUTO && memlock != UINT64_MAX)
         limits.pinned_bytes = memlock / 2;
+    if (has_own_cache)
+        limits.spared_regions = REGIONS_IN_OWN_CACHE;
     cache_set_limits(limits);
 }
 
@@ -79,10 +83,21 @@ void limits_note_program_closes(void)
     const uint64_t pinnable = min_u64(usable_memory / ranks, memlock);
     const uint64_t most = min_u64(MOST_UNREACHABLE_BYTES, pinnable / UNREACHABLE_SHARE);
 
+    has_program_closes = true;
     if (options.max_bytes == OPTION_AUTO && most < max_bytes) {
         max_bytes = most;
         apply();
     }
+}
+
+/* That cache would fill the whole of a memlock limit. */
+void limits_note_own_cache(void)
+{
+    if (options.max_bytes != OPTION_AUTO || has_program_closes)
+        return;
+    has_own_cache = true;
+    max_bytes = usable_memory / 2 / ranks;
+    apply();
 }
 
 uint64_t limits_max_bytes(void)

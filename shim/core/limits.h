@@ -17,6 +17,8 @@ void limits_note_device(uint64_t count);
  * another library's failed call can unpin its idle regions, so few bytes may be idle.
  */
 void limits_note_program_closes(void);
+/* fimrc has taken the place of libfabric's own cache. */
+void limits_note_own_cache(void);
 
 uint64_t limits_max_bytes(void);
 uint64_t limits_max_regions(void);

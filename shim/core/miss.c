@@ -10,6 +10,17 @@
 
 #include <errno.h>
 
+static bool is_too_large_to_keep(const struct call *call, struct range range)
+{
+    return range_size(range) > limits_max_bytes() && call->request.partition->lazy;
+}
+
+/* That cache takes every range, and may go on to serve its parts. */
+static bool stands_in_for_own_cache(const struct domain *domain)
+{
+    return domain->own_cache && domain->rules.goes_around_cache;
+}
+
 /* Decides all that can be decided against a miss without making its entry pending. */
 static enum bypass_reason screen(const struct call *call, const struct miss *miss)
 {
@@ -17,8 +28,8 @@ static enum bypass_reason screen(const struct call *call, const struct miss *mis
 
     if (marks_overlap(MARK_EXCLUDED, range))
         return BYPASS_EXCLUDED;
-    if (!marks_is_pinned(range)) {
-        if (range_size(range) > limits_max_bytes() && call->request.partition->lazy)
+    if (!marks_is_pinned(range) && !stands_in_for_own_cache(call->domain)) {
+        if (is_too_large_to_keep(call, range))
             return BYPASS_TOO_LARGE;
         if (miss->new_key)
             return BYPASS_NEW_KEY;
@@ -217,6 +228,8 @@ int miss_serve(struct call *call, const struct miss *miss)
         return result;
     if (marks_is_pinned(entry_range(call->entry)))
         cache_update_exemptions(entry_range(call->entry), marks_is_pinned);
+    else if (is_too_large_to_keep(call, entry_range(call->entry)))
+        cache_end_at_last_put(call->entry, CAUSE_EVICTED);
     call->hit = call->front_end->counts_as_hit && call->front_end->counts_as_hit(call);
     if (call->hit)
         cache_mark_used(call->entry);

@@ -1,6 +1,7 @@
 #include "shim/core/serve.h"
 
 #include "base/service.h"
+#include "cache/revoke.h"
 #include "hooks/watch/watcher.h"
 #include "shim/config/options.h"
 #include "shim/core/miss.h"
@@ -117,6 +118,8 @@ static int serve(struct call *call, const struct mr_attrs *mr_attrs, enum bypass
         call->hit = try_hit(call, &miss);
     if (!call->hit)
         result = go_to_provider(call, reason, &miss);
+    if (call->entry && call->shows_key)
+        cache_note_key_shown(call->entry);
     if (call->hit)
         stats_hit(call->request.partition, range_size(call->request.range));
     return result;

@@ -1,10 +1,11 @@
 #include "shim/ofi/hit.h"
 
 #include "cache/hit.h"
+#include "cache/revoke.h"
 #include "shim/config/options.h"
-#include "shim/ofi/first_key.h"
 #include "shim/ofi/mr.h"
 #include "shim/ofi/mr_attr.h"
+#include "shim/ofi/stand_in.h"
 
 /* A request that has only the six rights, and no flag or attribute. */
 struct plain_request {
@@ -101,16 +102,18 @@ static NOINLINE bool try_any(const struct fid *fid, struct range range, uint32_t
         .key = key & wrapper->key_mask,
         .mr_context = kept_context(wrapper, context),
         .rights = (uint8_t)rights,
+        .always_shares = stand_in_always_shares(&wrapper->domain),
     };
 
     if (range.end < range.start || range_size(range) < wrapper->smallest_size)
         return false;
-    first_key_check(wrapper_of(fid), rights);
     domain_shape_request(&wrapper->domain.ordinary, &request);
 
-    const struct entry *entry = cache_get_unlocked(fast_thread_context, &request);
+    struct entry *entry = cache_get_unlocked(fast_thread_context, &request);
     if (!entry)
         return false;
+    if (shows_key_to_program(&wrapper->domain, rights))
+        cache_note_key_shown(entry);
     cache_count_hit(fast_thread_context, hit_counter(request.partition->id, size_class(range_size(range))));
     hand_over(load_relaxed(entry->handle), request.mr_context, result);
     return true;

@@ -2,9 +2,10 @@
 
 #include "shim/config/options.h"
 #include "shim/core/call.h"
-#include "shim/ofi/first_key.h"
+#include "shim/core/limits.h"
 #include "shim/ofi/mr_attr.h"
 #include "shim/ofi/region.h"
+#include "shim/ofi/stand_in.h"
 
 #include <errno.h>
 
@@ -73,8 +74,10 @@ static void confirm_own_cache(struct mr_call *mr_call, void *context)
         mr->fid.context = context;
     mr_call->call.request.mr_context = kept_context(wrapper, context);
     domain_set_own_cache(&wrapper->domain, on, true);
-    if (on)
-        first_key_await(wrapper);
+    if (on) {
+        stand_in_begin(wrapper);
+        limits_note_own_cache();
+    }
     wrapper->cache_unconfirmed = false;
 }
 
@@ -205,8 +208,8 @@ static int dispatch(struct mr_call *mr_call)
     call->request.key = attr->requested_key & wrapper->key_mask;
     call->request.mr_context = kept_context(wrapper, attr->context);
     call->request.rights = (uint8_t)(attr->access >> ACCESS_SHIFT & RIGHTS_ALL);
-
-    first_key_check(wrapper, call->request.rights);
+    call->request.always_shares = stand_in_always_shares(call->domain);
+    call->shows_key = shows_key_to_program(call->domain, call->request.rights);
 
     const int saved_errno = errno;
     const enum bypass_reason reason = screen(mr_call, &call->request.range);

@@ -15,7 +15,7 @@ static struct partition *plain_table(void)
 
 static void limit_regions(uint64_t regions)
 {
-    cache_set_limits((struct cache_limits){UINT64_MAX, regions, UINT64_MAX});
+    cache_set_limits((struct cache_limits){UINT64_MAX, regions, UINT64_MAX, 0});
 }
 
 START_TEST(invalidation_is_to_the_byte)

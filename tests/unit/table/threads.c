@@ -89,7 +89,7 @@ START_TEST(no_hit_is_stale_and_nothing_is_left_open)
 
     start_table(
         (struct cache_config){.no_membarrier = _i & 1, .idle_timeout_ns = _i & 2 ? 2 * MILLISECOND : NEVER});
-    cache_set_limits((struct cache_limits){UINT64_MAX, _i & 2 ? CELLS : UINT64_MAX, UINT64_MAX});
+    cache_set_limits((struct cache_limits){UINT64_MAX, _i & 2 ? CELLS : UINT64_MAX, UINT64_MAX, 0});
     partitions[0] = open_partition((struct partition){.lazy = true});
     partitions[1] = open_partition((struct partition){.lazy = true, .exclusive_rights = ANY_REQUEST});
     partitions[2] = open_partition((struct partition){.lazy = true, .keyed = true});

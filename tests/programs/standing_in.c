@@ -1,0 +1,155 @@
+/*
+ * Programs for which libfabric's own cache on verbs registers little. Each prints its real registrations. The
+ * domain has no FI_MR_LOCAL, so rxm itself registers the source of each write.
+ */
+#include "tests/programs/support/endpoints.h"
+#include "tests/programs/support/support.h"
+
+#include <dlfcn.h>
+#include <rdma/fi_rma.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MESSAGE = 16 << 10, POOL = 2 << 20, TURNS = 20, FIRST_SPARE_UID = 100000 };
+
+#define EVERY_RIGHT (FI_READ | FI_WRITE | FI_SEND | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+static struct connection pair;
+static char *window;
+static struct fid_mr *window_region;
+static long registrations_before;
+
+static long real_registrations(void)
+{
+    long (*count)(void) = dlsym(RTLD_DEFAULT, "verbs_registrations");
+
+    EXPECT(count);
+    return count();
+}
+
+static void write_from(const char *source)
+{
+    struct fi_context2 context;
+
+    POST(&pair, fi_write(pair.initiator, source, MESSAGE, NULL, 0, (uintptr_t)window,
+                         fi_mr_key(window_region), &context));
+    EXPECT(await_completion(&pair));
+}
+
+static void start(const char *words)
+{
+    pair = open_endpoints(hints_with("verbs;ofi_rxm", words));
+    window = map_filled(2 * MESSAGE, 0);
+    window_region = must_register(pair.link.domain, window, 2 * MESSAGE, EVERY_RIGHT);
+    write_from(window + MESSAGE);
+    registrations_before = real_registrations();
+}
+
+static void finish(void)
+{
+    printf("%ld\n", real_registrations() - registrations_before);
+}
+
+static char *hold_a_pool(void)
+{
+    char *pool = map_filled(POOL, 1);
+
+    must_register(pair.link.domain, pool, POOL, EVERY_RIGHT);
+    return pool;
+}
+
+static void write_from_all_over(const char *pool)
+{
+    for (size_t turn = 0; turn < TURNS; turn++)
+        write_from(pool + turn * (POOL / TURNS));
+}
+
+/* usage: writes_from_a_pool WORDS PAUSE_MS */
+CASE(writes_from_a_pool)
+{
+    start(argument(0, ""));
+
+    const char *pool = hold_a_pool();
+    sleep_ms(number_argument(1, 0));
+    write_from_all_over(pool);
+    finish();
+}
+
+CASE(writes_from_a_pool_after_a_fork)
+{
+    int status;
+
+    start("no-local");
+
+    const char *pool = hold_a_pool();
+    if (fork() == 0)
+        _exit(fi_close(&window_region->fid));
+    EXPECT(wait(&status) > 0 && status == 0);
+    write_from_all_over(pool);
+    finish();
+}
+
+CASE(writes_from_a_pool_after_many_one_off_buffers)
+{
+    start("no-local");
+    for (int i = 0; i < 80; i++) {
+        char *buffer = map_filled(MESSAGE, 1);
+
+        write_from(buffer);
+        EXPECT_OK(munmap(buffer, MESSAGE));
+    }
+    write_from_all_over(hold_a_pool());
+    finish();
+}
+
+/* The pool stays held, and only rxm has ever had the key of the other buffer. */
+CASE(cancels_a_receive_in_each_step)
+{
+    start("no-local");
+
+    const char *pool = hold_a_pool(), *buffer = map_filled(MESSAGE, 1);
+    for (int turn = 0; turn < TURNS; turn++) {
+        struct fi_context2 context;
+        struct fi_cq_err_entry error = {0};
+
+        write_from(buffer);
+        write_from(pool + turn * MESSAGE);
+        POST(&pair, fi_recv(pair.target, window, 8, NULL, 0, &context));
+        EXPECT_OK(fi_cancel(&pair.target->fid, &context));
+        EXPECT_THAT(fi_cq_readerr(pair.completions, &error, 0), ==, 1);
+    }
+    finish();
+}
+
+/* usage: pauses_between_steps PAUSE_MS */
+CASE(pauses_between_steps)
+{
+    start("no-local");
+
+    const char *buffer = map_filled(MESSAGE, 1);
+    write_from(buffer);
+    sleep_ms(number_argument(0, 0));
+    write_from(buffer);
+    finish();
+}
+
+CASE(reuses_most_of_its_memlock_limit)
+{
+    const rlim_t limit = 16 * MIB;
+    struct fi_info *loads_the_provider;
+    char *buffers[] = {map_filled(6 * MIB, 1), map_filled(6 * MIB, 1)};
+
+    EXPECT_OK(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints_for("verbs"), &loads_the_provider));
+    EXPECT_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}));
+    EXPECT_OK(setuid(FIRST_SPARE_UID + getpid()));
+    prctl(PR_SET_DUMPABLE, 1);
+
+    struct fid_domain *domain = open_link("verbs").domain;
+    for (int turn = 0; turn < TURNS; turn++)
+        register_and_close(domain, buffers[turn % 2], 6 * MIB, LOCAL_RIGHTS);
+    finish();
+}

@@ -1,0 +1,36 @@
+/* In the place of libfabric's own cache on verbs, fimrc registers no more than that cache does. */
+#include "tests/suites/checks.h"
+
+#include <stdlib.h>
+
+static void expect_no_more_registrations(const char *settings, const char *program)
+{
+    const struct run plain = passes(run_plain("LD_PRELOAD=$PLUGINS/count_verbs.so standing_in %s", program));
+    const struct run cached = passes(run_preloaded(
+        "%s FIMRC_STATS=off LD_PRELOAD=$LIBFIMRC:$PLUGINS/count_verbs.so standing_in %s", settings, program));
+
+    EXPECT_THAT(atol(plain.out), >, 0);
+    EXPECT_THAT(atol(cached.out), <=, atol(plain.out));
+}
+
+static const struct {
+    const char *name, *settings, *program;
+} programs[] = {
+    {"holds a pool for long", "FIMRC_REVOKE_AFTER=100ms", "writes_from_a_pool no-local 1500"},
+    {"holds a pool beyond the idle limit", "FIMRC_MAX_BYTES=1M", "writes_from_a_pool no-local"},
+    {"holds a pool and has atomics", "", "writes_from_a_pool no-local,atomic"},
+    {"holds a pool after many one-off buffers", "", "writes_from_a_pool_after_many_one_off_buffers"},
+    {"holds a pool and forks", "", "writes_from_a_pool_after_a_fork"},
+    {"cancels a receive in each step", "", "cancels_a_receive_in_each_step"},
+    {"reuses most of its memlock limit", "", "reuses_most_of_its_memlock_limit"},
+};
+
+TEST_EACH(no_more_is_registered_when_a_program, ANY_RDMA, programs)
+{
+    expect_no_more_registrations(programs[row].settings, programs[row].program);
+}
+
+TEST(no_more_is_registered_when_a_program_pauses_beyond_the_default_timeout, RDMA | SLOW)
+{
+    expect_no_more_registrations("", "pauses_between_steps 13000");
+}
