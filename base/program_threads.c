@@ -11,7 +11,7 @@ static INHERITED const struct thread_exit_handlers *exit_handlers;
 static INHERITED pthread_key_t exit_key;
 
 DEFINE_LOCK(last_thread_lock);
-static PER_PROCESS _Atomic uint32_t thread_count; /* Those that use fimrc. */
+static PER_PROCESS _Atomic uint32_t thread_count;  /* Those that use fimrc. */
 static PER_PROCESS _Atomic uint32_t started_count; /* Those that the hook has seen, whether they do or not. */
 static INHERITED uint32_t fabric_count;
 static __thread bool counted;

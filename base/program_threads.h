@@ -1,7 +1,8 @@
 /*
- * The counts of the program's threads and of its open fabrics. A thread is counted if it uses fimrc, or if the
- * hook on pthread_create sees it start. When the last of those threads ends, the services are stopped, so that they never keep a process alive. They are also stopped when the
- * last fabric closes, so that a program which had one thread before has one again.
+ * The counts of the program's threads and of its open fabrics. A thread is counted if it uses fimrc, or if
+ * the hook on pthread_create sees it start. When the last of those threads ends, the services are stopped, so
+ * that they never keep a process alive. They are also stopped when the last fabric closes, so that a program
+ * which had one thread before has one again.
  *
  * `last_thread_lock` guards the counts. It is taken before any other lock, and is held while the services
  * stop. Program context.

@@ -46,7 +46,7 @@ void cache_flush_except_exempt(void)
     flush(NULL, SPARE_EXEMPT);
 }
 
-/* A provider's own cache would go on serving from it, and would do nothing at a child's close either. */
+/* A provider's own cache would go on serving from it. */
 static bool is_held_in_place_of_own_cache(const struct entry *entry)
 {
     return entry_partition(entry)->pinned_anyway && refcount_sum(entry);

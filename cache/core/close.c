@@ -135,7 +135,8 @@ int close_abandoned(struct entry *entry)
 {
     const struct partition *partition = entry_partition(entry);
 
-    if (!entry->policy.child_may_close || !partition)
+    /* A provider's own cache would keep the region at a child's close too. */
+    if (!entry->policy.child_may_close || !partition || partition->pinned_anyway)
         return 0;
     entry->policy.child_may_close = false;
     table_unlock();

@@ -79,6 +79,7 @@ CASE(writes_from_a_pool)
     finish();
 }
 
+/* usage: writes_from_a_pool_after_a_fork [discards] */
 CASE(writes_from_a_pool_after_a_fork)
 {
     int status;
@@ -86,6 +87,8 @@ CASE(writes_from_a_pool_after_a_fork)
     start("no-local");
 
     const char *pool = hold_a_pool();
+    if (*argument(0, ""))
+        EXPECT_OK(madvise(window + MESSAGE, MESSAGE, MADV_DONTNEED));
     if (fork() == 0)
         _exit(fi_close(&window_region->fid));
     EXPECT(wait(&status) > 0 && status == 0);

@@ -34,3 +34,10 @@ TEST(no_more_is_registered_when_a_program_pauses_beyond_the_default_timeout, RDM
 {
     expect_no_more_registrations("", "pauses_between_steps 13000");
 }
+
+/* Before Linux 5.12 every fork invalidates the held entries, as the discard does here. */
+TEST(a_childs_close_leaves_the_parents_region_alone, RDMA)
+{
+    passes(run_preloaded(
+        "LD_PRELOAD=$LIBFIMRC:$PLUGINS/count_verbs.so standing_in writes_from_a_pool_after_a_fork discards"));
+}

@@ -12,8 +12,10 @@
 
 enum { POOL = 64 << 20, HUGE_PAGE = 2 << 20, ROUNDS = 200 };
 
-static _Atomic int listener = -1;
 static _Atomic uint64_t calls, unwatched_bytes;
+
+#ifdef SECCOMP_USER_NOTIF_FLAG_CONTINUE
+static _Atomic int listener = -1;
 
 static void *tally_calls(void *unused)
 {
@@ -51,6 +53,12 @@ static void start_counting(uint32_t number)
     if (listener < 0)
         skip_program("seccomp cannot pass calls to a listener");
 }
+#else
+static void start_counting(uint32_t number)
+{
+    skip_program("these headers lack seccomp's listener");
+}
+#endif
 
 static void use_twice(char *buffer)
 {
@@ -174,17 +182,25 @@ CASE(appends_a_page_at_a_time)
     size_t size = MAPPED_BLOCK;
     char *buffer = argument_is(0, "realloc") ? malloc(size) : map_apart(size);
     struct rusage before, after;
+    long sleeps = 0, rounds_in_place = 0;
 
     open_pin();
     EXPECT(is_fresh(buffer));
-    getrusage(RUSAGE_THREAD, &before);
     for (int round = 0; round < 5 * ROUNDS; round++, size += PAGE) {
-        buffer = argument_is(0, "realloc") ? realloc(buffer, size + PAGE) : mremap(buffer, size, size + PAGE, MREMAP_MAYMOVE);
+        const uintptr_t old_place = (uintptr_t)buffer;
+
+        getrusage(RUSAGE_THREAD, &before);
+        buffer = argument_is(0, "realloc") ? realloc(buffer, size + PAGE)
+                                           : mremap(buffer, size, size + PAGE, MREMAP_MAYMOVE);
+        getrusage(RUSAGE_THREAD, &after);
+        if ((uintptr_t)buffer == old_place) { /* A move does wait, for the watcher. */
+            sleeps += after.ru_nvcsw - before.ru_nvcsw;
+            rounds_in_place++;
+        }
         for (int turn = 0; turn < 2; turn++)
             register_and_close(domain, buffer + size, PAGE, LOCAL_RIGHTS);
     }
-    getrusage(RUSAGE_THREAD, &after);
-    EXPECT_THAT(after.ru_nvcsw - before.ru_nvcsw, <, ROUNDS);
+    EXPECT_THAT(sleeps, <=, rounds_in_place / 8 + 2);
 }
 
 static void *serve_one_request(void *store)
