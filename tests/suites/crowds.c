@@ -47,10 +47,10 @@ TEST_EACH(the_watcher_is_seldom_woken_by_discards, HOST, discards)
 }
 
 static const char *const habits_in_large_memory[] = {
-    "discards_slots_of_a_large_pool",   "appends_to_a_large_buffer realloc",
-    "appends_to_a_large_buffer mremap", "discards_whole_huge_pages",
-    "misses_beside_many_c11_threads",   "appends_a_page_at_a_time realloc",
-    "appends_a_page_at_a_time mremap",  "serves_requests_after_main_has_ended",
+    "discards_slots_of_a_large_pool",    "appends_to_a_large_buffer realloc",
+    "appends_to_a_large_buffer mremap",  "discards_whole_huge_pages",
+    "misses_beside_many_c11_threads",    "appends_to_a_cached_buffer realloc",
+    "appends_to_a_cached_buffer mremap", "serves_requests_after_main_has_ended",
 };
 
 TEST_EACH(the_kernel_gets_little_to_do_when_a_program, HOST, habits_in_large_memory)

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <threads.h>
 
 enum { POOL = 64 << 20, HUGE_PAGE = 2 << 20, ROUNDS = 200 };
@@ -176,31 +175,31 @@ CASE(moves_a_large_buffer_with_its_guard_page)
     puts(mremap(buffer, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target ? "moved" : "refused");
 }
 
-/* The pages stay the program's, so nothing is gained by a wait for the reaper. */
-CASE(appends_a_page_at_a_time)
+static atomic_bool growing;
+
+/* A hook that waits for this close gives up after a second, so this gives up sooner. */
+static void close_after_growth(enum pin_event event, void *start, size_t length)
 {
-    size_t size = MAPPED_BLOCK;
+    for (int waited_ms = 0; event == PIN_BEFORE_CLOSE && growing; waited_ms++) {
+        EXPECT_THAT(waited_ms, <, 700);
+        sleep_ms(1);
+    }
+}
+
+/* The pages stay the program's, so nothing is gained by a wait for the reaper. */
+CASE(appends_to_a_cached_buffer)
+{
+    const size_t size = MAPPED_BLOCK;
     char *buffer = argument_is(0, "realloc") ? malloc(size) : map_apart(size);
-    struct rusage before, after;
-    long sleeps = 0, rounds_in_place = 0;
 
     open_pin();
+    for (size_t i = 0; i < 4; i++)
+        EXPECT(is_cached(buffer + i * 2 * SIZE));
+    pin->settings->callback = close_after_growth;
+    growing = true;
+    buffer = grow(buffer, size);
+    growing = false;
     EXPECT(is_fresh(buffer));
-    for (int round = 0; round < 5 * ROUNDS; round++, size += PAGE) {
-        const uintptr_t old_place = (uintptr_t)buffer;
-
-        getrusage(RUSAGE_THREAD, &before);
-        buffer = argument_is(0, "realloc") ? realloc(buffer, size + PAGE)
-                                           : mremap(buffer, size, size + PAGE, MREMAP_MAYMOVE);
-        getrusage(RUSAGE_THREAD, &after);
-        if ((uintptr_t)buffer == old_place) { /* A move does wait, for the watcher. */
-            sleeps += after.ru_nvcsw - before.ru_nvcsw;
-            rounds_in_place++;
-        }
-        for (int turn = 0; turn < 2; turn++)
-            register_and_close(domain, buffer + size, PAGE, LOCAL_RIGHTS);
-    }
-    EXPECT_THAT(sleeps, <=, rounds_in_place / 8 + 2);
 }
 
 static void *serve_one_request(void *store)
