@@ -46,10 +46,10 @@ void cache_flush_except_exempt(void)
     flush(NULL, SPARE_EXEMPT);
 }
 
-/* A provider's own cache would go on serving from it. */
-static bool is_held_in_place_of_own_cache(const struct entry *entry)
+/* A provider's own cache would go on serving from it, where a new registration might fail. */
+static bool stays_across_a_fork(const struct entry *entry)
 {
-    return entry_partition(entry)->pinned_anyway && refcount_sum(entry);
+    return entry_partition(entry)->pinned_anyway && (entry->policy.irreplaceable || refcount_sum(entry));
 }
 
 void cache_flush_pins(void)
@@ -57,7 +57,7 @@ void cache_flush_pins(void)
     table_lock();
     FOR_EACH_ENTRY (entry)
         if (entry_is_valid(entry) && entry_partition(entry)->pins && !entry->policy.exempt &&
-            !is_held_in_place_of_own_cache(entry))
+            !stays_across_a_fork(entry))
             entry_invalidate(entry, CAUSE_FLUSHED);
     table_unlock();
     cache_await_reaper_urgently();
@@ -66,6 +66,9 @@ void cache_flush_pins(void)
 void cache_partition_drain(const struct partition *partition)
 {
     flush(partition, FLUSH_EXEMPT);
+    table_lock();
+    close_what_child_has_closed(partition);
+    table_unlock();
 }
 
 void cache_close_invalid(void)

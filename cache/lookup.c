@@ -221,6 +221,14 @@ static bool has_room_to_serve_parts(const struct entry *entry)
     return partition->pinned_anyway || parts_have_room(partition, entry_range(entry));
 }
 
+static bool make_way_to_serve_parts(const struct entry *entry)
+{
+    const struct partition *partition = entry_partition(entry);
+
+    return partition->pinned_anyway ||
+           (has_room_to_serve_parts(entry) && parts_make_way(partition, entry_range(entry)));
+}
+
 /* Lets a wider entry start to serve parts. Only one is tried, because each attempt walks its whole range. */
 static struct entry *get_as_part(struct thread_context *self, const struct request *request)
 {
@@ -234,7 +242,7 @@ static struct entry *get_as_part(struct thread_context *self, const struct reque
             continue;
         if (!may_share(entry, request) && refcount_sum(entry))
             continue;
-        if (!has_room_to_serve_parts(entry) || !parts_make_way(request->partition, entry_range(entry)))
+        if (!make_way_to_serve_parts(entry))
             return NULL;
         entry_set_serves_parts(entry, true);
         if (entry->bias.owner != self->id)

@@ -117,8 +117,10 @@ struct entry_policy {
     bool returning : 1;       /* Its range was evicted not long ago. */
     bool known_unheld : 1;    /* It has been found idle since its last request. */
     bool child_may_close : 1; /* It is abandoned, but the parent will never serve it again. */
-    bool awaits_program : 1;  /* It has been queued for a close that only the program may make. */
-    bool subscription;        /* It holds no registration. See cache/subscriptions.h. */
+    bool closed_by_child : 1; /* It is abandoned, and is really closed with its domain. */
+    bool irreplaceable : 1;  /* Its pages have been write-protected, so they might not be registered again. */
+    bool awaits_program : 1; /* It has been queued for a close that only the program may make. */
+    bool subscription;       /* It holds no registration. See cache/subscriptions.h. */
 };
 
 struct entry_remote {

@@ -131,20 +131,38 @@ int close_entry(struct entry *entry)
     return result;
 }
 
-int close_abandoned(struct entry *entry)
+static int close_in_child(const struct partition *partition, struct entry *entry)
 {
-    const struct partition *partition = entry_partition(entry);
-
-    /* A provider's own cache would keep the region at a child's close too. */
-    if (!entry->policy.child_may_close || !partition || partition->pinned_anyway)
-        return 0;
     entry->policy.child_may_close = false;
+    entry->policy.closed_by_child = false;
     table_unlock();
     const int result = call_back_end(partition, entry);
     table_lock();
     /* The handle's memory may now be reused, and must not lead here again. */
     store_relaxed(entry->handle, NULL);
     return result;
+}
+
+int close_abandoned(struct entry *entry)
+{
+    const struct partition *partition = entry_partition(entry);
+
+    if (!partition)
+        return 0;
+    /* A provider's own cache would keep the region until the child closed its domain. */
+    if (partition->pinned_anyway) {
+        entry->policy.closed_by_child = load_relaxed(entry->handle) != NULL;
+        return 0;
+    }
+    return entry->policy.child_may_close ? close_in_child(partition, entry) : 0;
+}
+
+void close_what_child_has_closed(const struct partition *partition)
+{
+    for (struct entry *entry = entry_at(1); entry <= entry_at(table.last_abandoned); entry++)
+        if (entry_state(entry) == ENTRY_ABANDONED && entry_partition(entry) == partition &&
+            entry->policy.closed_by_child)
+            close_in_child(partition, entry);
 }
 
 struct entry *close_next_for_program(void)

@@ -248,6 +248,12 @@ uint64_t entry_invalidate_overlapping(struct range range, enum cause cause)
             continue;
         if (partition->outlives && partition->outlives(entry, range, cause))
             continue;
+        /* verbs asks for write access while its own cache is on, so only a hit could serve these pages. */
+        if (cause == CAUSE_WRITE_PROTECTED && partition->pinned_anyway && !partition->outlives &&
+            entry_is_valid(entry)) {
+            entry->policy.irreplaceable = true;
+            continue;
+        }
         if (entry_is_valid(entry))
             ended_bytes += range_size(entry_range(entry));
         entry_invalidate(entry, reported_cause(cause));

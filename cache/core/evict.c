@@ -43,6 +43,7 @@ static struct entry *choose_victim(bool for_returning_range)
 
 bool evict_one(void)
 {
+    lists.newcomer = 0; /* Two new entries would otherwise go on taking each other's place. */
     while (lists.idle_ring)
         if (entry_try_evict(choose_victim(false), CAUSE_EVICTED))
             return true;

@@ -119,8 +119,8 @@ static inline void domain_shape_request(const struct domain_partition *partition
     if (rules->program_keys || (request->rights & private_rights))
         return;
     request->fit = rules->widest_fit;
-    /* To a provider, no rights at all may mean its defaults, or an error. */
-    if (!rules->exact_rights && request->rights)
+    /* To a provider, no rights at all may mean its defaults, or an error. Its own cache does not care. */
+    if (!rules->exact_rights && (request->rights || load_relaxed(partition->domain->all_rights)))
         request->spare_rights = RIGHTS_ALL & (uint8_t)~private_rights;
 }
 

@@ -163,6 +163,9 @@ static bool register_entry(struct call *call, const struct miss *miss, int *resu
         *result = call_bypass(call, reason, miss->repeated);
         return false;
     }
+    /* The provider's own cache drops the regions within a new one too. Each counts against memlock. */
+    if (call->request.partition->pinned_anyway && call->request.fit == FIT_COVER)
+        cache_insert_absorb(call->entry, rights_granted(call));
     *result = call_perform_as_asked(call);
     if (end_entry(call, *result))
         return true;

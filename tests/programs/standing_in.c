@@ -140,19 +140,98 @@ CASE(pauses_between_steps)
     finish();
 }
 
-CASE(reuses_most_of_its_memlock_limit)
+static struct fid_domain *open_under_memlock_limit(rlim_t limit)
 {
-    const rlim_t limit = 16 * MIB;
     struct fi_info *loads_the_provider;
-    char *buffers[] = {map_filled(6 * MIB, 1), map_filled(6 * MIB, 1)};
 
     EXPECT_OK(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints_for("verbs"), &loads_the_provider));
     EXPECT_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}));
     EXPECT_OK(setuid(FIRST_SPARE_UID + getpid()));
     prctl(PR_SET_DUMPABLE, 1);
+    return open_link("verbs").domain;
+}
 
-    struct fid_domain *domain = open_link("verbs").domain;
+static void alternate(struct fid_domain *domain, size_t size, uint64_t access)
+{
+    char *buffers[] = {map_filled(size, 1), map_filled(size, 1)};
+
     for (int turn = 0; turn < TURNS; turn++)
-        register_and_close(domain, buffers[turn % 2], 6 * MIB, LOCAL_RIGHTS);
+        register_and_close(domain, buffers[turn % 2], size, access);
+}
+
+CASE(reuses_most_of_its_memlock_limit)
+{
+    alternate(open_under_memlock_limit(16 * MIB), 6 * MIB, LOCAL_RIGHTS);
+    finish();
+}
+
+CASE(goes_on_to_new_buffers_at_its_memlock_limit)
+{
+    struct fid_domain *domain = open_under_memlock_limit(4 * MIB);
+
+    for (int i = 0; i < 8; i++)
+        register_and_close(domain, map_filled(MIB, 1), MIB, LOCAL_RIGHTS);
+    registrations_before = real_registrations();
+    alternate(domain, MIB, LOCAL_RIGHTS);
+    finish();
+}
+
+CASE(asks_for_no_rights)
+{
+    alternate(open_link("verbs").domain, MESSAGE, 0);
+    finish();
+}
+
+CASE(holds_parts_of_two_nested_regions)
+{
+    struct fid_domain *domain = open_link("verbs").domain;
+    char *array = map_filled(POOL, 1);
+
+    must_register(domain, array, 4 * MESSAGE, LOCAL_RIGHTS);
+    must_register(domain, array, MESSAGE, LOCAL_RIGHTS);
+    must_register(domain, array + MESSAGE, POOL - MESSAGE, LOCAL_RIGHTS);
+    for (size_t row = 4; row < TURNS; row++)
+        must_register(domain, array + row * MESSAGE, MESSAGE, LOCAL_RIGHTS);
+    finish();
+}
+
+CASE(sends_ever_more_of_one_buffer)
+{
+    struct fid_domain *domain = open_link("verbs").domain;
+    char *buffer = map_filled(POOL, 1);
+
+    for (size_t turn = 1; turn <= TURNS; turn++)
+        register_and_close(domain, buffer, turn * (POOL / TURNS), LOCAL_RIGHTS);
+    EXPECT_THAT(process_status("VmPin") * KIB, <, 3 * POOL);
+    finish();
+}
+
+/* usage: sends_a_buffer_that_it_has_protected [forks]. That cache always asks the device for write access. */
+CASE(sends_a_buffer_that_it_has_protected)
+{
+    struct fid_domain *domain = open_link("verbs").domain;
+    char *buffer = map_filled(MESSAGE, 1);
+
+    register_and_close(domain, buffer, MESSAGE, FI_RECV);
+    EXPECT_OK(mprotect(buffer, MESSAGE, PROT_READ));
+    if (*argument(0, "") && fork() == 0)
+        _exit(0);
+    wait(NULL);
+    register_and_close(domain, buffer, MESSAGE, FI_SEND);
+    finish();
+}
+
+CASE(closes_everything_in_a_child)
+{
+    struct link link = open_link("verbs");
+    struct fid_mr *region = must_register(link.domain, map_filled(MESSAGE, 1), MESSAGE, LOCAL_RIGHTS);
+    int status;
+
+    if (fork() == 0) {
+        must_close(region);
+        close_link(&link);
+        _exit(0);
+    }
+    EXPECT(wait(&status) > 0 && status == 0);
     finish();
 }

@@ -23,6 +23,13 @@ static const struct {
     {"holds a pool and forks", "", "writes_from_a_pool_after_a_fork"},
     {"cancels a receive in each step", "", "cancels_a_receive_in_each_step"},
     {"reuses most of its memlock limit", "", "reuses_most_of_its_memlock_limit"},
+    {"goes on to new buffers at its memlock limit", "", "goes_on_to_new_buffers_at_its_memlock_limit"},
+    {"asks for no rights", "", "asks_for_no_rights"},
+    {"holds parts of two nested regions", "", "holds_parts_of_two_nested_regions"},
+    {"sends ever more of one buffer", "", "sends_ever_more_of_one_buffer"},
+    {"sends a buffer that it has protected", "", "sends_a_buffer_that_it_has_protected"},
+    {"sends such a buffer after a fork", "", "sends_a_buffer_that_it_has_protected forks"},
+    {"closes everything in a child", "", "closes_everything_in_a_child"},
 };
 
 TEST_EACH(no_more_is_registered_when_a_program, ANY_RDMA, programs)
