@@ -66,8 +66,12 @@ void cache_flush_pins(void)
 void cache_partition_drain(const struct partition *partition)
 {
     flush(partition, FLUSH_EXEMPT);
+}
+
+void cache_partition_close_inherited(const struct partition *partition)
+{
     table_lock();
-    close_what_child_has_closed(partition);
+    close_unheld_abandoned(partition);
     table_unlock();
 }
 

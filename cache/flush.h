@@ -16,6 +16,8 @@ void cache_flush_except_exempt(void);
  */
 void cache_flush_pins(void);
 void cache_partition_drain(const struct partition *partition);
+/* For a forked child that is about to close the partition's domain. Elsewhere it does nothing. */
+void cache_partition_close_inherited(const struct partition *partition);
 /* Closes the entries that are invalid now, without waiting for the reaper to wake. */
 void cache_close_invalid(void);
 /* Call it before a real registration with a chosen key. It closes an idle or invalid entry with that key. */

@@ -116,8 +116,7 @@ struct entry_policy {
     _Atomic bool key_shown;   /* The program has asked for remote rights on it. A holder sets this. */
     bool returning : 1;       /* Its range was evicted not long ago. */
     bool known_unheld : 1;    /* It has been found idle since its last request. */
-    bool child_may_close : 1; /* It is abandoned, but the parent will never serve it again. */
-    bool closed_by_child : 1; /* It is abandoned, and is really closed with its domain. */
+    bool child_may_close : 1; /* It is abandoned, but would be the child's to close without fimrc. */
     bool irreplaceable : 1;  /* Its pages have been write-protected, so they might not be registered again. */
     bool awaits_program : 1; /* It has been queued for a close that only the program may make. */
     bool subscription;       /* It holds no registration. See cache/subscriptions.h. */

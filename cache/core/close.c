@@ -134,7 +134,6 @@ int close_entry(struct entry *entry)
 static int close_in_child(const struct partition *partition, struct entry *entry)
 {
     entry->policy.child_may_close = false;
-    entry->policy.closed_by_child = false;
     table_unlock();
     const int result = call_back_end(partition, entry);
     table_lock();
@@ -147,22 +146,22 @@ int close_abandoned(struct entry *entry)
 {
     const struct partition *partition = entry_partition(entry);
 
-    if (!partition)
-        return 0;
     /* A provider's own cache would keep the region until the child closed its domain. */
-    if (partition->pinned_anyway) {
-        entry->policy.closed_by_child = load_relaxed(entry->handle) != NULL;
+    if (!entry->policy.child_may_close || !partition || partition->pinned_anyway)
         return 0;
-    }
-    return entry->policy.child_may_close ? close_in_child(partition, entry) : 0;
+    return close_in_child(partition, entry);
 }
 
-void close_what_child_has_closed(const struct partition *partition)
+void close_unheld_abandoned(const struct partition *partition)
 {
-    for (struct entry *entry = entry_at(1); entry <= entry_at(table.last_abandoned); entry++)
-        if (entry_state(entry) == ENTRY_ABANDONED && entry_partition(entry) == partition &&
-            entry->policy.closed_by_child)
+    for (struct entry *entry = entry_at(1); entry <= entry_at(table.last_abandoned); entry++) {
+        if (entry_state(entry) != ENTRY_ABANDONED || entry_partition(entry) != partition ||
+            refcount_sum(entry))
+            continue;
+        if (entry->policy.child_may_close && partition->pinned_anyway)
             close_in_child(partition, entry);
+        entry->policy.child_may_close = false; /* A later partition may get this one's id. */
+    }
 }
 
 struct entry *close_next_for_program(void)

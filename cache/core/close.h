@@ -17,8 +17,8 @@ extern HIDDEN __thread const void *closable_domain;
 int close_entry(struct entry *entry);
 /* For the last put of an abandoned entry. The program asked for this close, so it is made if that is safe. */
 int close_abandoned(struct entry *entry);
-/* Makes the closes that close_abandoned() has put off until their domain is drained. */
-void close_what_child_has_closed(const struct partition *partition);
+/* For a child that closes a domain. Closes what a provider's own cache would close then. */
+void close_unheld_abandoned(const struct partition *partition);
 /* Returns the next queued entry that this thread may close, or NULL. */
 struct entry *close_next(void);
 /* The same for `closable_domain` alone. Without the lock the answer is only a guess. */

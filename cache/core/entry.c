@@ -312,6 +312,16 @@ bool entry_try_set_closing(struct entry *entry)
     return true;
 }
 
+static bool child_may_close(const struct entry *entry)
+{
+    const enum entry_state state = entry_state(entry);
+    const struct partition *partition = entry_partition(entry);
+
+    if (!partition || !partition->pinned_anyway || entry->policy.subscription)
+        return state == ENTRY_INVALID || state == ENTRY_INVALID_HELD;
+    return state == ENTRY_ABANDONED ? entry->policy.child_may_close : state_is_open(state);
+}
+
 /*
  * A registration that pins is a kernel object which the child shares, and closing it would destroy the
  * parent's. One that does not pin is the child's own copy, and must be closed to free its key. The fork may
@@ -329,7 +339,7 @@ void entry_inherit(struct entry *entry)
         link_entry(entry);
         queue_close(entry);
     } else {
-        entry->policy.child_may_close = state == ENTRY_INVALID || state == ENTRY_INVALID_HELD;
+        entry->policy.child_may_close = child_may_close(entry);
         store_relaxed(entry->ref.state, ENTRY_ABANDONED);
         table.last_abandoned = (uint32_t)max_u64(table.last_abandoned, index_of(entry));
     }

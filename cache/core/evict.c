@@ -67,7 +67,8 @@ void evict_to_limits(struct entry *newcomer)
     /* A victim that turns out to be held no longer counts as idle, and that may make room enough. */
     while (over_limits())
         evicted |= entry_try_evict(choose_victim(newcomer_returning), CAUSE_EVICTED);
-    if (newcomer_unused && entry_state(newcomer) == ENTRY_IDLE)
+    /* A provider's own cache would evict its oldest region. */
+    if (newcomer_unused && entry_state(newcomer) == ENTRY_IDLE && !entry_partition(newcomer)->pinned_anyway)
         lists.newcomer = index_of(newcomer);
     table_stats.peak_idle_bytes = max_u64(table_stats.peak_idle_bytes, lists.idle.bytes);
     table_stats.peak_idle_regions = max_u64(table_stats.peak_idle_regions, lists.idle.regions);

@@ -182,9 +182,9 @@ static void begin_mprotect(struct effect *effect)
         selftest_note_writable(argument_pages(effect));
     if (gets_key)
         page_mark_note(PAGE_MARK_TRAP);
-    if (gets_key || !(protection & PROT_READ)) {
+    if (gets_key) {
         announce_and_invalidate(effect, argument_pages(effect));
-    } else if (!(protection & PROT_WRITE)) {
+    } else if (!(protection & PROT_READ) || !(protection & PROT_WRITE)) {
         announce_change(effect, argument_pages(effect));
         cache_invalidate(argument_pages(effect), CAUSE_WRITE_PROTECTED);
     }

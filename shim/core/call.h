@@ -29,6 +29,7 @@ struct call {
     struct request request; /* The front end sets its range, key, context and rights. */
     bool shows_key;         /* The program itself has asked for remote rights. */
     bool for_cache;         /* perform() is making an entry. */
+    bool only_while_held;   /* That entry must not outlive its holders. */
 
     void *handle;        /* The result. */
     struct entry *entry; /* The entry that the caller now holds, if the handle is the cache's. */

@@ -153,8 +153,10 @@ void domain_drain(struct domain *domain)
 {
     if (!domain->has_partitions)
         return;
-    FOR_EACH_PARTITION (each, domain)
+    FOR_EACH_PARTITION (each, domain) {
         cache_partition_drain(&each->partition);
+        cache_partition_close_inherited(&each->partition);
+    }
 }
 
 void domain_stop_caching(struct domain *domain, const char *why)
@@ -164,7 +166,8 @@ void domain_stop_caching(struct domain *domain, const char *why)
         if (domain->rules.goes_around_cache)
             subscriptions_forbid_parking();
         stats_refuse(domain->tally, why);
-        domain_drain(domain);
+        FOR_EACH_PARTITION (each, domain)
+            cache_partition_drain(&each->partition);
     }
 }
 

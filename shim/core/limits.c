@@ -11,7 +11,6 @@
 enum { DEFAULT_IDLE_REGIONS = 16384, HELD_REGIONS = 1 << 16, PARKED_SHARE = 16 };
 enum { MOST_UNREACHABLE_BYTES = 16 << 20, UNREACHABLE_SHARE = 64 };
 enum { MOST_PART_BYTES = 128 << 20 };
-enum { REGIONS_IN_OWN_CACHE = 1024 };
 
 static INHERITED _Atomic uint64_t max_bytes, max_regions;
 static INHERITED uint64_t memlock = UINT64_MAX;
@@ -21,16 +20,21 @@ static INHERITED uint64_t lifted_memlock = UINT64_MAX;
 static INHERITED uint64_t usable_memory;
 static INHERITED uint64_t ranks = 1;
 static INHERITED atomic_bool has_forked;
-static INHERITED atomic_bool has_own_cache, has_program_closes;
+static INHERITED atomic_bool has_program_closes;
+static INHERITED _Atomic uint64_t
+    own_cache_regions; /* It is 0 unless fimrc has taken such a cache's place. */
 
 static void apply(void)
 {
-    struct cache_limits limits = {.bytes = max_bytes, .regions = max_regions, .pinned_bytes = UINT64_MAX};
+    struct cache_limits limits = {
+        .bytes = max_bytes,
+        .regions = limits_max_regions(),
+        .pinned_bytes = UINT64_MAX,
+        .spared_regions = own_cache_regions,
+    };
 
     if (options.max_bytes == OPTION_AUTO && memlock != UINT64_MAX)
         limits.pinned_bytes = memlock / 2;
-    if (has_own_cache)
-        limits.spared_regions = REGIONS_IN_OWN_CACHE;
     cache_set_limits(limits);
 }
 
@@ -91,11 +95,11 @@ void limits_note_program_closes(void)
 }
 
 /* That cache would fill the whole of a memlock limit. */
-void limits_note_own_cache(void)
+void limits_note_own_cache(uint64_t regions)
 {
     if (options.max_bytes != OPTION_AUTO || has_program_closes)
         return;
-    has_own_cache = true;
+    own_cache_regions = min_u64(regions, HELD_REGIONS);
     max_bytes = usable_memory / 2 / ranks;
     apply();
 }
@@ -107,7 +111,9 @@ uint64_t limits_max_bytes(void)
 
 uint64_t limits_max_regions(void)
 {
-    return load_relaxed(max_regions);
+    if (options.max_regions != OPTION_AUTO)
+        return load_relaxed(max_regions);
+    return max_u64(load_relaxed(max_regions), load_relaxed(own_cache_regions));
 }
 
 uint64_t limits_memlock(void)
@@ -123,7 +129,7 @@ uint64_t limits_parked_bytes(void)
     return min_u64(limits_max_bytes(), usable_memory / ranks / PARKED_SHARE);
 }
 
-static bool memlock_is_tight(void)
+bool limits_memlock_is_tight(void)
 {
     return memlock < usable_memory || (lifted_memlock < usable_memory && !host_has_ipc_lock_capability());
 }
@@ -141,5 +147,5 @@ bool limits_parts_may_pin(uint64_t bytes)
         return true;
     if (has_forked || page_mark_seen(PAGE_MARK_MOVED))
         return false;
-    return bytes <= min_u64(MOST_PART_BYTES, limits_parked_bytes()) && !memlock_is_tight();
+    return bytes <= min_u64(MOST_PART_BYTES, limits_parked_bytes()) && !limits_memlock_is_tight();
 }

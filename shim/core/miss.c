@@ -21,8 +21,21 @@ static bool stands_in_for_own_cache(const struct domain *domain)
     return domain->own_cache && domain->rules.goes_around_cache;
 }
 
+/*
+ * Another process could truncate shared memory unseen, so it is never kept idle. But that cache would pin it
+ * only once for all its holders, and under a memlock limit a region for each could fail.
+ */
+static enum bypass_reason admit_shared_while_held(struct call *call, enum bypass_reason reason)
+{
+    if (reason != BYPASS_SHARED_MEMORY || !stands_in_for_own_cache(call->domain) ||
+        !limits_memlock_is_tight())
+        return reason;
+    call->only_while_held = true;
+    return CACHEABLE;
+}
+
 /* Decides all that can be decided against a miss without making its entry pending. */
-static enum bypass_reason screen(const struct call *call, const struct miss *miss)
+static enum bypass_reason screen(struct call *call, const struct miss *miss)
 {
     const struct range range = call->request.range;
 
@@ -36,7 +49,7 @@ static enum bypass_reason screen(const struct call *call, const struct miss *mis
         if (!miss->admitted)
             return BYPASS_BACKOFF;
     }
-    return call_memory(call)->recall(range);
+    return admit_shared_while_held(call, call_memory(call)->recall(range));
 }
 
 /* Whether the entry would keep a key valid that the provider alone would end at the close. */
@@ -48,14 +61,14 @@ static bool prolongs_remote_key(const struct call *call)
            !call->domain->own_cache;
 }
 
-static enum bypass_reason watch(const struct call *call, struct range range)
+static enum bypass_reason watch(struct call *call, struct range range)
 {
     const struct memory_kind *memory = call_memory(call);
     const enum bypass_reason reason = memory->watch(range, call->request.partition->pins);
 
     if (reason == CACHEABLE && memory->judge_for_peers && prolongs_remote_key(call))
         return memory->judge_for_peers(range);
-    return reason;
+    return admit_shared_while_held(call, reason);
 }
 
 /* Makes `call->entry` pending and starts to watch its memory, or else leaves it NULL and says why. */
@@ -164,7 +177,7 @@ static bool register_entry(struct call *call, const struct miss *miss, int *resu
         return false;
     }
     /* The provider's own cache drops the regions within a new one too. Each counts against memlock. */
-    if (call->request.partition->pinned_anyway && call->request.fit == FIT_COVER)
+    if (call->request.partition->pinned_anyway && call->request.fit == FIT_COVER && miss->near != NEAR_IN_USE)
         cache_insert_absorb(call->entry, rights_granted(call));
     *result = call_perform_as_asked(call);
     if (end_entry(call, *result))
@@ -229,7 +242,9 @@ int miss_serve(struct call *call, const struct miss *miss)
     const uint64_t began_ns = own_clock_ns(call);
     if (!register_entry(call, miss, &result))
         return result;
-    if (marks_is_pinned(entry_range(call->entry)))
+    if (call->only_while_held)
+        cache_end_at_last_put(call->entry, CAUSE_CLOSED);
+    else if (marks_is_pinned(entry_range(call->entry)))
         cache_update_exemptions(entry_range(call->entry), marks_is_pinned);
     else if (is_too_large_to_keep(call, entry_range(call->entry)))
         cache_end_at_last_put(call->entry, CAUSE_EVICTED);

@@ -4,6 +4,7 @@
 #include "shim/core/call.h"
 #include "shim/core/limits.h"
 #include "shim/ofi/mr_attr.h"
+#include "shim/ofi/providers.h"
 #include "shim/ofi/region.h"
 #include "shim/ofi/stand_in.h"
 
@@ -76,7 +77,7 @@ static void confirm_own_cache(struct mr_call *mr_call, void *context)
     domain_set_own_cache(&wrapper->domain, on, true);
     if (on) {
         stand_in_begin(wrapper);
-        limits_note_own_cache();
+        limits_note_own_cache(provider_cache_regions());
     }
     wrapper->cache_unconfirmed = false;
 }
@@ -138,6 +139,22 @@ static const struct front_end front_end = {
     .observe = observe,
 };
 
+/* verbs' own cache serves a request from any region, whatever their other access bits and this flag are. */
+static bool has_indifferent_cache(const struct mr_call *mr_call)
+{
+    return wrapper_of(mr_call->fid)->skips_own_cache && mr_call->call.domain->own_cache;
+}
+
+static uint64_t telling_flags(const struct mr_call *mr_call)
+{
+    return has_indifferent_cache(mr_call) ? mr_call->flags & ~FI_RMA_EVENT : mr_call->flags;
+}
+
+static uint64_t telling_access(const struct mr_call *mr_call)
+{
+    return has_indifferent_cache(mr_call) ? 0 : mr_call->attr.access & ~PLAIN_ACCESS;
+}
+
 /* Finds the range, which stays empty unless there is exactly one. */
 static enum bypass_reason screen(const struct mr_call *mr_call, struct range *range)
 {
@@ -155,7 +172,7 @@ static enum bypass_reason screen(const struct mr_call *mr_call, struct range *ra
         return BYPASS_CUDA_MEMORY;
     if (attr->iface == FI_HMEM_CUDA && mr_call->call.domain->rules.host_memory_only)
         return BYPASS_DEVICE_MEMORY;
-    if (range->end <= range->start || (mr_call->flags & ~HMEM_FLAGS) || attr->offset)
+    if (range->end <= range->start || (telling_flags(mr_call) & ~HMEM_FLAGS) || attr->offset)
         return BYPASS_ARGUMENTS;
     if (attr->hmem_data || attr->page_size || attr->base_mr || attr->sub_mr_cnt)
         return BYPASS_ARGUMENTS;
@@ -173,8 +190,8 @@ static NOINLINE int serve_with_attrs(struct mr_call *mr_call)
 {
     const struct latest_attr *attr = &mr_call->attr;
     struct mr_attrs mr_attrs = {
-        .access = attr->access & ~PLAIN_ACCESS,
-        .flags = mr_call->flags,
+        .access = telling_access(mr_call),
+        .flags = telling_flags(mr_call),
         .auth_key_size = (uint32_t)attr->auth_key_size,
         .through_layer = is_through_layer(mr_call->call.domain),
     };
@@ -214,7 +231,7 @@ static int dispatch(struct mr_call *mr_call)
     const int saved_errno = errno;
     const enum bypass_reason reason = screen(mr_call, &call->request.range);
     const bool has_attrs =
-        (attr->access & ~PLAIN_ACCESS) || mr_call->flags || attr->auth_key_size || attr->iface;
+        telling_access(mr_call) || telling_flags(mr_call) || attr->auth_key_size || attr->iface;
     if (reason == CACHEABLE && (has_attrs || is_through_layer(call->domain)))
         result = serve_with_attrs(mr_call);
     else

@@ -82,11 +82,16 @@ static const struct provider_rule rules[] = {
 static const struct provider_rule utilities[] = {{"ofi_", .layered = true}, {"off_", .layered = true}};
 static const struct provider_rule unlisted = {"", .closer = CLOSER_BY_THREADING, .pins = true};
 
-static bool variable_is_zero(const char *name)
+static uint64_t variable_number(const char *name, uint64_t fallback)
 {
     const char *value = getenv(name);
 
-    return value && strtoull(value, NULL, 0) == 0;
+    return value ? strtoull(value, NULL, 0) : fallback;
+}
+
+uint64_t provider_cache_regions(void)
+{
+    return variable_number("FI_MR_CACHE_MAX_COUNT", 1024);
 }
 
 /* These are the spellings that libfabric takes for false. */
@@ -107,7 +112,7 @@ static bool util_cache_is_on(void)
 
     if (monitor && strcmp(monitor, "disabled") == 0)
         return false;
-    return !variable_is_zero("FI_MR_CACHE_MAX_COUNT");
+    return provider_cache_regions() != 0;
 }
 
 static int mr_mode_of(const struct fi_info *info)

@@ -58,6 +58,8 @@ const char *provider_refusal(const struct provider_rule *rule, const struct fi_i
 bool provider_chooses_keys(const struct provider_rule *rule, const struct fi_info *info);
 bool provider_takes_addresses(const struct provider_rule *rule, const struct fi_info *info);
 
+/* How many regions libfabric's own cache keeps for each domain. */
+uint64_t provider_cache_regions(void);
 /* Whether this holds for each provider whose cache we could guard. */
 bool provider_all_guardable(bool (*holds)(const char *name));
 

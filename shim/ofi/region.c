@@ -41,27 +41,28 @@ static bool is_ours(const struct fi_ops *ops)
 }
 
 /* A region that has been bound, enabled, refreshed or given callbacks is no longer like a new one. */
-static const struct fi_ops *stop_reusing(const struct fid *fid)
+static int stop_reusing(const struct fid *fid, int result)
 {
-    cache_invalidate_held(entry_of(fid), CAUSE_CLOSED);
-    return region_of(fid)->provider_ops;
+    if (result != -FI_ENOSYS)
+        cache_invalidate_held(entry_of(fid), CAUSE_CLOSED);
+    return result;
 }
 
 static int bind_region(struct fid *fid, struct fid *other, uint64_t flags)
 {
-    return stop_reusing(fid)->bind(fid, other, flags);
+    return stop_reusing(fid, region_of(fid)->provider_ops->bind(fid, other, flags));
 }
 
 static int control_region(struct fid *fid, int command, void *argument)
 {
-    if (command == FI_GET_RAW_MR)
-        return region_of(fid)->provider_ops->control(fid, command, argument);
-    return stop_reusing(fid)->control(fid, command, argument);
+    const int result = region_of(fid)->provider_ops->control(fid, command, argument);
+
+    return command == FI_GET_RAW_MR ? result : stop_reusing(fid, result);
 }
 
 static int set_region_ops(struct fid *fid, const char *name, uint64_t flags, void *ops, void *context)
 {
-    return stop_reusing(fid)->ops_set(fid, name, flags, ops, context);
+    return stop_reusing(fid, region_of(fid)->provider_ops->ops_set(fid, name, flags, ops, context));
 }
 
 bool region_wrap(struct fid_mr *mr, struct entry *entry, enum closer closer)

@@ -8,6 +8,8 @@
 #include <dlfcn.h>
 #include <rdma/fi_rma.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -233,5 +235,109 @@ CASE(closes_everything_in_a_child)
         _exit(0);
     }
     EXPECT(wait(&status) > 0 && status == 0);
+    finish();
+}
+
+CASE(leaves_an_idle_region_to_a_child)
+{
+    struct link link = open_link("verbs");
+    char *buffer = map_filled(MESSAGE, 1);
+    int status;
+
+    register_and_close(link.domain, buffer, MESSAGE, LOCAL_RIGHTS);
+    EXPECT_OK(mprotect(buffer, MESSAGE, PROT_READ));
+    if (fork() == 0) {
+        close_link(&link);
+        _exit(0);
+    }
+    EXPECT(wait(&status) > 0 && status == 0);
+    finish();
+}
+
+CASE(broadcasts_shared_memory_under_a_memlock_limit)
+{
+    struct fid_domain *domain = open_under_memlock_limit(4 * MIB);
+    char *buffer = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct fid_mr *regions[TURNS];
+
+    for (size_t turn = 0; turn < TURNS; turn++)
+        regions[turn] = must_register(domain, buffer + turn, MIB - turn, LOCAL_RIGHTS);
+    for (size_t turn = 0; turn < TURNS; turn++)
+        must_close(regions[turn]);
+    if (strstr(getenv("LD_PRELOAD"), "libfimrc"))
+        EXPECT_THAT(process_status("VmPin"), ==, 0);
+    finish();
+}
+
+/* Each slot is received into, and sent on a little later. */
+CASE(relays_through_a_ring_beyond_its_memlock_limit)
+{
+    enum { SLOTS = 1600, SLOT = 4096, LAG = 8 };
+    struct fid_domain *domain = open_under_memlock_limit(5 * MIB);
+    char *ring = map_filled((size_t)SLOTS * SLOT, 1);
+
+    for (size_t slot = 0; slot < SLOTS; slot++) {
+        register_and_close(domain, ring + slot * SLOT, SLOT, FI_RECV);
+        if (slot >= LAG)
+            register_and_close(domain, ring + (slot - LAG) * SLOT, SLOT, FI_SEND);
+    }
+    finish();
+}
+
+CASE(puts_a_guard_page_in_its_pool)
+{
+    start("no-local");
+
+    char *pool = hold_a_pool();
+    EXPECT_OK(mprotect(pool + POOL - MESSAGE, MESSAGE, PROT_NONE));
+    write_from_all_over(pool);
+    register_and_close(pair.link.domain, pool, POOL, EVERY_RIGHT);
+    finish();
+}
+
+CASE(registers_a_buffer_that_it_is_sending)
+{
+    start("no-local,atomic");
+
+    char *buffer = map_filled(MESSAGE, 1);
+    for (int turn = 0; turn < TURNS; turn++) {
+        struct fi_context2 context;
+
+        POST(&pair, fi_write(pair.initiator, buffer, MESSAGE, NULL, 0, (uintptr_t)window,
+                             fi_mr_key(window_region), &context));
+        register_and_close(pair.link.domain, buffer, MESSAGE, EVERY_RIGHT);
+        EXPECT(await_completion(&pair));
+    }
+    finish();
+}
+
+/* usage: does_what_verbs_ignores access|flag|enable */
+CASE(does_what_verbs_ignores)
+{
+    struct fid_domain *domain = open_link("verbs").domain;
+    const uint64_t flags = argument(0, "")[0] == 'f' ? FI_RMA_EVENT : 0;
+    char *buffer = map_filled(MESSAGE, 1);
+
+    for (int turn = 0; turn < TURNS; turn++) {
+        const uint64_t extra = argument(0, "")[0] == 'a' && turn == 0 ? FI_RMA : 0;
+        struct fid_mr *region;
+
+        EXPECT_OK(fi_mr_reg(domain, buffer, MESSAGE, EVERY_RIGHT | extra, 0, 0, flags, &region, NULL));
+        if (argument(0, "")[0] == 'e')
+            EXPECT_THAT(fi_mr_enable(region), ==, -FI_ENOSYS);
+        must_close(region);
+    }
+    finish();
+}
+
+/* usage: cycles_through_many_buffers COUNT */
+CASE(cycles_through_many_buffers)
+{
+    struct fid_domain *domain = open_link("verbs").domain;
+    const size_t count = number_argument(0, 0), size = 4096;
+    char *pool = map_filled(count * size, 1);
+
+    for (size_t turn = 0; turn < 2 * count; turn++)
+        register_and_close(domain, pool + turn % count * size, size, LOCAL_RIGHTS);
     finish();
 }

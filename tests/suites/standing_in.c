@@ -3,14 +3,16 @@
 
 #include <stdlib.h>
 
-static void expect_no_more_registrations(const char *settings, const char *program)
+/* Returns how many more real registrations the program makes with fimrc than without. */
+static long extra_registrations(const char *settings, const char *program)
 {
-    const struct run plain = passes(run_plain("LD_PRELOAD=$PLUGINS/count_verbs.so standing_in %s", program));
+    const struct run plain =
+        passes(run_plain("%s LD_PRELOAD=$PLUGINS/count_verbs.so standing_in %s", settings, program));
     const struct run cached = passes(run_preloaded(
         "%s FIMRC_STATS=off LD_PRELOAD=$LIBFIMRC:$PLUGINS/count_verbs.so standing_in %s", settings, program));
 
     EXPECT_THAT(atol(plain.out), >, 0);
-    EXPECT_THAT(atol(cached.out), <=, atol(plain.out));
+    return atol(cached.out) - atol(plain.out);
 }
 
 static const struct {
@@ -30,16 +32,35 @@ static const struct {
     {"sends a buffer that it has protected", "", "sends_a_buffer_that_it_has_protected"},
     {"sends such a buffer after a fork", "", "sends_a_buffer_that_it_has_protected forks"},
     {"closes everything in a child", "", "closes_everything_in_a_child"},
+    {"leaves an idle region to a child", "", "leaves_an_idle_region_to_a_child"},
+    {"broadcasts shared memory under a limit", "", "broadcasts_shared_memory_under_a_memlock_limit"},
+    {"relays through a ring beyond its limit", "", "relays_through_a_ring_beyond_its_memlock_limit"},
+    {"puts a guard page in its pool", "", "puts_a_guard_page_in_its_pool"},
+    {"gives an access bit that verbs ignores", "", "does_what_verbs_ignores access"},
+    {"gives a flag that verbs ignores", "", "does_what_verbs_ignores flag"},
+    {"enables each region", "", "does_what_verbs_ignores enable"},
 };
 
 TEST_EACH(no_more_is_registered_when_a_program, ANY_RDMA, programs)
 {
-    expect_no_more_registrations(programs[row].settings, programs[row].program);
+    EXPECT_THAT(extra_registrations(programs[row].settings, programs[row].program), <=, 0);
 }
 
 TEST(no_more_is_registered_when_a_program_pauses_beyond_the_default_timeout, RDMA | SLOW)
 {
-    expect_no_more_registrations("", "pauses_between_steps 13000");
+    EXPECT_THAT(extra_registrations("", "pauses_between_steps 13000"), <=, 0);
+}
+
+TEST(no_more_is_registered_when_a_site_has_enlarged_that_cache, RDMA | SLOW)
+{
+    EXPECT_THAT(extra_registrations("FI_MR_CACHE_MAX_COUNT=20000", "cycles_through_many_buffers 17000"), <=,
+                0);
+}
+
+/* With atomics, the program's request cannot share the region that rxm holds. */
+TEST(a_buffer_that_is_registered_while_it_is_sent_takes_one_more_region, ANY_RDMA)
+{
+    EXPECT_THAT(extra_registrations("", "registers_a_buffer_that_it_is_sending"), <=, 1);
 }
 
 /* Before Linux 5.12 every fork invalidates the held entries, as the discard does here. */

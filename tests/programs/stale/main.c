@@ -192,12 +192,10 @@ static void warm_up(void)
     expect_pinned_at_most(0, "after the warm-up");
 }
 
+/* The kernel refuses this advice, but fimrc has by then taken it for a discard. */
 static void drop_last_buffer(void)
 {
-    char *page = page_above(last_buffer);
-
-    if (!mprotect(page, PAGE, PROT_NONE))
-        mprotect(page, PAGE, READ_WRITE);
+    madvise(page_above(last_buffer), PAGE, -1);
 }
 
 static void run_way(void)
@@ -209,12 +207,21 @@ static void run_way(void)
                           "the old pages as well as the new");
 }
 
+static bool provider_would_cache(void)
+{
+    const char *provider = getenv("FI_PROVIDER");
+
+    return getenv("FIMRC_MONITOR") ||
+           (provider && !strcmp(provider, "verbs") && !getenv("FI_MR_CACHE_MAX_COUNT"));
+}
+
 static const char *why_exempt(const struct way *way)
 {
     if (way->traits & NO_ARRIVAL && allowed("unwatched"))
         return "only userfaultfd could see it";
-    if (getenv("FIMRC_MONITOR") && strcmp(way->name, "mprotect_read") == 0)
-        return "a guarded cache goes on serving it, as it does without fimrc";
+    if (provider_would_cache() &&
+        (!fnmatch("mprotect_*", way->name, 0) || !strcmp(way->name, "pkey_mprotect")))
+        return "its pages stay, and the provider's own cache goes on serving them without fimrc";
     return way->traits & TRUNCATES && caches_shared_memory() ? "FIMRC_SHARED_MEMORY rules it out" : NULL;
 }
 
