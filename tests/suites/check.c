@@ -112,15 +112,20 @@ TEST(it_fails_for_a_library_that_crashes_and_shows_its_last_words, HOST_2)
     EXPECT_CONTAINS(run.out, "with fimrc: crashed (Aborted): oops\n");
 }
 
-/* Each namespace has one end of a veth pair. The caller starts first, and must keep trying. */
+/*
+ * Each namespace has one end of a veth pair. The caller starts first, and must keep trying. libfabric offers
+ * an interface only once the kernel has marked it as running, which can take a second.
+ */
 TEST(it_passes_between_a_listener_and_a_caller_in_two_network_namespaces, HOST_2)
 {
     struct run run = run_isolated(
         "unshare -n sh -c 'touch apart; until ip link set far up 2>/dev/null; do sleep 0.05; done; "
         "  ip link set lo up; ip address add 10.77.1.2/24 dev far; "
+        "  until [ -e running ]; do sleep 0.05; done; "
         "  fimrc check --listen 10.77.1.2:7001 2>listener; echo status $? >>listener' & "
         "until [ -e apart ]; do sleep 0.05; done; ip link add name near type veth peer name far netns $! && "
         "ip address add 10.77.1.1/24 dev near && ip link set near up && "
+        "{ { until ip link show near | grep -q 'state UP'; do sleep 0.05; done; touch running; } & } && "
         "fimrc check --provider tcp --json --call 10.77.1.2:7001; status=$?; wait; exit $status");
     const json_t *result = result_of(run, 0);
 
