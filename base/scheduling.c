@@ -57,6 +57,19 @@ void scheduling_restore_priority(void)
         SYS(setpriority, PRIO_PROCESS, 0, 20 - first_priority);
 }
 
+static uint32_t rank_of(long policy, long priority)
+{
+    return policy == SCHED_IDLE ? 0 : (uint32_t)priority;
+}
+
+uint32_t scheduling_shortfall(void)
+{
+    const uint32_t first = rank_of(first_policy, first_priority);
+    const uint32_t own = rank_of(policy_of(0), SYS(getpriority, PRIO_PROCESS, 0));
+
+    return first_priority > 0 && own < first ? first - own : 0;
+}
+
 bool scheduling_is_real_time(void)
 {
     const long policy = policy_of(0);

@@ -11,6 +11,7 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* The first call takes the main thread's cores and priority for those that the process was started with. */
 void scheduling_init(void);
@@ -19,6 +20,8 @@ void scheduling_init(void);
 void scheduling_widen_affinity(pthread_t thread);
 /* For the new thread. Undoes a lowered priority, if the kernel allows that. */
 void scheduling_restore_priority(void);
+/* By how many steps of nice the caller is below the priority that the process was started with. */
+uint32_t scheduling_shortfall(void);
 
 bool scheduling_is_real_time(void);
 /* Gives the thread the highest real-time priority that the kernel allows. */

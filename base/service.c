@@ -121,6 +121,11 @@ void services_outrank_caller(void)
     errno = saved_errno;
 }
 
+bool service_is_below_caller(const struct service *service)
+{
+    return unlikely(service->shortfall) && service->running && scheduling_shortfall() < service->shortfall;
+}
+
 void service_sleep(struct service *service, uint64_t deadline_ns)
 {
     const enum wake_state state = atomic_exchange(&service->keeps_napping, false) ? NAPPING : ASLEEP;

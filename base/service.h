@@ -32,7 +32,8 @@ struct service {
     atomic_bool running, stopping;
     _Atomic uint32_t arena_state;
     _Atomic uint32_t wake_state;
-    atomic_bool keeps_napping; /* service_wake_soon() has been called since the last sleep began. */
+    _Atomic uint32_t shortfall; /* Its thread's scheduling_shortfall(). */
+    atomic_bool keeps_napping;  /* service_wake_soon() has been called since the last sleep began. */
     struct service_thread thread;
     struct service *next;
 };
@@ -51,6 +52,9 @@ void services_ban(void);
 bool services_are_banned(void);
 /* If the calling thread has a real-time priority, puts the services above it, so it cannot starve them. */
 void services_outrank_caller(void);
+
+/* Whether it has inherited a lowered priority that it cannot undo, and the calling thread's is higher. */
+bool service_is_below_caller(const struct service *service);
 
 /* Sleeps until service_wake() or the deadline, which is a time of clock_ns() or NEVER. No wake is lost. */
 void service_sleep(struct service *service, uint64_t deadline_ns);

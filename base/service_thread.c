@@ -69,6 +69,7 @@ static void *run_service(void *argument)
     service->thread.id = SYS(gettid, 0);
     SYS(prctl, PR_SET_NAME, service->spec->name);
     scheduling_restore_priority();
+    service->shortfall = scheduling_shortfall();
     if (!service->spec->allocates || settle_in_arena(service))
         service->spec->run();
     return NULL;

@@ -68,10 +68,13 @@ int cache_finish_put(struct entry *entry)
 
 int cache_put(struct entry *entry)
 {
+    const bool had_context = own_thread_context != NULL;
     struct thread_context *self = thread_context_get();
 
     if (!self || !ref_try_drop(self, entry))
         entry->ref.foreign_puts++;
+    if (!had_context)
+        thread_context_end_call();
     if (refcount_needs_fence())
         atomic_thread_fence(memory_order_seq_cst); /* This pairs with fence_all_threads(). */
     else

@@ -182,6 +182,12 @@ bool cache_start_reaper(void)
     return retired || service_start(&reaper_service, &spec);
 }
 
+void cache_replace_lowered_reaper(void)
+{
+    if (service_is_below_caller(&reaper_service) && !retired && !forks && service_stop(&reaper_service))
+        cache_start_reaper();
+}
+
 bool cache_reaper_is_retired(void)
 {
     return retired;

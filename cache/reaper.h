@@ -9,6 +9,8 @@
 
 /* Does nothing if the reaper already runs. Returns false if no thread could be had. */
 bool cache_start_reaper(void);
+/* Starts the reaper afresh if it is stuck at a lower priority than the caller's. This waits for its round. */
+void cache_replace_lowered_reaper(void);
 /* These two may be called anywhere. */
 bool cache_is_reaper(void);
 void cache_wake_reaper(void);

@@ -9,7 +9,7 @@
 
 /*
  * What the inline hit uses. It is NULL before the thread's first miss, and always where there is no
- * membarrier.
+ * membarrier or the thread gives its context back.
  */
 extern HIDDEN __thread struct thread_context *fast_thread_context;
 
@@ -17,5 +17,7 @@ extern HIDDEN __thread struct thread_context *fast_thread_context;
 struct thread_context *thread_context_get(void);
 /* Leaves the calling thread's context, if it has one, to a later thread. */
 void thread_context_release(void);
+/* For the end of the program's own call. Among very many threads, this gives the context back. */
+void thread_context_end_call(void);
 
 #endif

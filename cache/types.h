@@ -238,7 +238,6 @@ struct thread_context {
     uint16_t id;
     uint32_t sharer_bit; /* It is 0 if the thread has no `sharer_counts`, and shares only under the lock. */
     _Atomic(const struct entry *) acquiring; /* The entry to which it may be about to take a reference. */
-    bool vacant;
     uint64_t stalled_ns; /* When another thread last gave up waiting for this one to finish acquiring. */
     /* A hit writes these arrays and reads the starts of pages. The offsets keep the two from aliasing. */
     _Alignas(1024) _Atomic uint64_t hits[MAX_PARTITIONS * HIT_CLASSES + 128]; /* By hit_counter(). */

@@ -20,6 +20,7 @@ enum { SPINS_BEFORE_YIELDING = 100 };
 __thread struct thread_context *own_thread_context;
 
 static INHERITED struct thread_context *contexts[MAX_CONTEXTS];
+static INHERITED uint64_t vacancies[MAX_CONTEXTS / 64]; /* A bit for each id. */
 static INHERITED _Atomic uint32_t last_id;
 static INHERITED atomic_bool needs_fence;
 static PER_PROCESS bool changed_since_fence;
@@ -61,18 +62,26 @@ void refcount_repair_after_fork(void)
 struct thread_context *contexts_claim(void)
 {
     ASSERT_TABLE_LOCKED();
-    for (uint32_t id = FIRST_THREAD_ID; id <= load_relaxed(last_id); id++) {
-        if (contexts[id]->vacant) {
-            contexts[id]->vacant = false;
+    for (uint32_t word = 0; word <= load_relaxed(last_id) / 64; word++) {
+        if (vacancies[word]) {
+            const uint32_t id = word * 64 + (uint32_t)__builtin_ctzll(vacancies[word]);
+
+            vacancies[word] &= vacancies[word] - 1;
             return contexts[id];
         }
     }
     return add_context();
 }
 
+void contexts_vacate(const struct thread_context *context)
+{
+    ASSERT_TABLE_LOCKED();
+    vacancies[context->id / 64] |= UINT64_C(1) << context->id % 64;
+}
+
 bool contexts_is_vacant(uint16_t bias_owner)
 {
-    return bias_owner != BIAS_ANYONE && contexts[bias_owner]->vacant;
+    return bias_owner != BIAS_ANYONE && (vacancies[bias_owner / 64] >> bias_owner % 64 & 1);
 }
 
 uint64_t contexts_sum_hits(uint32_t counter)

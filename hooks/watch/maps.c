@@ -22,12 +22,10 @@ struct query {
 #define QUERY_MAPPING _IOWR('f', 17, struct query)
 enum { MAY_READ = 1, MAY_WRITE = 2, IS_SHARED = 8, COVERING_OR_NEXT = 0x10 };
 
-enum { BUFFER_SIZE = 4096, LINE_SIZE = 256, SMALLEST_HUGE_PAGE = 2 << 20 };
+enum { SMALLEST_HUGE_PAGE = 2 << 20 };
 
-/* The lock guards these two. The buffers would not fit on a small stack. */
 DEFINE_LOCK(buffer_lock);
-static INHERITED char buffer[BUFFER_SIZE];
-static INHERITED char line[LINE_SIZE];
+static INHERITED struct maps_buffer shared_buffer;
 
 /* A signal handler's mremap must not wait for the lock if the thread that it interrupted holds it. */
 static __thread volatile bool in_query;
@@ -112,14 +110,14 @@ static long query_by_ioctl(long fd, uintptr_t address, struct mapping *mapping)
         .size = sizeof query,
         .flags = COVERING_OR_NEXT,
         .address = address,
-        .name_size = BUFFER_SIZE,
-        .name = (uintptr_t)buffer,
+        .name_size = sizeof shared_buffer.text,
+        .name = (uintptr_t)shared_buffer.text,
     };
 
     ASSERT_LOCKED(&buffer_lock);
     if (load_relaxed(ioctl_missing))
         return -ENOTTY;
-    buffer[0] = '\0';
+    shared_buffer.text[0] = '\0';
 
     const long result = SYS(ioctl, fd, QUERY_MAPPING, &query);
     if (result == -ENOTTY || result == -EPERM || result == -ENOSYS) /* A sandbox may give the last two. */
@@ -128,7 +126,7 @@ static long query_by_ioctl(long fd, uintptr_t address, struct mapping *mapping)
         return result;
 
     const struct range range = {query.start, query.end};
-    *mapping = (struct mapping){range, classify(range, query.rights, query.inode, buffer), false};
+    *mapping = (struct mapping){range, classify(range, query.rights, query.inode, shared_buffer.text), false};
     if (query.page_size > sys_page_size() && mapping->kind != KIND_READ_ONLY)
         store_relaxed(huge_pages_seen, true);
     return 0;
@@ -169,7 +167,7 @@ static uint64_t parse_rights(const char *text)
 }
 
 /* `line` is "start-end rights offset major:minor inode name". Returns whether it ends above `address`. */
-static bool parse_line(uintptr_t address, struct mapping *mapping)
+static bool parse_line(char *line, uintptr_t address, struct mapping *mapping)
 {
     const char *text = line;
     const size_t rights_length = strlen("rw-p ");
@@ -199,26 +197,25 @@ static bool parse_line(uintptr_t address, struct mapping *mapping)
 /*
  * Finds the first mapping that ends above `address`. With a `visit`, it shows that each one and finds none.
  */
-static bool search_list(long fd, uintptr_t address, struct mapping *mapping,
-                        void (*visit)(const struct mapping *, void *), void *context)
+static bool search_list(long fd, struct maps_buffer *buffer, uintptr_t address, struct mapping *mapping,
+                        mapping_visitor *visit, void *context)
 {
     size_t length = 0;
 
-    ASSERT_LOCKED(&buffer_lock);
     for (;;) {
-        const long got = SYS(read, fd, buffer, sizeof buffer);
+        const long got = SYS(read, fd, buffer->text, sizeof buffer->text);
 
         if (got <= 0 && got != -EINTR)
             return false;
         for (long i = 0; i < got; i++) {
-            if (buffer[i] != '\n') {
-                if (length < LINE_SIZE - 1) /* Only the start of a long name matters. */
-                    line[length++] = buffer[i];
+            if (buffer->text[i] != '\n') {
+                if (length < sizeof buffer->line - 1) /* Only the start of a long name matters. */
+                    buffer->line[length++] = buffer->text[i];
                 continue;
             }
-            line[length] = '\0';
+            buffer->line[length] = '\0';
             length = 0;
-            if (!parse_line(address, mapping))
+            if (!parse_line(buffer->line, address, mapping))
                 continue;
             if (!visit)
                 return true;
@@ -246,7 +243,8 @@ static bool query_file(uintptr_t address, struct mapping *mapping)
     lock_acquire(&buffer_lock);
     const long result = query_by_ioctl(fd, address, mapping);
     const bool must_read = result != 0 && result != -ENOENT;
-    const bool found = must_read ? search_list(fd, address, mapping, NULL, NULL) : result == 0;
+    const bool found =
+        must_read ? search_list(fd, &shared_buffer, address, mapping, NULL, NULL) : result == 0;
     lock_release(&buffer_lock);
 
     /* A file that has been read is no longer at its start. */
@@ -281,20 +279,28 @@ bool maps_query(uintptr_t address, struct mapping *mapping)
     return found;
 }
 
-bool maps_visit(void (*visit)(const struct mapping *mapping, void *context), void *context)
+bool maps_visit_with(struct maps_buffer *buffer, mapping_visitor *visit, void *context)
 {
-    const long fd = in_query ? -EDEADLK : open_list();
+    const long fd = open_list();
     struct mapping mapping;
 
     if (fd < 0)
         return false;
-    in_query = true;
-    lock_acquire(&buffer_lock);
-    search_list(fd, 0, &mapping, visit, context);
-    lock_release(&buffer_lock);
-    in_query = false;
+    search_list(fd, buffer, 0, &mapping, visit, context);
     SYS(close, fd);
     return true;
+}
+
+bool maps_visit(mapping_visitor *visit, void *context)
+{
+    if (in_query)
+        return false;
+    in_query = true;
+    lock_acquire(&buffer_lock);
+    const bool visited = maps_visit_with(&shared_buffer, visit, context);
+    lock_release(&buffer_lock);
+    in_query = false;
+    return visited;
 }
 
 bool maps_are_listed(void)

@@ -2,7 +2,7 @@
  * Asks the kernel about mappings: by PROCMAP_QUERY on Linux 6.11 and later, and otherwise by reading the
  * whole list in /proc.
  *
- * `buffer_lock` guards the buffers for the kernel's answers. Its holder takes no other lock. These functions
+ * `buffer_lock` guards the shared buffer. Its holder takes no other lock. These functions
  * may run in any hook and in a signal handler, unless one says otherwise.
  */
 #ifndef HOOKS_WATCH_MAPS_H
@@ -33,6 +33,14 @@ struct mapping {
     bool watched; /* It has been added to the watcher. maps_query() leaves this false. */
 };
 
+/* Room for the kernel's answers. It would not fit on a small stack. */
+struct maps_buffer {
+    char text[4096];
+    char line[256];
+};
+
+typedef void mapping_visitor(const struct mapping *mapping, void *context);
+
 /* Finds the first mapping that ends above `address`. Returns false if there is none, or no way to ask. */
 bool maps_query(uintptr_t address, struct mapping *mapping);
 /* Between these two, this thread's queries share one descriptor, whose opening is most of the cost. */
@@ -42,7 +50,9 @@ void maps_end_series(void);
  * Calls `visit` for each mapping in turn, in one reading of the list. It runs under `buffer_lock`. Returns
  * false if there is no way to ask.
  */
-bool maps_visit(void (*visit)(const struct mapping *mapping, void *context), void *context);
+bool maps_visit(mapping_visitor *visit, void *context);
+/* The same with a buffer that the caller guards, and so with no lock. */
+bool maps_visit_with(struct maps_buffer *buffer, mapping_visitor *visit, void *context);
 /* Whether maps_query() has turned out to need the whole list. */
 bool maps_are_listed(void);
 /* Whether any mapping that was asked about may have had huge pages. */

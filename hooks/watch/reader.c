@@ -21,6 +21,7 @@ enum phase { PHASE_STARTING, PHASE_READING, PHASE_FAILING, PHASE_DONE };
 static PER_PROCESS struct service reader;
 static PER_PROCESS _Atomic uint32_t phase; /* enum phase */
 static PER_PROCESS long event_fd;
+static PER_PROCESS void (*report_events)(void);
 static PER_PROCESS void (*report_failure)(void);
 static PER_PROCESS _Atomic(void *) doorbell;
 static PER_PROCESS uint32_t idle_discards;
@@ -85,6 +86,7 @@ static bool serve_events(long fd)
 
         if (result != -EINTR && (result <= 0 || !read_events(fd)))
             return false;
+        report_events();
     }
     return true;
 }
@@ -127,6 +129,11 @@ bool reader_is_failing(void)
     return phase == PHASE_FAILING;
 }
 
+bool reader_is_below_caller(void)
+{
+    return service_is_below_caller(&reader);
+}
+
 static bool ring_doorbell(void)
 {
     return phase != PHASE_READING || SYS(munmap, doorbell, sys_page_size()) == 0;
@@ -157,9 +164,10 @@ static enum reader_outcome start_thread(long fd)
     return READER_UNSUPPORTED;
 }
 
-enum reader_outcome reader_start(long fd, void (*on_failure)(void))
+enum reader_outcome reader_start(long fd, void (*after_events)(void), void (*on_failure)(void))
 {
     ASSERT(!reader.running);
+    report_events = after_events;
     report_failure = on_failure;
     doorbell = reserve_memory(1);
     if (!doorbell)

@@ -17,17 +17,19 @@
 enum reader_outcome { READER_STARTED, READER_SHORT_OF_RESOURCES, READER_UNSUPPORTED };
 
 /*
- * The reader takes a copy of `fd`, so the caller still has to close it. If it can no longer wait for events
- * or read them, it calls `on_failure` on its own thread. It is then failing, until it is dismissed or
- * stopped.
+ * The reader takes a copy of `fd`, so the caller still has to close it. On its own thread it calls
+ * `after_events` after each read, and `on_failure` if it can no longer wait for events or read them. It is
+ * then failing, until it is dismissed or stopped.
  */
-enum reader_outcome reader_start(long fd, void (*on_failure)(void));
+enum reader_outcome reader_start(long fd, void (*after_events)(void), void (*on_failure)(void));
 /* Returns false if the reader could not be woken, and so runs on. */
 bool reader_stop(void);
 
 /* These two take no lock. The second lets a failing reader end, once the other descriptor is closed. */
 bool reader_is_failing(void);
 void reader_dismiss(void);
+/* This one takes no lock either. See service_is_below_caller(). */
+bool reader_is_below_caller(void);
 /* The page that must stay watched while the reader runs. This one may be called anywhere. */
 struct range reader_doorbell(void);
 

@@ -5,6 +5,7 @@
 #include "base/syscall.h"
 #include "cache/changes.h"
 #include "cache/invalidate.h"
+#include "hooks/watch/census.h"
 #include "hooks/watch/watched_ranges.h"
 #include "hooks/watch/watcher.h"
 
@@ -24,9 +25,10 @@ bool may_be_watched(struct range pages)
     return watcher_is_running() && (watched_ranges_find(pages, &watched) || cache_may_overlap(pages));
 }
 
+/* Only an event makes the reader take a census. */
 void unwatch_before_unmap(struct range pages)
 {
-    if (may_be_watched(pages))
+    if (may_be_watched(pages) && !census_is_due())
         watcher_remove(pages);
 }
 
@@ -88,13 +90,13 @@ static struct range gap_between_entries(struct range pages, struct range whole, 
 }
 
 /* Returns false if the gap would cut one range too many in two, or has not been paid for yet. */
-static bool unwatch_gap(struct range pages, struct range watched, uint64_t earned_bytes)
+static bool unwatch_gap(struct range pages, struct range watched, uint64_t earned_bytes, bool may_split)
 {
     const struct range whole = range_hull(watched, pages);
     const bool used_below = cache_may_overlap((struct range){whole.start, pages.start});
     const bool used_above = cache_may_overlap((struct range){pages.end, whole.end});
 
-    if (used_below && used_above && !watched_ranges_may_split())
+    if (used_below && used_above && !may_split)
         return false;
 
     const struct range gap = gap_between_entries(pages, whole, used_below, used_above);
@@ -116,7 +118,7 @@ bool unwatch_before_discard(struct range pages)
 
     /* No entry may appear between our looking for them and the end of the watching. */
     const uint32_t change = cache_change_begin(watched);
-    const bool done = unwatch_gap(pages, watched, BYTES_PER_SUSPENSION);
+    const bool done = unwatch_gap(pages, watched, BYTES_PER_SUSPENSION, watched_ranges_may_split());
     cache_change_end(change);
     return !done && watcher_suspend(pages);
 }
@@ -125,11 +127,18 @@ void unwatch_after_discard(struct range pages, uint32_t events)
 {
     struct range watched;
 
-    if (!watcher_is_running() || !watched_ranges_find(pages, &watched) || cache_may_overlap(pages))
+    if (!watcher_is_running() || cache_may_overlap(pages))
         return;
+
+    const bool recorded = watched_ranges_find(pages, &watched);
+    const bool may_split = (recorded && watched_ranges_may_split()) || census_admit_gap();
+    if (!recorded && !may_split)
+        return;
+    if (!recorded)
+        watched = range_round(pages.start, range_size(pages), HUGE_PAGE);
 
     const uint32_t change = cache_change_begin(watched);
     if (!cache_may_overlap(pages))
-        unwatch_gap(pages, watched, (uint64_t)events * BYTES_PER_EVENT);
+        unwatch_gap(pages, watched, (uint64_t)events * BYTES_PER_EVENT, may_split);
     cache_change_end(change);
 }

@@ -24,7 +24,10 @@ bool unwatch_before_remap(struct range pages);
  * gives the pages to watcher_resume() after its call.
  */
 bool unwatch_before_discard(struct range pages);
-/* The same for the reader, which has learnt of so many discards around libc, so that the next is spared. */
+/*
+ * The same for the reader, which has learnt of so many discards, so that the next is spared. Each of these
+ * has cost more than a suspension, so it may leave as many gaps as the census allows.
+ */
 void unwatch_after_discard(struct range pages, uint32_t events);
 
 #endif

@@ -55,7 +55,8 @@ static enum verdict judge_unwatched(enum mapping_kind kind)
         return MEMORY_SHARED;
     if (hooks_config.watcher == WATCHER_REQUIRED || !selftest_sees_everything() || objects_bypass_libc())
         return MEMORY_UNWATCHED;
-    return MEMORY_WATCHED;
+    /* The very releases that made it withdraw may have gone around libc. */
+    return watcher_has_withdrawn() ? MEMORY_UNWATCHED : MEMORY_WATCHED;
 }
 
 /* Stops at the first mapping that is refused. */

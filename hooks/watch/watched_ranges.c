@@ -1,6 +1,7 @@
 #include "hooks/watch/watched_ranges.h"
 
 #include "base/fork.h"
+#include "hooks/watch/census.h"
 #include "hooks/watch/packed_range.h"
 #include "hooks/watch/range_set.h"
 
@@ -10,8 +11,10 @@ static PER_PROCESS atomic_bool any_lost;
 
 static void keep(struct range_set *set, struct range pages)
 {
-    if (!range_pack(pages) || !range_set_try_add(set, pages))
+    if (!range_pack(pages) || !range_set_try_add(set, pages)) {
         any_lost = true;
+        census_note_cut();
+    }
 }
 
 /* A range that grows stays in the set that it came from, so that the limit on splits goes on counting it. */
@@ -50,6 +53,10 @@ static void remove_from(struct range_set *set, struct range pages)
 
 void watched_ranges_remove(struct range pages)
 {
+    struct range watched;
+
+    if (any_lost && !watched_ranges_find(pages, &watched))
+        census_note_cut();
     remove_from(&upper_parts, pages);
     remove_from(&mappings, pages);
 }

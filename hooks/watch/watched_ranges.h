@@ -1,5 +1,6 @@
 /*
- * A guess at which ranges userfaultfd watches. A hook that guesses wrongly loses only time.
+ * A guess at which ranges userfaultfd watches. A hook that guesses wrongly loses only time. The cuts that it
+ * has no record of go to hooks/watch/census.h.
  *
  * This module takes no lock, so it may run in any hook and in a signal handler.
  */

@@ -9,6 +9,7 @@
 #include "cache/invalidate.h"
 #include "cache/reaper.h"
 #include "cache/start.h"
+#include "hooks/watch/census.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/reader.h"
@@ -20,7 +21,6 @@
 
 /* A descriptor table starts with room for 64, and takes many milliseconds to grow once threads share it. */
 enum { HIGH_FD = 56, QUIET_ATTEMPTS = 100 };
-enum { MAX_ADJACENT_MAPPINGS = 2048, ADDS_PER_COUNT = 512, MAPPINGS_COUNTED_PER_ADD = 16 };
 
 /* Only UNUSED and SHORT_OF_RESOURCES lead to another attempt to start. */
 enum state { UNUSED, RUNNING, SHORT_OF_RESOURCES, BLOCKED, UNSUPPORTED };
@@ -43,10 +43,7 @@ static INHERITED atomic_bool needed_and_missing;
 static INHERITED atomic_bool met_other_userfaultfd;
 static INHERITED atomic_bool ever_lost_descriptor;
 static INHERITED atomic_bool ever_refused_mapping;
-
-/* The lock guards these two. */
-static INHERITED uint32_t adds_before_count = ADDS_PER_COUNT;
-static INHERITED bool fragmented;
+static INHERITED atomic_bool has_withdrawn;
 
 /* A miss reads `loss` once its entry is pending, so it either sees the note or has that entry invalidated. */
 static void mark_lost(const char *note)
@@ -100,28 +97,6 @@ static void on_reader_failure(void)
     cache_wake_reaper();
 }
 
-/* Returns the new state. */
-static enum state start(void)
-{
-    ASSERT_LOCKED(&watcher_lock);
-    ASSERT(state == UNUSED || state == SHORT_OF_RESOURCES);
-
-    const long fd = userfaultfd_open();
-    if (fd < 0)
-        return state_for_open_error(fd);
-    adopt_descriptor(fd);
-    can_ask_if_quiet = userfaultfd_ask_if_quiet(descriptor) == -EINVAL;
-
-    const enum reader_outcome outcome = reader_start(descriptor, on_reader_failure);
-    if (outcome != READER_STARTED) {
-        SYS(close, atomic_exchange(&descriptor, -1));
-        return outcome == READER_UNSUPPORTED ? UNSUPPORTED : SHORT_OF_RESOURCES;
-    }
-    ever_ran = true;
-    known_mappings_forget(EVERYTHING); /* Mappings that could not be watched so far get another chance. */
-    return RUNNING;
-}
-
 static bool unwatch_range(struct range pages)
 {
     return !range_overlaps(pages, reader_doorbell()) && userfaultfd_unwatch(descriptor, pages) == 0;
@@ -142,7 +117,64 @@ static void unwatch_mapping(const struct mapping *mapping, void *unused)
 static void unwatch_all_mappings(void)
 {
     if (!met_other_userfaultfd && !watched_ranges_drain(unwatch_range))
-        maps_visit(unwatch_mapping, NULL);
+        census_visit(unwatch_mapping, NULL);
+}
+
+static void withdraw_all_watches(void)
+{
+    const uint32_t change = cache_change_begin(EVERYTHING);
+
+    has_withdrawn = true;
+    cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
+    unwatch_all_mappings();
+    known_mappings_forget(EVERYTHING);
+    cache_change_end(change);
+}
+
+static void take_census_if_due(void)
+{
+    ASSERT_LOCKED(&watcher_lock);
+    if (!census_is_due())
+        return;
+    if (census_take()) {
+        withdraw_all_watches();
+        census_take();
+    }
+    if (has_withdrawn && !census_is_fragmented()) {
+        known_mappings_forget(EVERYTHING); /* Mappings that were refused get another chance. */
+        has_withdrawn = false;
+    }
+}
+
+/* The reader calls this too, and the lock's holder may be waiting for it. */
+static void try_census_if_due(void)
+{
+    if (!census_is_due() || !lock_try_acquire(&watcher_lock))
+        return;
+    take_census_if_due();
+    lock_release(&watcher_lock);
+}
+
+/* Returns the new state. */
+static enum state start(void)
+{
+    ASSERT_LOCKED(&watcher_lock);
+    ASSERT(state == UNUSED || state == SHORT_OF_RESOURCES);
+
+    const long fd = userfaultfd_open();
+    if (fd < 0)
+        return state_for_open_error(fd);
+    adopt_descriptor(fd);
+    can_ask_if_quiet = userfaultfd_ask_if_quiet(descriptor) == -EINVAL;
+
+    const enum reader_outcome outcome = reader_start(descriptor, try_census_if_due, on_reader_failure);
+    if (outcome != READER_STARTED) {
+        SYS(close, atomic_exchange(&descriptor, -1));
+        return outcome == READER_UNSUPPORTED ? UNSUPPORTED : SHORT_OF_RESOURCES;
+    }
+    ever_ran = true;
+    known_mappings_forget(EVERYTHING); /* Mappings that could not be watched so far get another chance. */
+    return RUNNING;
 }
 
 /* Returns false if a sandbox refuses that. The reader must then stay, for what may still be watched. */
@@ -202,6 +234,11 @@ bool watcher_start(void)
             state = start();
         lock_release(&watcher_lock);
     }
+    /* Nothing else would notice that the mappings have become fewer. */
+    if (unlikely(has_withdrawn) && state == RUNNING) {
+        census_note_request();
+        try_census_if_due();
+    }
     return state == RUNNING;
 }
 
@@ -219,6 +256,14 @@ void watcher_stop(void)
     if (state == RUNNING)
         stop();
     lock_release(&watcher_lock);
+}
+
+void watcher_replace_if_lowered(void)
+{
+    if (!reader_is_below_caller())
+        return;
+    watcher_stop();
+    watcher_start();
 }
 
 void watcher_stand_down(void)
@@ -254,41 +299,6 @@ static void restart_if_lost(void)
     }
 }
 
-struct census {
-    uint32_t mappings;
-    uint32_t adjacent; /* How many private mappings begin exactly where another one ends. */
-    uintptr_t previous_private_end;
-};
-
-static void count_mapping(const struct mapping *mapping, void *argument)
-{
-    struct census *census = argument;
-    const bool is_private = mapping->kind == KIND_PRIVATE;
-
-    census->mappings++;
-    if (is_private && mapping->range.start == census->previous_private_end)
-        census->adjacent++;
-    census->previous_private_end = is_private ? mapping->range.end : 0;
-}
-
-/*
- * What is mapped beside a watched mapping never merges with it, so watching memory that grows a little at a
- * time could use up vm.max_map_count. Pieces that are not watched do merge. A longer list is counted less
- * often.
- */
-static bool too_fragmented(void)
-{
-    struct census census = {0};
-
-    ASSERT_LOCKED(&watcher_lock);
-    if (--adds_before_count == 0) {
-        maps_visit(count_mapping, &census);
-        fragmented = census.adjacent >= MAX_ADJACENT_MAPPINGS;
-        adds_before_count = (uint32_t)max_u64(ADDS_PER_COUNT, census.mappings / MAPPINGS_COUNTED_PER_ADD);
-    }
-    return fragmented;
-}
-
 bool watcher_add(struct range mapping)
 {
     bool added = false;
@@ -299,7 +309,10 @@ bool watcher_add(struct range mapping)
     lock_acquire(&watcher_lock);
     restart_if_lost();
     if (state == RUNNING && !loss) {
-        const long result = too_fragmented() ? -ENOMEM : userfaultfd_watch(descriptor, mapping);
+        census_note_request();
+        take_census_if_due();
+
+        const long result = census_is_fragmented() ? -ENOMEM : userfaultfd_watch(descriptor, mapping);
 
         if (result == -EBUSY) { /* Another userfaultfd has the mapping, and was opened around libc. */
             met_other_userfaultfd = true;
@@ -370,6 +383,11 @@ void watcher_remove(struct range range)
 bool watcher_is_running(void)
 {
     return state == RUNNING;
+}
+
+bool watcher_has_withdrawn(void)
+{
+    return has_withdrawn;
 }
 
 bool watcher_ever_ran(void)

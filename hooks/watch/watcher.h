@@ -3,8 +3,8 @@
  * and the descriptor that adds and removes ranges. The program could close that descriptor, so it is checked
  * before use. hooks/watch/reader.h has the thread that reads the events.
  *
- * `watcher_lock` is held to start, to stop and to add a range. Its holder may take `services_lock` and
- * `buffer_lock`, and tries the table's lock. Program context, unless a function says otherwise.
+ * `watcher_lock` is held to start, to stop and to add a range. Its holder may take `services_lock`, and
+ * tries the table's lock. Program context, unless a function says otherwise.
  */
 #ifndef HOOKS_WATCH_WATCHER_H
 #define HOOKS_WATCH_WATCHER_H
@@ -16,6 +16,8 @@
 bool watcher_start(void);
 /* Stops the watcher and invalidates every entry. It starts again when it is next needed. */
 void watcher_stop(void);
+/* Stops it and starts it again, if its thread is stuck at a lower priority than the caller's. */
+void watcher_replace_if_lowered(void);
 /* Stops the watcher for good: the program has opened a userfaultfd, and a mapping can have only one. */
 void watcher_stand_down(void);
 /* The watcher does not run, and the interposers cannot stand in for it. It then counts as lost. */
@@ -35,6 +37,8 @@ void watcher_remove(struct range range);
 bool watcher_suspend(struct range pages);
 void watcher_resume(struct range pages);
 bool watcher_is_running(void);
+/* Whether it has ended every watch because too many mappings abut, and they still do. */
+bool watcher_has_withdrawn(void);
 bool watcher_ever_ran(void);
 /*
  * Whether the program has taken userfaultfd from us for good, by opening its own or by a sandbox. Memory that

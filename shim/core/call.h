@@ -5,6 +5,7 @@
 #ifndef SHIM_CORE_CALL_H
 #define SHIM_CORE_CALL_H
 
+#include "cache/thread_context.h"
 #include "shim/core/domain.h"
 
 struct front_end {
@@ -46,7 +47,10 @@ extern HIDDEN __thread uint32_t provider_depth;
 /* Serves a call by its domain's path. See struct path for the arguments. Returns 0 or -errno. */
 static inline int call_serve(struct call *call, const struct mr_attrs *mr_attrs, enum bypass_reason reason)
 {
-    return call->domain->path->serve(call, mr_attrs, reason);
+    const int result = call->domain->path->serve(call, mr_attrs, reason);
+
+    thread_context_end_call();
+    return result;
 }
 
 static inline const struct memory_kind *call_memory(const struct call *call)

@@ -1,6 +1,7 @@
 #include "shim/core/serve.h"
 
 #include "base/service.h"
+#include "cache/reaper.h"
 #include "cache/revoke.h"
 #include "hooks/watch/watcher.h"
 #include "shim/config/options.h"
@@ -83,6 +84,14 @@ static bool seen_before(const struct call *call)
     return call->request.partition && call->domain->own_cache && cache_seen_before(&call->request);
 }
 
+/* Under a guarded cache the reaper takes libfabric's locks, and the caller may hold one. */
+static void replace_lowered_services(void)
+{
+    if (!domains_are_guarded)
+        cache_replace_lowered_reaper();
+    watcher_replace_if_lowered();
+}
+
 /* Providers were not written to be cancelled, and a pending entry must not be left behind. */
 static NOINLINE int go_to_provider(struct call *call, enum bypass_reason reason, const struct miss *miss)
 {
@@ -91,6 +100,8 @@ static NOINLINE int go_to_provider(struct call *call, enum bypass_reason reason,
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     runtime_resume_after_fork();
+    if (reason == CACHEABLE)
+        replace_lowered_services();
 
     const bool may_close = call->domain->rules.closer == CLOSER_PROGRAM_CALL;
     const void *outer_domain = cache_begin_program_close(may_close ? call->domain : NULL);

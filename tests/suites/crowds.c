@@ -76,6 +76,26 @@ TEST(many_threads_share_regions_in_little_memory, HOST)
     passes(run_preloaded(PATIENT "FI_PIN_PAGES=no safety shares_a_pool_among_many_threads"));
 }
 
+TEST(thousands_of_threads_take_little_memory, HOST)
+{
+    passes(run_preloaded(PATIENT "FI_PIN_PAGES=no safety keeps_thousands_of_threads"));
+}
+
+static const char *const orders[] = {"at_random", "downwards", "around_libc"};
+
+TEST_EACH(few_mappings_are_added_when_slots_are_replaced, HOST, orders)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 safety replaces_slots %s", orders[row]));
+}
+
+static const char *const scattered_discards[] = {"trims_between_entries 500", "trims_between_entries 3000",
+                                                 "discards_in_a_pool_among_many_watched_mappings"};
+
+TEST_EACH(the_watcher_is_seldom_woken_when_a_program, HOST, scattered_discards)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 safety %s", scattered_discards[row]));
+}
+
 static const struct {
     const char *name, *command;
 } kernels[] = {{"with queries", "safety "}, {"with a list", LISTING}};

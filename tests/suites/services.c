@@ -47,6 +47,14 @@ TEST_EACH(the_threads_take_neither_the_core_nor_the_priority_of_a_thread_that_is
     passes(run_preloaded(BRIEF "safety registers_on_one_core %s", creators[row]));
 }
 
+static const char *const low_priorities[] = {"nice", "idle"};
+
+TEST_EACH(an_ordinary_thread_replaces_threads_that_are_stuck_at, HOST, low_priorities)
+{
+    passes(
+        run_preloaded(PATIENT "TIMEOUT=30 safety registers_first_at_a_low_priority %s", low_priorities[row]));
+}
+
 TEST(an_unmap_does_not_wait_for_a_real_time_poller, RDMA)
 {
     passes(run_preloaded(PATIENT OWN_CACHE_OFF "safety unmaps_beside_a_real_time_poller"));

@@ -230,3 +230,25 @@ CASE(without)
     execvp(words[0], (char **)words);
     FAIL("cannot run %s", words[0]);
 }
+
+long field_of(const char *path, const char *format)
+{
+    FILE *file = fopen(path, "r");
+    char line[256];
+    long value = -1;
+
+    EXPECT(file);
+    while (fgets(line, sizeof line, file) && sscanf(line, format, &value) != 1)
+        continue;
+    fclose(file);
+    EXPECT_THAT(value, >=, 0);
+    return value;
+}
+
+long sleeps_of(const char *thread_name)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/self/task/%d/status", find_thread(thread_name));
+    return field_of(path, "voluntary_ctxt_switches: %ld");
+}

@@ -8,31 +8,9 @@
 
 enum { MAPPINGS = 8000, LINE_OF_THE_LIST = 40 };
 
-static long field_of(const char *path, const char *format)
-{
-    FILE *file = fopen(path, "r");
-    char line[256];
-    long value = -1;
-
-    EXPECT(file);
-    while (fgets(line, sizeof line, file) && sscanf(line, format, &value) != 1)
-        continue;
-    fclose(file);
-    EXPECT_THAT(value, >=, 0);
-    return value;
-}
-
 static long bytes_read(void)
 {
     return field_of("/proc/self/io", "rchar: %ld");
-}
-
-static long sleeps_of(const char *thread_name)
-{
-    char path[64];
-
-    snprintf(path, sizeof path, "/proc/self/task/%d/status", find_thread(thread_name));
-    return field_of(path, "voluntary_ctxt_switches: %ld");
 }
 
 /* They lie low, so that the kernel lists them before the buffers. */
@@ -287,10 +265,47 @@ CASE(shares_a_pool_among_many_threads)
     expect_nothing_pinned();
 }
 
+static void *use_the_pool_and_stay(void *pool)
+{
+    for (int turn = 0; turn < 2 && pool; turn++)
+        register_and_close(domain, pool, SIZE, LOCAL_RIGHTS);
+    pthread_barrier_wait(&all_connected);
+    return stay(NULL);
+}
+
+static long memory_of_new_threads(int count, void *pool)
+{
+    const long before = process_status("RssAnon");
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 64 * KIB);
+    pthread_barrier_init(&all_connected, NULL, count + 1);
+    for (int i = 0; i < count; i++)
+        EXPECT_OK(pthread_create(&thread, &attributes, use_the_pool_and_stay, pool));
+    pthread_barrier_wait(&all_connected);
+    return (process_status("RssAnon") - before) * KIB;
+}
+
+CASE(keeps_thousands_of_threads)
+{
+    enum { THREADS = 5000 };
+
+    open_pin();
+
+    char *pool = cached_mapping();
+    const long idle_bytes = memory_of_new_threads(THREADS, NULL);
+    EXPECT_THAT(memory_of_new_threads(THREADS, pool) - idle_bytes, <, (long)(8 * MIB));
+    EXPECT_THAT(pin->counters->registrations, <, 100);
+    EXPECT_OK(munmap(pool, SIZE));
+    expect_nothing_pinned();
+}
+
 /* The hooks leave gaps in the watching of one mapping, and calls around libc must still be seen. */
 CASE(discards_at_random)
 {
-    enum { SLOTS = 1024, STEPS = 6000, MOST_PIECES = 200 };
+    enum { SLOTS = 1024, STEPS = 6000, MOST_PIECES = 1000 };
     uint64_t seed = number_argument(0, 1);
 
     need_userfaultfd();

@@ -48,6 +48,10 @@ void stop_churn(void);
 char *map_apart(size_t length);
 int count_mappings(void);
 pid_t find_thread(const char *name);
+/* The number in the first line of the file that matches the format, such as "rchar: %ld". */
+long field_of(const char *path, const char *format);
+/* How often the thread has gone to sleep. */
+long sleeps_of(const char *thread_name);
 /* Whether the other threads use next to no processor time while this one sleeps a little. */
 bool other_threads_are_idle(void);
 

@@ -1,6 +1,7 @@
 /* Where fimrc's threads run, and when they end. */
 #include "tests/programs/safety/safety.h"
 
+#include <linux/capability.h>
 #include <sched.h>
 #include <sys/resource.h>
 
@@ -102,6 +103,41 @@ CASE(registers_on_one_core)
     join_thread(spawn_thread(register_as_told, map_apart(SIZE)));
     expect_scheduling(find_thread("fimrc-watcher"));
     expect_scheduling(find_thread("fimrc-reaper"));
+}
+
+static void *register_in_the_background(void *buffer)
+{
+    if (argument_is(0, "nice"))
+        EXPECT_OK(setpriority(PRIO_PROCESS, 0, 19));
+    else
+        use_policy(SCHED_IDLE, 0);
+    EXPECT(is_cached(buffer));
+    return NULL;
+}
+
+/* The argument is "nice" or "idle". With no privilege, a thread cannot undo the priority that it inherits. */
+CASE(registers_first_at_a_low_priority)
+{
+    static const char *const names[] = {"fimrc-watcher", "fimrc-reaper"};
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2];
+
+    need_userfaultfd();
+    EXPECT_OK(syscall(SYS_capget, &header, sets));
+    sets[0].effective &= ~(1U << CAP_SYS_NICE);
+    EXPECT_OK(syscall(SYS_capset, &header, sets));
+    EXPECT_OK(setrlimit(RLIMIT_NICE, &(struct rlimit){0, 0}));
+    open_pin();
+
+    char *first = map_apart(SIZE);
+    join_thread(spawn_thread(register_in_the_background, first));
+    expect_cache_at_work(replace_by_asm);
+    for (int i = 0; i < 2; i++) {
+        EXPECT_THAT(sched_getscheduler(find_thread(names[i])), ==, SCHED_OTHER);
+        EXPECT_THAT(getpriority(PRIO_PROCESS, find_thread(names[i])), ==, getpriority(PRIO_PROCESS, 0));
+    }
+    EXPECT(is_cached(first));
+    expect_noticed(replace_by_asm, first);
 }
 
 static atomic_bool polling, unmapped;

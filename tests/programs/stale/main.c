@@ -195,7 +195,7 @@ static void warm_up(void)
 /* The kernel refuses this advice, but fimrc has by then taken it for a discard. */
 static void drop_last_buffer(void)
 {
-    madvise(page_above(last_buffer), PAGE, -1);
+    syscall(SYS_madvise, page_above(last_buffer), PAGE, -1);
 }
 
 static void run_way(void)

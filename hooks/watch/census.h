@@ -1,0 +1,29 @@
+/*
+ * Keeps the watcher from using up vm.max_map_count. What is mapped beside a watched mapping never merges with
+ * it, so each new watch and each cut in an old one may add to the process's mappings. They are counted now
+ * and then.
+ *
+ * The caller holds `watcher_lock`, unless a function says that it may be called anywhere.
+ */
+#ifndef HOOKS_WATCH_CENSUS_H
+#define HOOKS_WATCH_CENSUS_H
+
+#include "hooks/watch/maps.h"
+
+/* These five may be called anywhere. The first is for a request to watch, even a refused one. */
+void census_note_request(void);
+/* For a release in a range that may have been watched. */
+void census_note_cut(void);
+/* For a gap beyond those that hooks/watch/watched_ranges.h has room for. Returns false if none may be left.
+ */
+bool census_admit_gap(void);
+bool census_is_due(void);
+/* Whether so many mappings abut that no more may be watched. */
+bool census_is_fragmented(void);
+
+/* Counts the mappings. Returns true if every watch has to end, after which the caller counts again. */
+bool census_take(void);
+/* The same as maps_visit(), but it waits for no lock. */
+void census_visit(mapping_visitor *visit, void *context);
+
+#endif

@@ -1,0 +1,85 @@
+/* Releases all over watched memory neither use up the process's mappings nor keep waiting for the watcher. */
+#include "tests/programs/safety/safety.h"
+
+enum { MOST_PIECES = 7000 };
+
+/* usage: replaces_slots at_random|downwards|around_libc */
+CASE(replaces_slots)
+{
+    enum { SLOTS = 24000 };
+    uint64_t seed = 1;
+
+    need_userfaultfd();
+    open_pin();
+
+    char *pool = memset(map_apart(SLOTS * PAGE + SIZE), 1, SLOTS * PAGE + SIZE);
+    EXPECT(is_cached(pool));
+    const int before = count_mappings();
+    for (size_t step = 1; step <= SLOTS / 2; step++) {
+        const size_t index = argument_is(0, "downwards") ? SLOTS - 2 * step : random_below(&seed, SLOTS);
+        char *slot = pool + SIZE + index * PAGE;
+
+        if (argument_is(0, "around_libc"))
+            EXPECT(RAW(mmap, slot, PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) == (long)slot);
+        else
+            EXPECT(mmap(slot, PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) == slot);
+        *slot = 2;
+    }
+    EXPECT_THAT(count_mappings() - before, <, MOST_PIECES);
+    EXPECT(is_fresh(pool));
+    expect_noticed(replace_by_asm, pool);
+
+    char *later = map_apart(SIZE);
+    EXPECT(!is_cached(later));
+    EXPECT_OK(munmap(pool, SLOTS * PAGE + SIZE));
+    for (int i = 0; i < 1000; i++)
+        register_and_close(domain, later, SIZE, LOCAL_RIGHTS);
+    EXPECT(is_cached(later));
+    expect_noticed(replace_by_asm, later);
+}
+
+/* usage: trims_between_entries ENTRIES. malloc_trim discards each free block of a heap in this way. */
+CASE(trims_between_entries)
+{
+    enum { SLOTS = 6000, ROUNDS = 20 };
+    const size_t entries = number_argument(0, 0);
+
+    need_userfaultfd();
+    open_pin();
+
+    char *heap = map_apart(SLOTS * 2 * PAGE);
+    for (size_t i = 0; i < entries; i++)
+        register_and_close(domain, heap + i * (SLOTS / entries) * 2 * PAGE, PAGE, LOCAL_RIGHTS);
+
+    const long sleeps = sleeps_of("fimrc-watcher"), mappings = count_mappings();
+    for (size_t step = 0; step < (size_t)ROUNDS * SLOTS; step++)
+        EXPECT_OK(RAW(madvise, heap + (step % SLOTS * 2 + 1) * PAGE, PAGE, MADV_DONTNEED));
+    EXPECT_THAT(sleeps_of("fimrc-watcher") - sleeps, <, ROUNDS * SLOTS / 6);
+    EXPECT_THAT(count_mappings() - mappings, <, MOST_PIECES);
+    if (entries < 1000)
+        EXPECT_THAT(pin->counters->live_regions, ==, entries);
+    EXPECT(is_cached(heap + SIZE));
+    expect_noticed(replace_by_asm, heap + SIZE);
+}
+
+CASE(discards_in_a_pool_among_many_watched_mappings)
+{
+    enum { PAGES = 4096, STEPS = 20000 };
+    uint64_t seed = 1;
+
+    need_userfaultfd();
+    open_pin();
+
+    char *pool = map_apart(SIZE + PAGES * PAGE);
+    EXPECT(is_cached(pool));
+    for (int i = 0; i < 200; i++)
+        register_and_close(domain, map_apart(PAGE), PAGE, LOCAL_RIGHTS);
+
+    const long before = sleeps_of("fimrc-watcher");
+    for (int step = 0; step < STEPS; step++)
+        EXPECT_OK(madvise(pool + SIZE + random_below(&seed, PAGES) * PAGE, PAGE, MADV_DONTNEED));
+    EXPECT_THAT(sleeps_of("fimrc-watcher") - before, <, STEPS / 6);
+    expect_noticed(replace_by_asm, pool);
+    EXPECT(is_cached(pool + 4 * MIB));
+    expect_noticed(replace_by_asm, pool + 4 * MIB);
+}
