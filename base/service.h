@@ -32,7 +32,7 @@ struct service {
     atomic_bool running, stopping;
     _Atomic uint32_t arena_state;
     _Atomic uint32_t wake_state;
-    _Atomic uint32_t shortfall; /* Its thread's scheduling_shortfall(). */
+    _Atomic uint32_t shortfall; /* Its thread's scheduling_shortfall(), or its creator's if that is less. */
     atomic_bool keeps_napping;  /* service_wake_soon() has been called since the last sleep began. */
     struct service_thread thread;
     struct service *next;

@@ -69,7 +69,7 @@ static void *run_service(void *argument)
     service->thread.id = SYS(gettid, 0);
     SYS(prctl, PR_SET_NAME, service->spec->name);
     scheduling_restore_priority();
-    service->shortfall = scheduling_shortfall();
+    service->shortfall = (uint32_t)min_u64(service->shortfall, scheduling_shortfall());
     if (!service->spec->allocates || settle_in_arena(service))
         service->spec->run();
     return NULL;
@@ -84,6 +84,7 @@ static bool start_thread(struct service *service, enum arena_state initial)
     if (!thread->stack.start)
         return false;
     service->arena_state = initial;
+    service->shortfall = scheduling_shortfall();
     pthread_attr_init(&attributes);
     pthread_attr_setstack(&attributes, (void *)thread->stack.start, range_size(thread->stack));
     side_heap_depth++; /* The loader allocates the thread's table of thread-local storage. */

@@ -6,6 +6,8 @@
 
 /* New watches stop at so many adjacent mappings, and the old ones end once cuts have added as many again. */
 enum { MOST_ADJACENT = 2048 };
+/* Gaps stop at so many, which are then allowed on top, so that gaps never keep a watch from beginning. */
+enum { ROOM_FOR_GAPS = 1536 };
 /* A longer list is counted less often. */
 enum { CHANGES_PER_COUNT = 512, MAPPINGS_COUNTED_PER_CHANGE = 16 };
 
@@ -19,6 +21,7 @@ static INHERITED struct maps_buffer buffer;
 static INHERITED _Atomic uint32_t changes, changes_per_count = CHANGES_PER_COUNT;
 static INHERITED atomic_bool fragmented;
 static INHERITED uint32_t adjacent_at_stop;
+static INHERITED _Atomic uint32_t adjacent_with_gaps; /* The last count, and two for each gap since. */
 static PER_PROCESS atomic_bool has_new_cuts, has_gaps;
 
 void census_note_request(void)
@@ -34,9 +37,12 @@ void census_note_cut(void)
 
 bool census_admit_gap(void)
 {
-    if (!fragmented)
-        has_gaps = true;
-    return !fragmented;
+    if (adjacent_with_gaps >= ROOM_FOR_GAPS)
+        return false;
+    adjacent_with_gaps += 2;
+    changes++;
+    has_gaps = true;
+    return true;
 }
 
 bool census_is_due(void)
@@ -65,7 +71,6 @@ static void count_mapping(const struct mapping *mapping, void *argument)
     count->previous_private_end = is_private ? mapping->range.end : 0;
 }
 
-/* The pieces between gaps merge again once none is watched. What has been mapped into a cut never does. */
 bool census_take(void)
 {
     struct count count = {0};
@@ -75,9 +80,7 @@ bool census_take(void)
     changes_per_count = (uint32_t)max_u64(CHANGES_PER_COUNT, count.mappings / MAPPINGS_COUNTED_PER_CHANGE);
     if (!fragmented)
         adjacent_at_stop = count.adjacent;
-    fragmented = count.adjacent >= MOST_ADJACENT;
-
-    const bool was_cut = atomic_exchange(&has_new_cuts, false);
-    const bool must_merge_gaps = fragmented && atomic_exchange(&has_gaps, false);
-    return must_merge_gaps || (was_cut && count.adjacent >= adjacent_at_stop + MOST_ADJACENT);
+    fragmented = count.adjacent >= MOST_ADJACENT + (has_gaps ? ROOM_FOR_GAPS : 0U);
+    adjacent_with_gaps = count.adjacent;
+    return atomic_exchange(&has_new_cuts, false) && count.adjacent >= adjacent_at_stop + MOST_ADJACENT;
 }

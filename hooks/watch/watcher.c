@@ -21,6 +21,8 @@
 
 /* A descriptor table starts with room for 64, and takes many milliseconds to grow once threads share it. */
 enum { HIGH_FD = 56, QUIET_ATTEMPTS = 100 };
+/* While no watch may begin, so many misses count as one change towards the next census. */
+enum { MISSES_PER_CHANGE = 16 };
 
 /* Only UNUSED and SHORT_OF_RESOURCES lead to another attempt to start. */
 enum state { UNUSED, RUNNING, SHORT_OF_RESOURCES, BLOCKED, UNSUPPORTED };
@@ -44,6 +46,7 @@ static INHERITED atomic_bool met_other_userfaultfd;
 static INHERITED atomic_bool ever_lost_descriptor;
 static INHERITED atomic_bool ever_refused_mapping;
 static INHERITED atomic_bool has_withdrawn;
+static INHERITED _Atomic uint32_t misses_since_withdrawal;
 
 /* A miss reads `loss` once its entry is pending, so it either sees the note or has that entry invalidated. */
 static void mark_lost(const char *note)
@@ -136,10 +139,8 @@ static void take_census_if_due(void)
     ASSERT_LOCKED(&watcher_lock);
     if (!census_is_due())
         return;
-    if (census_take()) {
+    if (census_take())
         withdraw_all_watches();
-        census_take();
-    }
     if (has_withdrawn && !census_is_fragmented()) {
         known_mappings_forget(EVERYTHING); /* Mappings that were refused get another chance. */
         has_withdrawn = false;
@@ -173,6 +174,7 @@ static enum state start(void)
         return outcome == READER_UNSUPPORTED ? UNSUPPORTED : SHORT_OF_RESOURCES;
     }
     ever_ran = true;
+    state = RUNNING;
     known_mappings_forget(EVERYTHING); /* Mappings that could not be watched so far get another chance. */
     return RUNNING;
 }
@@ -235,7 +237,7 @@ bool watcher_start(void)
         lock_release(&watcher_lock);
     }
     /* Nothing else would notice that the mappings have become fewer. */
-    if (unlikely(has_withdrawn) && state == RUNNING) {
+    if (unlikely(has_withdrawn) && state == RUNNING && ++misses_since_withdrawal % MISSES_PER_CHANGE == 0) {
         census_note_request();
         try_census_if_due();
     }
@@ -434,6 +436,8 @@ struct layer_status watcher_status(void)
     }
     if (!active)
         return (struct layer_status){false, inactive_notes[now]};
+    if (has_withdrawn)
+        return (struct layer_status){false, "too many mappings abut" NOTHING_CACHED};
     if (ever_lost_descriptor)
         return (struct layer_status){true, "lost when the program closed its descriptor, and started again"};
     if (ever_refused_mapping)

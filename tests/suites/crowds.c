@@ -88,12 +88,19 @@ TEST_EACH(few_mappings_are_added_when_slots_are_replaced, HOST, orders)
     passes(run_preloaded(PATIENT "TIMEOUT=30 safety replaces_slots %s", orders[row]));
 }
 
-static const char *const scattered_discards[] = {"trims_between_entries 500", "trims_between_entries 3000",
+static const char *const scattered_discards[] = {"trims_between_entries 500",
                                                  "discards_in_a_pool_among_many_watched_mappings"};
 
 TEST_EACH(the_watcher_is_seldom_woken_when_a_program, HOST, scattered_discards)
 {
     passes(run_preloaded(PATIENT "TIMEOUT=30 safety %s", scattered_discards[row]));
+}
+
+static const char *const trims[] = {"trims_between_entries 3000", "trims_and_then_grows"};
+
+TEST_EACH(the_cache_stays_when_a_program, HOST, trims)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 safety %s", trims[row]));
 }
 
 static const struct {

@@ -55,6 +55,11 @@ TEST_EACH(an_ordinary_thread_replaces_threads_that_are_stuck_at, HOST, low_prior
         run_preloaded(PATIENT "TIMEOUT=30 safety registers_first_at_a_low_priority %s", low_priorities[row]));
 }
 
+TEST(the_threads_are_not_replaced_by_others_that_would_be_as_low, HOST)
+{
+    passes(run_preloaded(PATIENT "nice -n -5 safety resets_the_priority_of_new_threads"));
+}
+
 TEST(an_unmap_does_not_wait_for_a_real_time_poller, RDMA)
 {
     passes(run_preloaded(PATIENT OWN_CACHE_OFF "safety unmaps_beside_a_real_time_poller"));

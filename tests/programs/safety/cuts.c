@@ -32,7 +32,7 @@ CASE(replaces_slots)
     char *later = map_apart(SIZE);
     EXPECT(!is_cached(later));
     EXPECT_OK(munmap(pool, SLOTS * PAGE + SIZE));
-    for (int i = 0; i < 1000; i++)
+    for (int i = 0; i < 10000; i++)
         register_and_close(domain, later, SIZE, LOCAL_RIGHTS);
     EXPECT(is_cached(later));
     expect_noticed(replace_by_asm, later);
@@ -54,10 +54,10 @@ CASE(trims_between_entries)
     const long sleeps = sleeps_of("fimrc-watcher"), mappings = count_mappings();
     for (size_t step = 0; step < (size_t)ROUNDS * SLOTS; step++)
         EXPECT_OK(RAW(madvise, heap + (step % SLOTS * 2 + 1) * PAGE, PAGE, MADV_DONTNEED));
-    EXPECT_THAT(sleeps_of("fimrc-watcher") - sleeps, <, ROUNDS * SLOTS / 6);
+    if (entries <= 500)
+        EXPECT_THAT(sleeps_of("fimrc-watcher") - sleeps, <, ROUNDS * SLOTS / 6);
     EXPECT_THAT(count_mappings() - mappings, <, MOST_PIECES);
-    if (entries < 1000)
-        EXPECT_THAT(pin->counters->live_regions, ==, entries);
+    EXPECT_THAT(pin->counters->live_regions, ==, entries);
     EXPECT(is_cached(heap + SIZE));
     expect_noticed(replace_by_asm, heap + SIZE);
 }
@@ -82,4 +82,22 @@ CASE(discards_in_a_pool_among_many_watched_mappings)
     expect_noticed(replace_by_asm, pool);
     EXPECT(is_cached(pool + 4 * MIB));
     expect_noticed(replace_by_asm, pool + 4 * MIB);
+}
+
+/* One trim leaves a gap, and the watches on a growing store then make many mappings abut. */
+CASE(trims_and_then_grows)
+{
+    need_userfaultfd();
+    open_pin();
+
+    char *heap = map_apart(4 * SIZE), *hot = cached_mapping();
+    EXPECT(is_cached(heap));
+    for (int i = 0; i < 200; i++)
+        register_and_close(domain, map_apart(PAGE), PAGE, LOCAL_RIGHTS);
+    for (int turn = 0; turn < 8; turn++)
+        EXPECT_OK(RAW(madvise, heap + 2 * SIZE, SIZE, MADV_DONTNEED));
+    for (int i = 0; i < 6000; i++)
+        register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+    EXPECT(is_cached(map_apart(SIZE)));
+    expect_noticed(replace_by_asm, hot);
 }

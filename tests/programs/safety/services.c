@@ -115,18 +115,41 @@ static void *register_in_the_background(void *buffer)
     return NULL;
 }
 
-/* The argument is "nice" or "idle". With no privilege, a thread cannot undo the priority that it inherits. */
-CASE(registers_first_at_a_low_priority)
+static void lose_the_right_to_raise_priorities(void)
 {
-    static const char *const names[] = {"fimrc-watcher", "fimrc-reaper"};
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct sets[2];
 
-    need_userfaultfd();
     EXPECT_OK(syscall(SYS_capget, &header, sets));
     sets[0].effective &= ~(1U << CAP_SYS_NICE);
     EXPECT_OK(syscall(SYS_capset, &header, sets));
     EXPECT_OK(setrlimit(RLIMIT_NICE, &(struct rlimit){0, 0}));
+}
+
+/* The process must have been started with a negative nice, which none of its new threads then gets. */
+CASE(resets_the_priority_of_new_threads)
+{
+    use_policy(SCHED_OTHER | SCHED_RESET_ON_FORK, 0);
+    if (getpriority(PRIO_PROCESS, 0) >= 0)
+        skip_program("only root may raise its priority");
+    lose_the_right_to_raise_priorities();
+    open_pin();
+
+    char *first = cached_mapping();
+    const pid_t reaper = find_thread("fimrc-reaper");
+    cached_mapping();
+    EXPECT_THAT(find_thread("fimrc-reaper"), ==, reaper);
+    EXPECT_THAT(pin->counters->live_regions, ==, 2);
+    expect_noticed(replace_by_munmap, first);
+}
+
+/* The argument is "nice" or "idle". With no privilege, a thread cannot undo the priority that it inherits. */
+CASE(registers_first_at_a_low_priority)
+{
+    static const char *const names[] = {"fimrc-watcher", "fimrc-reaper"};
+
+    need_userfaultfd();
+    lose_the_right_to_raise_priorities();
     open_pin();
 
     char *first = map_apart(SIZE);
