@@ -103,12 +103,6 @@ bool cache_insert_absorb(struct entry *entry, uint8_t rights)
     return intact;
 }
 
-/* A provider's own cache would evict this region last. */
-static bool starts_as_referenced(const struct entry *entry)
-{
-    return entry->policy.returning || entry_partition(entry)->pinned_anyway;
-}
-
 bool cache_insert_commit(struct entry *entry, const struct request *request, uint8_t rights)
 {
     struct thread_context *self = own_thread_context;
@@ -120,7 +114,7 @@ bool cache_insert_commit(struct entry *entry, const struct request *request, uin
         store_relaxed(entry->ref.owner_count, 1);
         store_relaxed(entry->kind, kind_of(entry_partition(entry), rights));
         store_relaxed(entry->tag, tag_of(request->partition, request->key, request->mr_context));
-        store_relaxed(entry->ref.use, starts_as_referenced(entry) ? USE_REFERENCED : 0);
+        store_relaxed(entry->ref.use, entry->policy.returning ? USE_REFERENCED : 0);
         entry_activate(entry, self->id, request->cost_ns);
         hints_add(request_hint_place(request), entry);
     }

@@ -5,6 +5,8 @@
 #include "cache/core/mutex.h"
 #include "cache/core/table.h"
 
+enum { NEWEST_SHARE = 16 };
+
 static INHERITED struct cache_limits idle_limits = {UINT64_MAX, UINT64_MAX, UINT64_MAX, 0};
 
 void evict_set_limits(struct cache_limits limits)
@@ -25,6 +27,20 @@ static struct entry *advance_hand(void)
     return entry;
 }
 
+/* The newest entries lie just behind the hand, and have had no time to be used, so it stops short of them. */
+static struct entry *sweep(void)
+{
+    struct entry *const oldest = entry_at(lists.idle_ring);
+    struct entry *victim = NULL;
+
+    for (uint64_t step = lists.idle.regions / NEWEST_SHARE; !victim && step < lists.idle.regions; step++)
+        victim = advance_hand();
+    if (victim)
+        return victim;
+    lists.idle_ring = index_of(oldest);
+    return oldest;
+}
+
 static struct entry *choose_victim(bool for_returning_range)
 {
     struct entry *victim = NULL;
@@ -34,11 +50,7 @@ static struct entry *choose_victim(bool for_returning_range)
         victim = advance_hand();
     if (!victim && lists.newcomer && !entry_was_reused(entry_at(lists.newcomer)))
         victim = entry_at(lists.newcomer);
-    for (uint64_t step = 0; !victim && step < lists.idle.regions; step++)
-        victim = advance_hand();
-    if (!victim)
-        victim = entry_at(lists.idle_ring);
-    return victim;
+    return victim ? victim : sweep();
 }
 
 bool evict_one(void)

@@ -14,6 +14,7 @@
 #include "hooks/watch/replaced.h"
 #include "hooks/watch/selftest.h"
 #include "hooks/watch/unwatch.h"
+#include "hooks/watch/verdict.h"
 #include "hooks/watch/watched_ranges.h"
 #include "hooks/watch/watcher.h"
 
@@ -293,7 +294,7 @@ void effect_begin(struct effect *effect)
         begin_shmat(effect);
         break;
     case SYS_shmdt:
-        if (hooks_config.shared_memory) /* Otherwise no entry lies on a segment. */
+        if (watch_covers_shared_memory())
             announce_and_invalidate(effect, segment_detaching(effect->arguments[0]));
         break;
     default:

@@ -21,7 +21,7 @@ bool census_is_due(void);
 /* Whether so many mappings abut that no more may be watched. */
 bool census_is_fragmented(void);
 
-/* Counts the mappings. Returns true if every watch has to end. */
+/* Counts the mappings. Returns true if the watches have to end. */
 bool census_take(void);
 /* The same as maps_visit(), but it waits for no lock. */
 void census_visit(mapping_visitor *visit, void *context);

@@ -1,6 +1,7 @@
 #include "hooks/watch/verdict.h"
 
 #include "base/assert.h"
+#include "base/fork.h"
 #include "base/syscall.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/known_mappings.h"
@@ -11,6 +12,8 @@
 #include "hooks/watch/watcher.h"
 
 enum { MAX_MAPPINGS_PER_RANGE = 256, LOCK_ATTEMPTS = 10 };
+
+static INHERITED atomic_bool has_shared_range;
 
 /* Finds the mapping at `address` among those that are remembered, or else asks the kernel. */
 static bool find_mapping(uintptr_t address, bool watch, struct mapping *mapping)
@@ -92,6 +95,20 @@ enum verdict watch_range(struct range range, bool pins)
 
     const enum verdict verdict = judge_range(range, pins, false);
     return pins && watcher_was_lost() ? MEMORY_UNWATCHED : verdict;
+}
+
+bool watch_shared_range(struct range range)
+{
+    struct mapping mapping;
+
+    has_shared_range = true;
+    return maps_query(range.start, &mapping) && mapping.kind == KIND_SHARED &&
+           range_covers(mapping.range, range) && watcher_add(mapping.range) && !watcher_was_lost();
+}
+
+bool watch_covers_shared_memory(void)
+{
+    return hooks_config.shared_memory || has_shared_range;
 }
 
 enum verdict watch_judge_for_peers(struct range range)

@@ -26,6 +26,13 @@ enum verdict {
  */
 enum verdict watch_range(struct range range, bool pins);
 /*
+ * For a range that watch_range() has refused as shared, and that is to be served while it is held all the
+ * same. Returns whether it lies in one mapping that userfaultfd now watches.
+ */
+bool watch_shared_range(struct range range);
+/* Whether an entry may lie on shared memory. This one may be called anywhere. */
+bool watch_covers_shared_memory(void);
+/*
  * Says whether a remote key may outlive its close on a range that watch_range() has accepted. On a stack it
  * may not, because the next call reuses that memory and no hook hears of it.
  */

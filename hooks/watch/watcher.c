@@ -20,7 +20,7 @@
 #include <sys/stat.h>
 
 /* A descriptor table starts with room for 64, and takes many milliseconds to grow once threads share it. */
-enum { HIGH_FD = 56, QUIET_ATTEMPTS = 100 };
+enum { HIGH_FD = 56, QUIET_ATTEMPTS = 100, LARGE_ENTRY = 1 << 20 };
 /* While no watch may begin, so many misses count as one change towards the next census. */
 enum { MISSES_PER_CHANGE = 16 };
 
@@ -123,13 +123,37 @@ static void unwatch_all_mappings(void)
         census_visit(unwatch_mapping, NULL);
 }
 
-static void withdraw_all_watches(void)
+static bool has_large_entry(struct range pages)
+{
+    return cache_largest_entry(pages) >= LARGE_ENTRY;
+}
+
+/* To register a large entry's range again could fail under a memlock limit, so its watch stays. */
+static void withdraw_from_mapping(const struct mapping *mapping, void *unused)
+{
+    (void)unused;
+    for (struct range rest = mapping->range; mapping->kind != KIND_DEVICE && range_size(rest);) {
+        struct range part = rest;
+
+        while (range_size(part) > LARGE_ENTRY && has_large_entry(part))
+            part.end = (part.start + range_size(part) / 2) & -sys_page_size();
+        if (!has_large_entry(part)) {
+            cache_invalidate(part, CAUSE_FLUSHED);
+            unwatch_range(part);
+        }
+        rest.start = part.end;
+    }
+}
+
+static void withdraw_watches(void)
 {
     const uint32_t change = cache_change_begin(EVERYTHING);
 
     has_withdrawn = true;
-    cache_invalidate(EVERYTHING, CAUSE_FLUSHED);
-    unwatch_all_mappings();
+    if (!met_other_userfaultfd)
+        census_visit(withdraw_from_mapping, NULL);
+    watched_ranges_remove(EVERYTHING);
+    watched_ranges_note_lost();
     known_mappings_forget(EVERYTHING);
     cache_change_end(change);
 }
@@ -140,7 +164,7 @@ static void take_census_if_due(void)
     if (!census_is_due())
         return;
     if (census_take())
-        withdraw_all_watches();
+        withdraw_watches();
     if (has_withdrawn && !census_is_fragmented()) {
         known_mappings_forget(EVERYTHING); /* Mappings that were refused get another chance. */
         has_withdrawn = false;

@@ -37,7 +37,7 @@ void watcher_remove(struct range range);
 bool watcher_suspend(struct range pages);
 void watcher_resume(struct range pages);
 bool watcher_is_running(void);
-/* Whether it has ended every watch because too many mappings abut, and they still do. */
+/* Whether it has ended its watches because too many mappings abut, and they still do. */
 bool watcher_has_withdrawn(void);
 bool watcher_ever_ran(void);
 /*

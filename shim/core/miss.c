@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cache/hit.h"
+#include "hooks/watch/verdict.h"
 #include "shim/config/options.h"
 #include "shim/core/limits.h"
 #include "shim/core/marks.h"
@@ -25,17 +26,14 @@ static bool stands_in_for_own_cache(const struct domain *domain)
  * Another process could truncate shared memory unseen, so it is never kept idle. But that cache would pin it
  * only once for all its holders, and under a memlock limit a region for each could fail.
  */
-static enum bypass_reason admit_shared_while_held(struct call *call, enum bypass_reason reason)
+static bool may_serve_while_held(const struct call *call, enum bypass_reason reason)
 {
-    if (reason != BYPASS_SHARED_MEMORY || !stands_in_for_own_cache(call->domain) ||
-        !limits_memlock_is_tight())
-        return reason;
-    call->only_while_held = true;
-    return CACHEABLE;
+    return reason == BYPASS_SHARED_MEMORY && stands_in_for_own_cache(call->domain) &&
+           limits_memlock_is_tight();
 }
 
 /* Decides all that can be decided against a miss without making its entry pending. */
-static enum bypass_reason screen(struct call *call, const struct miss *miss)
+static enum bypass_reason screen(const struct call *call, const struct miss *miss)
 {
     const struct range range = call->request.range;
 
@@ -49,7 +47,9 @@ static enum bypass_reason screen(struct call *call, const struct miss *miss)
         if (!miss->admitted)
             return BYPASS_BACKOFF;
     }
-    return admit_shared_while_held(call, call_memory(call)->recall(range));
+
+    const enum bypass_reason reason = call_memory(call)->recall(range);
+    return may_serve_while_held(call, reason) ? CACHEABLE : reason;
 }
 
 /* Whether the entry would keep a key valid that the provider alone would end at the close. */
@@ -68,7 +68,8 @@ static enum bypass_reason watch(struct call *call, struct range range)
 
     if (reason == CACHEABLE && memory->judge_for_peers && prolongs_remote_key(call))
         return memory->judge_for_peers(range);
-    return admit_shared_while_held(call, reason);
+    call->only_while_held = may_serve_while_held(call, reason) && watch_shared_range(range);
+    return call->only_while_held ? CACHEABLE : reason;
 }
 
 /* Makes `call->entry` pending and starts to watch its memory, or else leaves it NULL and says why. */

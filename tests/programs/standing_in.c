@@ -3,6 +3,7 @@
  * domain has no FI_MR_LOCAL, so rxm itself registers the source of each write.
  */
 #include "tests/programs/support/endpoints.h"
+#include "tests/programs/support/kernel.h"
 #include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
@@ -13,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -339,5 +341,44 @@ CASE(cycles_through_many_buffers)
 
     for (size_t turn = 0; turn < 2 * count; turn++)
         register_and_close(domain, pool + turn % count * size, size, LOCAL_RIGHTS);
+    finish();
+}
+
+/* usage: replaces_held_shared_memory mmap|shmdt. The new memory arrives around libc. */
+CASE(replaces_held_shared_memory)
+{
+    struct fid_domain *domain = open_under_memlock_limit(4 * MIB);
+    char *buffer = mmap(NULL, MIB, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const bool is_segment = !strcmp(argument(0, ""), "shmdt");
+
+    if (is_segment) {
+        const int id = shmget(IPC_PRIVATE, MIB, 0600);
+
+        buffer = shmat(id, NULL, 0);
+        EXPECT_OK(shmctl(id, IPC_RMID, NULL));
+    }
+    must_register(domain, buffer, MIB, LOCAL_RIGHTS);
+    if (is_segment)
+        EXPECT_OK(shmdt(buffer));
+    EXPECT(RAW(mmap, buffer, MIB, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) == (long)buffer);
+
+    const long before = real_registrations();
+    register_and_close(domain, buffer, MESSAGE, LOCAL_RIGHTS);
+    EXPECT_THAT(real_registrations() - before, ==, 1);
+}
+
+/* Nine in ten requests go to a set of buffers that fits. */
+CASE(has_a_hot_set_at_its_memlock_limit)
+{
+    enum { BUFFERS = 200, HOT = 50, BUFFER = 64 << 10 };
+    struct fid_domain *domain = open_under_memlock_limit(4 * MIB);
+    char *pool = map_filled((size_t)BUFFERS * 2 * BUFFER, 1);
+    uint64_t seed = 1;
+
+    for (int turn = 0; turn < 3000; turn++) {
+        const size_t index = random_below(&seed, random_below(&seed, 10) ? HOT : BUFFERS);
+
+        register_and_close(domain, pool + index * 2 * BUFFER, BUFFER, LOCAL_RIGHTS);
+    }
     finish();
 }

@@ -57,6 +57,21 @@ TEST(no_more_is_registered_when_a_site_has_enlarged_that_cache, RDMA | SLOW)
                 0);
 }
 
+/* That cache evicts in exact order of use, and fimrc in about that order. It registers some 330 times. */
+TEST(about_as_much_is_registered_for_a_hot_set_at_the_memlock_limit, RDMA)
+{
+    EXPECT_THAT(extra_registrations("", "has_a_hot_set_at_its_memlock_limit"), <=, 16);
+}
+
+static const char *const releases[] = {"mmap", "shmdt"};
+
+TEST_EACH(held_shared_memory_is_not_served_after, RDMA, releases)
+{
+    passes(run_preloaded(
+        "LD_PRELOAD=$LIBFIMRC:$PLUGINS/count_verbs.so standing_in replaces_held_shared_memory %s",
+        releases[row]));
+}
+
 /* With atomics, the program's request cannot share the region that rxm holds. */
 TEST(a_buffer_that_is_registered_while_it_is_sent_takes_one_more_region, ANY_RDMA)
 {

@@ -12,7 +12,9 @@ CASE(replaces_slots)
     need_userfaultfd();
     open_pin();
 
-    char *pool = memset(map_apart(SLOTS * PAGE + SIZE), 1, SLOTS * PAGE + SIZE);
+    char *window = map_apart(4 * MIB + SIZE + SLOTS * PAGE), *pool = window + 4 * MIB;
+    memset(window, 1, 4 * MIB + SIZE + SLOTS * PAGE);
+    struct fid_mr *held = must_register(domain, window, 2 * MIB, LOCAL_RIGHTS);
     EXPECT(is_cached(pool));
     const int before = count_mappings();
     for (size_t step = 1; step <= SLOTS / 2; step++) {
@@ -26,6 +28,9 @@ CASE(replaces_slots)
         *slot = 2;
     }
     EXPECT_THAT(count_mappings() - before, <, MOST_PIECES);
+    EXPECT(must_register(domain, window, 2 * MIB, LOCAL_RIGHTS) == held);
+    EXPECT_OK(RAW(madvise, window + MIB, PAGE, MADV_DONTNEED));
+    EXPECT(must_register(domain, window, 2 * MIB, LOCAL_RIGHTS) != held);
     EXPECT(is_fresh(pool));
     expect_noticed(replace_by_asm, pool);
 
