@@ -76,12 +76,12 @@ void watched_ranges_note_lost(void)
     any_lost = true;
 }
 
-bool watched_ranges_drain(bool (*visit)(struct range pages))
+bool watched_ranges_drain(bool (*visit)(struct range pages, void *context), void *context)
 {
     bool complete = true;
     struct range pages;
 
     while (range_set_take(&mappings, EVERYTHING, &pages) || range_set_take(&upper_parts, EVERYTHING, &pages))
-        complete &= visit(pages);
+        complete &= visit(pages, context);
     return !atomic_exchange(&any_lost, false) && complete;
 }

@@ -19,6 +19,6 @@ bool watched_ranges_may_split(void);
 /* Something is watched that the guess does not have. */
 void watched_ranges_note_lost(void);
 /* Takes out each range and visits it. Returns true if every visit did, and no range has been lost. */
-bool watched_ranges_drain(bool (*visit)(struct range pages));
+bool watched_ranges_drain(bool (*visit)(struct range pages, void *context), void *context);
 
 #endif

@@ -14,13 +14,14 @@
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/reader.h"
 #include "hooks/watch/watched_ranges.h"
+#include "hooks/watch/withdraw.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 /* A descriptor table starts with room for 64, and takes many milliseconds to grow once threads share it. */
-enum { HIGH_FD = 56, QUIET_ATTEMPTS = 100, LARGE_ENTRY = 1 << 20 };
+enum { HIGH_FD = 56, QUIET_ATTEMPTS = 100 };
 /* While no watch may begin, so many misses count as one change towards the next census. */
 enum { MISSES_PER_CHANGE = 16 };
 
@@ -100,71 +101,15 @@ static void on_reader_failure(void)
     cache_wake_reaper();
 }
 
-static bool unwatch_range(struct range pages)
-{
-    return !range_overlaps(pages, reader_doorbell()) && userfaultfd_unwatch(descriptor, pages) == 0;
-}
-
-static void unwatch_mapping(const struct mapping *mapping, void *unused)
-{
-    (void)unused;
-    if (mapping->range.start != reader_doorbell().start && mapping->kind != KIND_DEVICE)
-        userfaultfd_unwatch(descriptor, mapping->range);
-}
-
-/*
- * Closing our descriptors is not enough. A child that has not called exec yet may keep a copy open, and an
- * unmap of a watched range would then wait for that child. But an older kernel lets us unwatch the ranges of
- * another userfaultfd, and nothing says which those are.
- */
-static void unwatch_all_mappings(void)
-{
-    if (!met_other_userfaultfd && !watched_ranges_drain(unwatch_range))
-        census_visit(unwatch_mapping, NULL);
-}
-
-static bool has_large_entry(struct range pages)
-{
-    return cache_largest_entry(pages) >= LARGE_ENTRY;
-}
-
-/* To register a large entry's range again could fail under a memlock limit, so its watch stays. */
-static void withdraw_from_mapping(const struct mapping *mapping, void *unused)
-{
-    (void)unused;
-    for (struct range rest = mapping->range; mapping->kind != KIND_DEVICE && range_size(rest);) {
-        struct range part = rest;
-
-        while (range_size(part) > LARGE_ENTRY && has_large_entry(part))
-            part.end = (part.start + range_size(part) / 2) & -sys_page_size();
-        if (!has_large_entry(part)) {
-            cache_invalidate(part, CAUSE_FLUSHED);
-            unwatch_range(part);
-        }
-        rest.start = part.end;
-    }
-}
-
-static void withdraw_watches(void)
-{
-    const uint32_t change = cache_change_begin(EVERYTHING);
-
-    has_withdrawn = true;
-    if (!met_other_userfaultfd)
-        census_visit(withdraw_from_mapping, NULL);
-    watched_ranges_remove(EVERYTHING);
-    watched_ranges_note_lost();
-    known_mappings_forget(EVERYTHING);
-    cache_change_end(change);
-}
-
 static void take_census_if_due(void)
 {
     ASSERT_LOCKED(&watcher_lock);
     if (!census_is_due())
         return;
-    if (census_take())
-        withdraw_watches();
+    if (census_take() && !met_other_userfaultfd) {
+        has_withdrawn = true;
+        withdraw_except_from_large_entries(descriptor);
+    }
     if (has_withdrawn && !census_is_fragmented()) {
         known_mappings_forget(EVERYTHING); /* Mappings that were refused get another chance. */
         has_withdrawn = false;
@@ -208,7 +153,9 @@ static bool close_descriptor(void)
 {
     ASSERT_LOCKED(&watcher_lock);
     if (descriptor_is_ours()) {
-        unwatch_all_mappings();
+        /* A child that has not called exec may keep a copy open, and an unmap would then wait for it. */
+        if (!met_other_userfaultfd)
+            withdraw_everywhere(descriptor);
         if (SYS(close, descriptor) != 0)
             return false;
     }
