@@ -19,8 +19,7 @@ struct count {
 
 static INHERITED struct maps_buffer buffer;
 static INHERITED _Atomic uint32_t changes, changes_per_count = CHANGES_PER_COUNT;
-static INHERITED atomic_bool fragmented;
-static INHERITED uint32_t adjacent_at_stop;
+static INHERITED uint32_t adjacent_at_stop;           /* It is 0 while there is room. */
 static INHERITED _Atomic uint32_t adjacent_with_gaps; /* The last count, and two for each gap since. */
 static PER_PROCESS atomic_bool has_new_cuts, has_gaps;
 
@@ -50,11 +49,6 @@ bool census_is_due(void)
     return load_relaxed(changes) >= load_relaxed(changes_per_count);
 }
 
-bool census_is_fragmented(void)
-{
-    return fragmented;
-}
-
 void census_visit(mapping_visitor *visit, void *context)
 {
     maps_visit_with(&buffer, visit, context);
@@ -71,16 +65,24 @@ static void count_mapping(const struct mapping *mapping, void *argument)
     count->previous_private_end = is_private ? mapping->range.end : 0;
 }
 
-bool census_take(void)
+enum census_verdict census_take(void)
 {
     struct count count = {0};
 
     census_visit(count_mapping, &count);
     changes = 0;
     changes_per_count = (uint32_t)max_u64(CHANGES_PER_COUNT, count.mappings / MAPPINGS_COUNTED_PER_CHANGE);
-    if (!fragmented)
-        adjacent_at_stop = count.adjacent;
-    fragmented = count.adjacent >= MOST_ADJACENT + (has_gaps ? ROOM_FOR_GAPS : 0U);
     adjacent_with_gaps = count.adjacent;
-    return atomic_exchange(&has_new_cuts, false) && count.adjacent >= adjacent_at_stop + MOST_ADJACENT;
+
+    const bool was_cut = atomic_exchange(&has_new_cuts, false);
+    if (count.adjacent < MOST_ADJACENT + (has_gaps ? ROOM_FOR_GAPS : 0U)) {
+        adjacent_at_stop = 0;
+        return CENSUS_ROOMY;
+    }
+    if (!adjacent_at_stop)
+        adjacent_at_stop = count.adjacent;
+    if (!was_cut || count.adjacent < adjacent_at_stop + MOST_ADJACENT)
+        return CENSUS_CROWDED;
+    adjacent_at_stop = count.adjacent;
+    return CENSUS_OVERRUN;
 }

@@ -10,7 +10,13 @@
 
 #include "hooks/watch/maps.h"
 
-/* These five may be called anywhere. The first is for a request to watch, even a refused one. */
+enum census_verdict {
+    CENSUS_ROOMY,
+    CENSUS_CROWDED, /* No watch may begin. */
+    CENSUS_OVERRUN, /* The old watches have to end too. */
+};
+
+/* These four may be called anywhere. The first is for a request to watch, even a refused one. */
 void census_note_request(void);
 /* For a release in a range that may have been watched. */
 void census_note_cut(void);
@@ -18,11 +24,8 @@ void census_note_cut(void);
  */
 bool census_admit_gap(void);
 bool census_is_due(void);
-/* Whether so many mappings abut that no more may be watched. */
-bool census_is_fragmented(void);
 
-/* Counts the mappings. Returns true if the watches have to end. */
-bool census_take(void);
+enum census_verdict census_take(void);
 /* The same as maps_visit(), but it waits for no lock. */
 void census_visit(mapping_visitor *visit, void *context);
 

@@ -126,7 +126,9 @@ static bool learn_from_hooks(uintptr_t address, bool watch, struct mapping *mapp
     *mapping = (struct mapping){mapping->range, KIND_PRIVATE, false};
     if (!watch || !watcher_is_running())
         return true;
-    mapping->watched = watcher_add(mapping->range) && has_no_hole(mapping->range);
+    if (!watcher_add(mapping->range))
+        return watcher_is_crowded();
+    mapping->watched = has_no_hole(mapping->range);
     return mapping->watched;
 }
 

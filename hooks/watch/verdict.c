@@ -11,7 +11,7 @@
 #include "hooks/watch/stacks.h"
 #include "hooks/watch/watcher.h"
 
-enum { MAX_MAPPINGS_PER_RANGE = 256, LOCK_ATTEMPTS = 10 };
+enum { MAX_MAPPINGS_PER_RANGE = 256, LOCK_ATTEMPTS = 10, SHARED_WATCH_STEP = 16 << 20 };
 
 static INHERITED atomic_bool has_shared_range;
 
@@ -58,13 +58,14 @@ static enum verdict judge_unwatched(enum mapping_kind kind)
         return MEMORY_SHARED;
     if (hooks_config.watcher == WATCHER_REQUIRED || !selftest_sees_everything() || objects_bypass_libc())
         return MEMORY_UNWATCHED;
-    /* The very releases that made it withdraw may have gone around libc. */
-    return watcher_has_withdrawn() ? MEMORY_UNWATCHED : MEMORY_WATCHED;
+    return MEMORY_WATCHED;
 }
 
 /* Stops at the first mapping that is refused. */
-static enum verdict judge_range(struct range range, bool pins, bool refuse_stacks)
+static enum verdict judge_range(struct range range, enum pinning pinning, bool refuse_stacks)
 {
+    const bool pins = pinning != PINNING_NONE;
+    const bool was_crowded = watcher_is_crowded();
     const bool watch = pins && hooks_config.watcher != WATCHER_NEVER;
     struct mapping mapping;
 
@@ -79,13 +80,18 @@ static enum verdict judge_range(struct range range, bool pins, bool refuse_stack
             verdict = judge_unwatched(mapping.kind);
         if (verdict != MEMORY_WATCHED)
             return verdict;
+        /* Where a provider's cache would serve it, a refusal could make a call fail, so the hooks must do. */
+        if (pinning == PINNING_OURS && !mapping.watched && (was_crowded || watcher_is_crowded()))
+            return MEMORY_UNWATCHED;
         range.start = mapping.range.end;
     }
     return MEMORY_WATCHED;
 }
 
-enum verdict watch_range(struct range range, bool pins)
+enum verdict watch_range(struct range range, enum pinning pinning)
 {
+    const bool pins = pinning != PINNING_NONE;
+
     /* Without the watcher we rely on the interposers, which another library may have bypassed by now. */
     if (pins && !watcher_start()) {
         selftest_mapping_calls();
@@ -93,17 +99,24 @@ enum verdict watch_range(struct range range, bool pins)
             watcher_note_missing();
     }
 
-    const enum verdict verdict = judge_range(range, pins, false);
+    const enum verdict verdict = judge_range(range, pinning, false);
     return pins && watcher_was_lost() ? MEMORY_UNWATCHED : verdict;
 }
 
+/* The kernel maps watched shared pages one at a time, so only the range's surroundings are watched. */
 bool watch_shared_range(struct range range)
 {
+    const struct range surroundings = range_round(range.start, range_size(range), SHARED_WATCH_STEP);
     struct mapping mapping;
 
     has_shared_range = true;
-    return maps_query(range.start, &mapping) && mapping.kind == KIND_SHARED &&
-           range_covers(mapping.range, range) && watcher_add(mapping.range) && !watcher_was_lost();
+    for (; range.start < range.end; range.start = mapping.range.end) {
+        if (!maps_query(range.start, &mapping) || mapping.range.start > range.start)
+            return false;
+        if (mapping.kind != KIND_SHARED || !watcher_add(range_intersection(mapping.range, surroundings)))
+            return false;
+    }
+    return !watcher_was_lost();
 }
 
 bool watch_covers_shared_memory(void)
@@ -113,7 +126,7 @@ bool watch_covers_shared_memory(void)
 
 enum verdict watch_judge_for_peers(struct range range)
 {
-    return judge_range(range, false, true);
+    return judge_range(range, PINNING_NONE, true);
 }
 
 enum verdict watch_recall(struct range range)

@@ -46,8 +46,8 @@ static INHERITED atomic_bool needed_and_missing;
 static INHERITED atomic_bool met_other_userfaultfd;
 static INHERITED atomic_bool ever_lost_descriptor;
 static INHERITED atomic_bool ever_refused_mapping;
-static INHERITED atomic_bool has_withdrawn;
-static INHERITED _Atomic uint32_t misses_since_withdrawal;
+static INHERITED atomic_bool crowded;
+static INHERITED _Atomic uint32_t misses_while_crowded;
 
 /* A miss reads `loss` once its entry is pending, so it either sees the note or has that entry invalidated. */
 static void mark_lost(const char *note)
@@ -106,14 +106,13 @@ static void take_census_if_due(void)
     ASSERT_LOCKED(&watcher_lock);
     if (!census_is_due())
         return;
-    if (census_take() && !met_other_userfaultfd) {
-        has_withdrawn = true;
-        withdraw_except_from_large_entries(descriptor);
-    }
-    if (has_withdrawn && !census_is_fragmented()) {
+
+    const enum census_verdict verdict = census_take();
+    if (crowded && verdict == CENSUS_ROOMY)
         known_mappings_forget(EVERYTHING); /* Mappings that were refused get another chance. */
-        has_withdrawn = false;
-    }
+    crowded = verdict != CENSUS_ROOMY;
+    if (verdict == CENSUS_OVERRUN && !met_other_userfaultfd)
+        withdraw_except_from_large_entries(descriptor);
 }
 
 /* The reader calls this too, and the lock's holder may be waiting for it. */
@@ -208,7 +207,7 @@ bool watcher_start(void)
         lock_release(&watcher_lock);
     }
     /* Nothing else would notice that the mappings have become fewer. */
-    if (unlikely(has_withdrawn) && state == RUNNING && ++misses_since_withdrawal % MISSES_PER_CHANGE == 0) {
+    if (unlikely(crowded) && state == RUNNING && ++misses_while_crowded % MISSES_PER_CHANGE == 0) {
         census_note_request();
         try_census_if_due();
     }
@@ -285,7 +284,7 @@ bool watcher_add(struct range mapping)
         census_note_request();
         take_census_if_due();
 
-        const long result = census_is_fragmented() ? -ENOMEM : userfaultfd_watch(descriptor, mapping);
+        const long result = crowded ? -ENOMEM : userfaultfd_watch(descriptor, mapping);
 
         if (result == -EBUSY) { /* Another userfaultfd has the mapping, and was opened around libc. */
             met_other_userfaultfd = true;
@@ -358,9 +357,9 @@ bool watcher_is_running(void)
     return state == RUNNING;
 }
 
-bool watcher_has_withdrawn(void)
+bool watcher_is_crowded(void)
 {
-    return has_withdrawn;
+    return crowded;
 }
 
 bool watcher_ever_ran(void)
@@ -407,8 +406,8 @@ struct layer_status watcher_status(void)
     }
     if (!active)
         return (struct layer_status){false, inactive_notes[now]};
-    if (has_withdrawn)
-        return (struct layer_status){false, "too many mappings abut" NOTHING_CACHED};
+    if (crowded)
+        return (struct layer_status){true, "too many mappings abut, so new ones are not watched"};
     if (ever_lost_descriptor)
         return (struct layer_status){true, "lost when the program closed its descriptor, and started again"};
     if (ever_refused_mapping)

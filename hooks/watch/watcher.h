@@ -37,8 +37,8 @@ void watcher_remove(struct range range);
 bool watcher_suspend(struct range pages);
 void watcher_resume(struct range pages);
 bool watcher_is_running(void);
-/* Whether it has ended its watches because too many mappings abut, and they still do. */
-bool watcher_has_withdrawn(void);
+/* Whether so many mappings abut that no watch may begin. */
+bool watcher_is_crowded(void);
 bool watcher_ever_ran(void);
 /*
  * Whether the program has taken userfaultfd from us for good, by opening its own or by a sandbox. Memory that

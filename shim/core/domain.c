@@ -17,7 +17,7 @@ enum { MOST_PARTITIONS_EACH = 32, VISIT_ATTEMPTS = 2000 };
     for (struct domain_partition *each = &(domain)->ordinary; each; (each) = (each)->next)
 
 DEFINE_LOCK(partitions_lock);
-INHERITED atomic_bool domains_keep_pins, domains_are_guarded;
+INHERITED atomic_bool domains_keep_pins, domains_are_guarded, domains_have_own_cache;
 static INHERITED struct domain_partition *open_partitions[MAX_PARTITIONS];
 
 static int close_nothing(const struct partition *partition, struct entry *entry)
@@ -142,6 +142,8 @@ void domain_set_own_cache(struct domain *domain, bool on, bool widens)
 {
     lock_acquire(&partitions_lock);
     domain->own_cache = on;
+    if (on)
+        domains_have_own_cache = true;
     domain->all_rights = on && widens;
     FOR_EACH_PARTITION (each, domain)
         set_key_rules(each);

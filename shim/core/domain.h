@@ -80,6 +80,8 @@ struct domain {
 extern HIDDEN atomic_bool domains_keep_pins;
 /* Whether any domain has ever been guarded. */
 extern HIDDEN atomic_bool domains_are_guarded;
+/* Whether any domain has ever had a cache of the provider's own. */
+extern HIDDEN atomic_bool domains_have_own_cache;
 
 /* `refusal` says why the domain is not to be cached, or is NULL. */
 void domain_open(struct domain *domain, const char *provider, const char *name, const char *refusal);

@@ -84,12 +84,13 @@ static bool seen_before(const struct call *call)
     return call->request.partition && call->domain->own_cache && cache_seen_before(&call->request);
 }
 
-/* Under a guarded cache the reaper takes libfabric's locks, and the caller may hold one. */
 static void replace_lowered_services(void)
 {
-    if (!domains_are_guarded)
-        cache_replace_lowered_reaper();
-    watcher_replace_if_lowered();
+    if (domains_are_guarded) /* The reaper then takes libfabric's locks, and the caller may hold one. */
+        return;
+    cache_replace_lowered_reaper();
+    if (!domains_have_own_cache) /* This ends every entry, where such a cache would have kept them. */
+        watcher_replace_if_lowered();
 }
 
 /* Providers were not written to be cancelled, and a pending entry must not be left behind. */

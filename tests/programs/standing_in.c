@@ -7,6 +7,7 @@
 #include "tests/programs/support/support.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <rdma/fi_rma.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -380,5 +381,72 @@ CASE(has_a_hot_set_at_its_memlock_limit)
 
         register_and_close(domain, pool + index * 2 * BUFFER, BUFFER, LOCAL_RIGHTS);
     }
+    finish();
+}
+
+static long page_faults(void)
+{
+    struct rusage usage;
+
+    EXPECT_OK(getrusage(RUSAGE_THREAD, &usage));
+    return usage.ru_minflt;
+}
+
+/* The kernel maps 16 resident pages at each fault, except where userfaultfd watches them. */
+CASE(reads_shared_memory_after_sending_some)
+{
+    const size_t size = 96 * MIB;
+    const int fd = memfd_create("segment", 0);
+    struct fid_domain *domain = open_under_memlock_limit(4 * MIB);
+
+    EXPECT_OK(ftruncate(fd, size));
+    EXPECT(mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0) != MAP_FAILED);
+
+    volatile char *segment = mmap(NULL, size, READ_WRITE, MAP_SHARED, fd, 0);
+    register_and_close(domain, (char *)segment, MESSAGE, LOCAL_RIGHTS);
+
+    const long before = page_faults();
+    for (size_t offset = 0; offset < size; offset += PAGE)
+        EXPECT(!segment[offset]);
+    EXPECT_THAT(page_faults() - before, <, size / PAGE / 2);
+}
+
+static void *hold_a_pool_in_the_background(void *pool)
+{
+    EXPECT_OK(setpriority(PRIO_PROCESS, 0, 5));
+
+    struct fid_domain *domain = open_under_memlock_limit(3 * MIB);
+    must_register(domain, pool, POOL, LOCAL_RIGHTS);
+    return domain;
+}
+
+CASE(sends_from_the_pool_of_a_background_thread)
+{
+    char *pool = map_filled(POOL, 1);
+    pthread_t thread;
+    void *domain;
+
+    EXPECT_OK(pthread_create(&thread, NULL, hold_a_pool_in_the_background, pool));
+    EXPECT_OK(pthread_join(thread, &domain));
+    register_and_close(domain, map_filled(MESSAGE, 1), MESSAGE, LOCAL_RIGHTS);
+    register_and_close(domain, pool, POOL, LOCAL_RIGHTS);
+    finish();
+}
+
+/* The flag keeps these mappings apart, with fimrc or without. */
+CASE(keeps_thousands_of_mappings)
+{
+    struct fid_domain *domain = open_link("verbs").domain;
+
+    for (int i = 0; i < 2700; i++) {
+        char *object = map_filled(2 * PAGE, 1), *message = map_filled(PAGE, 1);
+
+        EXPECT_OK(madvise(object, PAGE, MADV_DONTDUMP));
+        register_and_close(domain, object, PAGE, LOCAL_RIGHTS);
+        register_and_close(domain, message, PAGE, LOCAL_RIGHTS);
+        EXPECT_OK(munmap(message, PAGE));
+    }
+    registrations_before = real_registrations();
+    alternate(domain, MESSAGE, LOCAL_RIGHTS);
     finish();
 }

@@ -96,6 +96,16 @@ TEST_EACH(the_watcher_is_seldom_woken_when_a_program, HOST, scattered_discards)
     passes(run_preloaded(PATIENT "TIMEOUT=30 safety %s", scattered_discards[row]));
 }
 
+TEST(nothing_is_stale_once_no_more_mappings_can_be_watched, HOST)
+{
+    passes(run_preloaded(PATIENT "safety discards_around_libc_among_many_watched_mappings"));
+}
+
+TEST(a_refused_watch_reads_no_list_of_mappings, HOST)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 " LISTING "misses_among_many_watched_mappings"));
+}
+
 static const char *const trims[] = {"trims_between_entries 3000", "trims_and_then_grows"};
 
 TEST_EACH(the_cache_stays_when_a_program, HOST, trims)

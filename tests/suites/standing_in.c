@@ -38,6 +38,7 @@ static const struct {
     {"puts a guard page in its pool", "", "puts_a_guard_page_in_its_pool"},
     {"gives an access bit that verbs ignores", "", "does_what_verbs_ignores access"},
     {"gives a flag that verbs ignores", "", "does_what_verbs_ignores flag"},
+    {"has a pool from a background thread", "", "sends_from_the_pool_of_a_background_thread"},
     {"enables each region", "", "does_what_verbs_ignores enable"},
 };
 
@@ -70,6 +71,16 @@ TEST_EACH(held_shared_memory_is_not_served_after, RDMA, releases)
     passes(run_preloaded(
         "LD_PRELOAD=$LIBFIMRC:$PLUGINS/count_verbs.so standing_in replaces_held_shared_memory %s",
         releases[row]));
+}
+
+TEST(no_more_is_registered_when_thousands_of_mappings_abut, RDMA | SLOW)
+{
+    EXPECT_THAT(extra_registrations("TIMEOUT=200", "keeps_thousands_of_mappings"), <=, 0);
+}
+
+TEST(a_send_from_shared_memory_adds_few_page_faults, RDMA)
+{
+    passes(run_preloaded("standing_in reads_shared_memory_after_sending_some"));
 }
 
 /* With atomics, the program's request cannot share the region that rxm holds. */

@@ -252,3 +252,11 @@ long sleeps_of(const char *thread_name)
     snprintf(path, sizeof path, "/proc/self/task/%d/status", find_thread(thread_name));
     return field_of(path, "voluntary_ctxt_switches: %ld");
 }
+
+void map_a_crowd(int count)
+{
+    char *area = mmap((void *)(1L << 32), count * PAGE, PROT_NONE, ANONYMOUS, -1, 0);
+
+    for (int i = 0; i < count; i += 2)
+        EXPECT_OK(mprotect(area + i * PAGE, PAGE, PROT_READ));
+}

@@ -13,15 +13,6 @@ static long bytes_read(void)
     return field_of("/proc/self/io", "rchar: %ld");
 }
 
-/* They lie low, so that the kernel lists them before the buffers. */
-static void map_a_crowd(void)
-{
-    char *area = mmap((void *)(1L << 32), MAPPINGS * PAGE, PROT_NONE, ANONYMOUS, -1, 0);
-
-    for (int i = 0; i < MAPPINGS; i += 2)
-        EXPECT_OK(mprotect(area + i * PAGE, PAGE, PROT_READ));
-}
-
 static void expect_registered_once(char *buffer)
 {
     const uint64_t before = pin->counters->registrations;
@@ -34,7 +25,7 @@ static void expect_registered_once(char *buffer)
 CASE(misses_among_many_mappings)
 {
     open_pin();
-    map_a_crowd();
+    map_a_crowd(MAPPINGS);
     EXPECT(is_cached(map_filled(SIZE, 0)));
 
     /* A transfer would count as reading too, so these buffers are only registered. */
@@ -76,7 +67,7 @@ CASE(ends_main_among_many_mappings)
 {
     need_userfaultfd();
     open_pin();
-    map_a_crowd();
+    map_a_crowd(MAPPINGS);
     cached_mapping();
     spawn_thread(outlive_main, (void *)pthread_self());
     sleep_ms(50);

@@ -103,6 +103,38 @@ CASE(trims_and_then_grows)
         EXPECT_OK(RAW(madvise, heap + 2 * SIZE, SIZE, MADV_DONTNEED));
     for (int i = 0; i < 6000; i++)
         register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
-    EXPECT(is_cached(map_apart(SIZE)));
+    EXPECT(is_cached(hot));
     expect_noticed(replace_by_asm, hot);
+}
+
+static void fill_with_watched_mappings(void)
+{
+    for (int i = 0; i < 3000; i++)
+        register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+}
+
+CASE(discards_around_libc_among_many_watched_mappings)
+{
+    need_userfaultfd();
+    open_pin();
+    fill_with_watched_mappings();
+
+    char *buffer = map_filled(SIZE, 0);
+    for (int turn = 0; turn < 3; turn++) {
+        EXPECT(is_fresh(buffer));
+        EXPECT_OK(RAW(madvise, buffer, SIZE, MADV_DONTNEED));
+    }
+}
+
+CASE(misses_among_many_watched_mappings)
+{
+    need_userfaultfd();
+    open_pin();
+    fill_with_watched_mappings();
+    map_a_crowd(2000);
+
+    const long before = field_of("/proc/self/io", "rchar: %ld");
+    for (int i = 0; i < 100; i++)
+        register_and_close(domain, map_filled(SIZE, 0), SIZE, LOCAL_RIGHTS);
+    EXPECT_THAT(field_of("/proc/self/io", "rchar: %ld") - before, <, (long)MIB);
 }

@@ -46,6 +46,8 @@ void stop_churn(void);
 
 /* Zeroed memory with a mapping to itself. */
 char *map_apart(size_t length);
+/* They lie low, so that the kernel lists them before the buffers. */
+void map_a_crowd(int count);
 int count_mappings(void);
 pid_t find_thread(const char *name);
 /* The number in the first line of the file that matches the format, such as "rchar: %ld". */
