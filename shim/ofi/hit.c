@@ -41,8 +41,8 @@ ALWAYS_INLINE bool is_for_ordinary_partition(const struct fid *fid)
 }
 
 /* Sets `*hinted` to the entry that it tried. */
-ALWAYS_INLINE bool try_alone(struct thread_context *self, struct plain_request request, bool tag_is_key,
-                             struct entry **hinted)
+ALWAYS_INLINE bool try_alone_of_kind(struct thread_context *self, struct plain_request request, uint32_t kind,
+                                     bool tag_is_key, struct entry **hinted)
 {
     const struct fabric_domain *wrapper = wrapper_of(request.fid);
     const uint64_t key = tag_is_key ? request.key & wrapper->key_mask : 0;
@@ -51,14 +51,20 @@ ALWAYS_INLINE bool try_alone(struct thread_context *self, struct plain_request r
     const uint64_t tag = tag_is_key ? key : (uintptr_t)kept_context(wrapper, request.context);
 
     *hinted = entry;
-    if (!cache_get_alone(self, entry, wrapper->base_kind | request.rights, request.start, request.size, tag,
-                         tag_is_key))
+    if (!cache_get_alone(self, entry, kind, request.start, request.size, tag, tag_is_key))
         return false;
 
     struct fid_mr *mr = load_relaxed(entry->handle);
     mr->fid.context = tag_is_key ? kept_context(wrapper, request.context) : (void *)tag;
     *request.result = mr;
     return true;
+}
+
+ALWAYS_INLINE bool try_alone(struct thread_context *self, struct plain_request request, bool tag_is_key,
+                             struct entry **hinted)
+{
+    return try_alone_of_kind(self, request, wrapper_of(request.fid)->base_kind | request.rights, tag_is_key,
+                             hinted);
 }
 
 ALWAYS_INLINE bool try_shared(struct thread_context *self, struct plain_request request, struct entry *entry)
@@ -193,17 +199,38 @@ static CACHE_LINE_ALIGNED NO_TAIL_CALLS int reg_by_key(REG_PARAMETERS)
     return reg_from_any(fid, buffer, length, access, key, result, context);
 }
 
-static int reg_under_layer(REG_PARAMETERS)
+static int reg_in_any_way(REG_PARAMETERS)
 {
     if (likely(is_plain(access, offset, flags) && try_everything(REG_REQUEST)))
         return 0;
     return mr_reg(REG_ARGUMENTS);
 }
 
+/* The domain is not sure to stand in until its first registration has confirmed that cache. */
+static NO_TAIL_CALLS int reg_standing_in(REG_PARAMETERS)
+{
+    const struct domain *domain = &wrapper_of(fid)->domain;
+    struct thread_context *self = fast_thread_context;
+    struct entry *hinted;
+
+    if (unlikely(!is_plain(access, offset, flags) || !self || !stand_in_covers(domain)))
+        return reg_in_any_way(REG_ARGUMENTS);
+    if (!try_alone_of_kind(self, REG_REQUEST, kind_of(&domain->ordinary.partition, RIGHTS_ALL),
+                           has_tags_as_keys(domain), &hinted))
+        return reg_from_any(fid, buffer, length, access, key, result, context);
+    if (shows_key_to_program(domain, REG_REQUEST.rights))
+        cache_note_key_shown(hinted);
+    return 0;
+}
+
 reg_function *hit_reg_for(const struct domain *domain)
 {
-    if (domain->rules.layer_above)
-        return reg_under_layer;
+    const struct reuse_rules *rules = &domain->rules;
+
+    if (rules->layer_above)
+        return reg_in_any_way;
+    if (rules->goes_around_cache && domain->own_cache && !rules->exact_rights && !rules->program_keys)
+        return reg_standing_in;
     return has_tags_as_keys(domain) ? reg_by_key : reg_by_context;
 }
 

@@ -114,6 +114,16 @@ CASE(writes_from_a_pool_after_many_one_off_buffers)
     finish();
 }
 
+static void cancel_a_receive(void)
+{
+    struct fi_context2 context;
+    struct fi_cq_err_entry error = {0};
+
+    POST(&pair, fi_recv(pair.target, window, 8, NULL, 0, &context));
+    EXPECT_OK(fi_cancel(&pair.target->fid, &context));
+    EXPECT_THAT(fi_cq_readerr(pair.completions, &error, 0), ==, 1);
+}
+
 /* The pool stays held, and only rxm has ever had the key of the other buffer. */
 CASE(cancels_a_receive_in_each_step)
 {
@@ -121,16 +131,24 @@ CASE(cancels_a_receive_in_each_step)
 
     const char *pool = hold_a_pool(), *buffer = map_filled(MESSAGE, 1);
     for (int turn = 0; turn < TURNS; turn++) {
-        struct fi_context2 context;
-        struct fi_cq_err_entry error = {0};
-
         write_from(buffer);
         write_from(pool + turn * MESSAGE);
-        POST(&pair, fi_recv(pair.target, window, 8, NULL, 0, &context));
-        EXPECT_OK(fi_cancel(&pair.target->fid, &context));
-        EXPECT_THAT(fi_cq_readerr(pair.completions, &error, 0), ==, 1);
+        cancel_a_receive();
     }
     finish();
+}
+
+CASE(takes_the_key_of_a_region_that_rxm_has_made)
+{
+    start("no-local");
+
+    const char *buffer = map_filled(MESSAGE, 1);
+    for (int round = 1; round <= 4; round++) {
+        write_from(buffer);
+        register_and_close(pair.link.domain, buffer, MESSAGE, EVERY_RIGHT);
+        EXPECT_THAT(real_registrations() - registrations_before, ==, round);
+        cancel_a_receive();
+    }
 }
 
 /* usage: pauses_between_steps PAUSE_MS */
@@ -449,4 +467,23 @@ CASE(keeps_thousands_of_mappings)
     registrations_before = real_registrations();
     alternate(domain, MESSAGE, LOCAL_RIGHTS);
     finish();
+}
+
+/* The first region leaves a hint, which leads the request for a key to its successor by the shortest path. */
+CASE(holds_the_key_of_a_region_that_had_local_rights)
+{
+    struct fid_domain *domain = open_link("verbs").domain;
+    char *buffer = map_filled(MESSAGE, 1);
+
+    register_and_close(domain, buffer, MESSAGE, EVERY_RIGHT);
+    EXPECT_OK(madvise(buffer, MESSAGE, MADV_DONTNEED));
+    EXPECT_SOON(process_status("VmPin") == 0);
+    sleep_ms(100);
+    register_and_close(domain, buffer, MESSAGE, FI_SEND);
+
+    struct fid_mr *region = must_register(domain, buffer, MESSAGE, EVERY_RIGHT);
+    EXPECT_THAT(real_registrations(), ==, 2);
+    sleep_ms(2000);
+    must_close(region);
+    EXPECT_SOON(process_status("VmPin") == 0);
 }

@@ -83,6 +83,18 @@ TEST(a_send_from_shared_memory_adds_few_page_faults, RDMA)
     passes(run_preloaded("standing_in reads_shared_memory_after_sending_some"));
 }
 
+TEST(a_cancel_revokes_a_key_that_the_program_got_by_a_hit, ANY_RDMA)
+{
+    passes(run_preloaded("LD_PRELOAD=$LIBFIMRC:$PLUGINS/count_verbs.so standing_in "
+                         "takes_the_key_of_a_region_that_rxm_has_made"));
+}
+
+TEST(a_long_hold_revokes_a_key_that_the_program_got_by_a_hit, RDMA)
+{
+    passes(run_preloaded(PATIENT "FIMRC_REVOKE_AFTER=100ms LD_PRELOAD=$LIBFIMRC:$PLUGINS/count_verbs.so "
+                                 "standing_in holds_the_key_of_a_region_that_had_local_rights"));
+}
+
 /* With atomics, the program's request cannot share the region that rxm holds. */
 TEST(a_buffer_that_is_registered_while_it_is_sent_takes_one_more_region, ANY_RDMA)
 {
