@@ -47,6 +47,7 @@ static void apply_event(const struct uffd_msg *event)
     } else if (event->event == UFFD_EVENT_UNMAP) {
         const struct range pages = {event->arg.remove.start, event->arg.remove.end};
 
+        watched_ranges_note_unmap(pages);
         watched_ranges_remove(pages);
         mapping_replaced(pages);
     } else if (event->event == UFFD_EVENT_REMAP) {

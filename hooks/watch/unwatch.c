@@ -28,8 +28,10 @@ bool may_be_watched(struct range pages)
 /* Only an event makes the reader take a census. */
 void unwatch_before_unmap(struct range pages)
 {
-    if (may_be_watched(pages) && !census_is_due())
-        watcher_remove(pages);
+    if (!may_be_watched(pages) || census_is_due())
+        return;
+    watched_ranges_note_unmap(pages);
+    watcher_remove(pages);
 }
 
 bool unwatch_before_remap(struct range pages)

@@ -3,6 +3,7 @@
 #include "base/assert.h"
 #include "base/fork.h"
 #include "base/syscall.h"
+#include "hooks/watch/census.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/learn.h"
@@ -11,7 +12,7 @@
 #include "hooks/watch/stacks.h"
 #include "hooks/watch/watcher.h"
 
-enum { MAX_MAPPINGS_PER_RANGE = 256, LOCK_ATTEMPTS = 10, SHARED_WATCH_STEP = 16 << 20 };
+enum { MAX_MAPPINGS_PER_RANGE = 256, LOCK_ATTEMPTS = 10 };
 
 static INHERITED atomic_bool has_shared_range;
 
@@ -61,37 +62,46 @@ static enum verdict judge_unwatched(enum mapping_kind kind)
     return MEMORY_WATCHED;
 }
 
-/* Stops at the first mapping that is refused. */
-static enum verdict judge_range(struct range range, enum pinning pinning, bool refuse_stacks)
+/* While the process is crowded most mappings are refused, and one that keeps being asked for gets its turn.
+ */
+static bool identify_among_crowd(uintptr_t address, struct mapping *mapping)
 {
-    const bool pins = pinning != PINNING_NONE;
-    const bool was_crowded = watcher_is_crowded();
+    if (!identify_mapping(address, true, mapping))
+        return false;
+    if (mapping->watched || !kind_is_cacheable(mapping->kind) || !census_grant_exception())
+        return true;
+    known_mappings_unsettle(mapping->range);
+    return identify_mapping(address, true, mapping);
+}
+
+/* Stops at the first mapping that is refused. */
+static enum verdict judge_range(struct range range, bool pins, bool refuse_stacks)
+{
     const bool watch = pins && hooks_config.watcher != WATCHER_NEVER;
+    const bool crowded = watch && watcher_is_crowded();
     struct mapping mapping;
 
     for (uint32_t count = 0; range.start < range.end; count++) {
-        if (count == MAX_MAPPINGS_PER_RANGE || !identify_mapping(range.start, watch, &mapping))
+        if (count == MAX_MAPPINGS_PER_RANGE)
+            return MEMORY_UNKNOWN;
+        if (crowded ? !identify_among_crowd(range.start, &mapping)
+                    : !identify_mapping(range.start, watch, &mapping))
             return MEMORY_UNKNOWN;
         if (refuse_stacks && (mapping.kind == KIND_STACK || mapping.kind == KIND_UNRECORDED_STACK))
             return MEMORY_STACK;
 
         enum verdict verdict = judge_kind(mapping.kind);
         if (verdict == MEMORY_WATCHED && pins && !mapping.watched)
-            verdict = judge_unwatched(mapping.kind);
+            verdict = crowded || watcher_is_crowded() ? MEMORY_UNWATCHED : judge_unwatched(mapping.kind);
         if (verdict != MEMORY_WATCHED)
             return verdict;
-        /* Where a provider's cache would serve it, a refusal could make a call fail, so the hooks must do. */
-        if (pinning == PINNING_OURS && !mapping.watched && (was_crowded || watcher_is_crowded()))
-            return MEMORY_UNWATCHED;
         range.start = mapping.range.end;
     }
     return MEMORY_WATCHED;
 }
 
-enum verdict watch_range(struct range range, enum pinning pinning)
+enum verdict watch_range(struct range range, bool pins)
 {
-    const bool pins = pinning != PINNING_NONE;
-
     /* Without the watcher we rely on the interposers, which another library may have bypassed by now. */
     if (pins && !watcher_start()) {
         selftest_mapping_calls();
@@ -99,24 +109,17 @@ enum verdict watch_range(struct range range, enum pinning pinning)
             watcher_note_missing();
     }
 
-    const enum verdict verdict = judge_range(range, pinning, false);
+    const enum verdict verdict = judge_range(range, pins, false);
     return pins && watcher_was_lost() ? MEMORY_UNWATCHED : verdict;
 }
 
-/* The kernel maps watched shared pages one at a time, so only the range's surroundings are watched. */
 bool watch_shared_range(struct range range)
 {
-    const struct range surroundings = range_round(range.start, range_size(range), SHARED_WATCH_STEP);
     struct mapping mapping;
 
     has_shared_range = true;
-    for (; range.start < range.end; range.start = mapping.range.end) {
-        if (!maps_query(range.start, &mapping) || mapping.range.start > range.start)
-            return false;
-        if (mapping.kind != KIND_SHARED || !watcher_add(range_intersection(mapping.range, surroundings)))
-            return false;
-    }
-    return !watcher_was_lost();
+    return maps_query(range.start, &mapping) && mapping.kind == KIND_SHARED &&
+           range_covers(mapping.range, range) && watcher_add_shared(mapping.range) && !watcher_was_lost();
 }
 
 bool watch_covers_shared_memory(void)
@@ -126,7 +129,7 @@ bool watch_covers_shared_memory(void)
 
 enum verdict watch_judge_for_peers(struct range range)
 {
-    return judge_range(range, PINNING_NONE, true);
+    return judge_range(range, false, true);
 }
 
 enum verdict watch_recall(struct range range)

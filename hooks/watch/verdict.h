@@ -20,21 +20,14 @@ enum verdict {
     MEMORY_UNWATCHED, /* Its release might go unseen. */
 };
 
-/* What a registration of the range does to its pages. */
-enum pinning {
-    PINNING_NONE,
-    PINNING_OURS,   /* They stay pinned only on fimrc's account. */
-    PINNING_ANYWAY, /* Without fimrc a provider's own cache would keep them pinned. */
-};
-
 /*
  * Judges the range and, if its registration pins pages, starts to watch it. A pending entry must already
  * cover the range.
  */
-enum verdict watch_range(struct range range, enum pinning pinning);
+enum verdict watch_range(struct range range, bool pins);
 /*
  * For a range that watch_range() has refused as shared, and that is to be served while it is held all the
- * same. Returns whether all of it is shared memory that userfaultfd now watches.
+ * same. Returns whether it lies in one mapping that userfaultfd now watches.
  */
 bool watch_shared_range(struct range range);
 /* Whether an entry may lie on shared memory. This one may be called anywhere. */

@@ -53,10 +53,6 @@ static void remove_from(struct range_set *set, struct range pages)
 
 void watched_ranges_remove(struct range pages)
 {
-    struct range watched;
-
-    if (any_lost && !watched_ranges_find(pages, &watched))
-        census_note_cut();
     remove_from(&upper_parts, pages);
     remove_from(&mappings, pages);
 }
@@ -64,6 +60,14 @@ void watched_ranges_remove(struct range pages)
 bool watched_ranges_find(struct range pages, struct range *watched)
 {
     return range_set_find(&mappings, pages, watched) || range_set_find(&upper_parts, pages, watched);
+}
+
+void watched_ranges_note_unmap(struct range pages)
+{
+    struct range watched;
+
+    if (any_lost && !watched_ranges_find(pages, &watched))
+        census_note_cut();
 }
 
 bool watched_ranges_may_split(void)

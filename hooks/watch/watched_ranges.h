@@ -10,6 +10,8 @@
 #include "base/range.h"
 
 void watched_ranges_add(struct range pages);
+/* For pages that are likely to be watched and are being unmapped. It comes before their removal. */
+void watched_ranges_note_unmap(struct range pages);
 void watched_ranges_remove(struct range pages);
 /* Finds a watched range that overlaps these pages. */
 bool watched_ranges_find(struct range pages, struct range *watched);

@@ -271,7 +271,7 @@ static void restart_if_lost(void)
     }
 }
 
-bool watcher_add(struct range mapping)
+static bool add(struct range mapping, bool may_split)
 {
     bool added = false;
 
@@ -284,7 +284,8 @@ bool watcher_add(struct range mapping)
         census_note_request();
         take_census_if_due();
 
-        const long result = crowded ? -ENOMEM : userfaultfd_watch(descriptor, mapping);
+        const bool refused = may_split && crowded && !census_take_exception();
+        const long result = refused ? -ENOMEM : userfaultfd_watch(descriptor, mapping);
 
         if (result == -EBUSY) { /* Another userfaultfd has the mapping, and was opened around libc. */
             met_other_userfaultfd = true;
@@ -300,6 +301,16 @@ bool watcher_add(struct range mapping)
     }
     lock_release(&watcher_lock);
     return added;
+}
+
+bool watcher_add(struct range mapping)
+{
+    return add(mapping, true);
+}
+
+bool watcher_add_shared(struct range mapping)
+{
+    return add(mapping, false);
 }
 
 bool watcher_await_quiet(void)
@@ -407,7 +418,7 @@ struct layer_status watcher_status(void)
     if (!active)
         return (struct layer_status){false, inactive_notes[now]};
     if (crowded)
-        return (struct layer_status){true, "too many mappings abut, so new ones are not watched"};
+        return (struct layer_status){true, "too many mappings abut, so some are not watched or cached"};
     if (ever_lost_descriptor)
         return (struct layer_status){true, "lost when the program closed its descriptor, and started again"};
     if (ever_refused_mapping)

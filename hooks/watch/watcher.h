@@ -28,6 +28,8 @@ uint64_t watcher_chores(uint64_t now_ns);
 
 /* Returns whether the mapping is now watched. */
 bool watcher_add(struct range mapping);
+/* The same for a whole shared mapping, which seldom merges with another anyway, and so needs no room. */
+bool watcher_add_shared(struct range mapping);
 /* Waits until the kernel has no unmap in flight that the watcher has yet to hear of. False if it gives up. */
 bool watcher_await_quiet(void);
 
@@ -37,7 +39,7 @@ void watcher_remove(struct range range);
 bool watcher_suspend(struct range pages);
 void watcher_resume(struct range pages);
 bool watcher_is_running(void);
-/* Whether so many mappings abut that no watch may begin. */
+/* Whether so many mappings abut that few watches may begin. */
 bool watcher_is_crowded(void);
 bool watcher_ever_ran(void);
 /*

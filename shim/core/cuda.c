@@ -89,13 +89,13 @@ static struct range widen(struct range range, size_t limit, bool for_peers)
     return range_covers(whole, range) ? whole : range;
 }
 
-static enum bypass_reason watch(struct range range, enum pinning pinning)
+static enum bypass_reason watch(struct range range, bool pins)
 {
     const uint64_t id = buffer_id(range);
     uint64_t managed;
     uint32_t i = 0;
 
-    (void)pinning;
+    (void)pins;
     if (!id || !ask(IS_MANAGED, range.start, &managed) || managed) /* Managed pages migrate. */
         return BYPASS_DEVICE_MEMORY;
     lock_acquire(&allocations_lock);

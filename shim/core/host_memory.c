@@ -23,9 +23,9 @@ static enum bypass_reason recall(struct range range)
     return reason_for_verdict[watch_recall(range)];
 }
 
-static enum bypass_reason watch(struct range range, enum pinning pinning)
+static enum bypass_reason watch(struct range range, bool pins)
 {
-    return reason_for_verdict[watch_range(range, pinning)];
+    return reason_for_verdict[watch_range(range, pins)];
 }
 
 static enum bypass_reason judge_for_peers(struct range range)

@@ -6,7 +6,6 @@
 #define SHIM_CORE_MEMORY_H
 
 #include "cache/types.h"
-#include "hooks/watch/verdict.h"
 #include "shim/report/counters.h"
 
 #define CACHEABLE BYPASS_COUNT /* There is no reason to bypass. */
@@ -17,7 +16,7 @@ struct memory_kind {
     /* Says whether a range is already known not to be cacheable. It starts no watch. */
     enum bypass_reason (*recall)(struct range range);
     /* Says whether a range may be cached, and watches it if so. A pending entry covers it already. */
-    enum bypass_reason (*watch)(struct range range, enum pinning pinning);
+    enum bypass_reason (*watch)(struct range range, bool pins);
     /* Says whether a remote key may outlive its close on a range that is being watched. It may be NULL. */
     enum bypass_reason (*judge_for_peers)(struct range range);
     /* Returns what to register for a miss: the range, or more of its allocation, up to `limit` bytes. */

@@ -61,17 +61,10 @@ static bool prolongs_remote_key(const struct call *call)
            !call->domain->own_cache;
 }
 
-static enum pinning pinning_of(const struct call *call)
-{
-    if (!call->request.partition->pins)
-        return PINNING_NONE;
-    return stands_in_for_own_cache(call->domain) ? PINNING_ANYWAY : PINNING_OURS;
-}
-
 static enum bypass_reason watch(struct call *call, struct range range)
 {
     const struct memory_kind *memory = call_memory(call);
-    const enum bypass_reason reason = memory->watch(range, pinning_of(call));
+    const enum bypass_reason reason = memory->watch(range, call->request.partition->pins);
 
     if (reason == CACHEABLE && memory->judge_for_peers && prolongs_remote_key(call))
         return memory->judge_for_peers(range);

@@ -50,7 +50,7 @@ static bool add_sentinel(struct range range, bool may_outlive_free)
 
     if (!sentinel)
         return false;
-    if (!marks_overlap(MARK_EXCLUDED, range) && host_memory.watch(range, PINNING_ANYWAY) == CACHEABLE)
+    if (!marks_overlap(MARK_EXCLUDED, range) && host_memory.watch(range, true) == CACHEABLE)
         watch = may_outlive_free ? watch_on(range) : WATCH_HOOKS;
     sentinel_end(sentinel, watch);
     return watch != WATCH_NONE;

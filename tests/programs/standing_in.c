@@ -402,31 +402,18 @@ CASE(has_a_hot_set_at_its_memlock_limit)
     finish();
 }
 
-static long page_faults(void)
+CASE(grows_shared_memory_in_a_child)
 {
-    struct rusage usage;
-
-    EXPECT_OK(getrusage(RUSAGE_THREAD, &usage));
-    return usage.ru_minflt;
-}
-
-/* The kernel maps 16 resident pages at each fault, except where userfaultfd watches them. */
-CASE(reads_shared_memory_after_sending_some)
-{
-    const size_t size = 96 * MIB;
-    const int fd = memfd_create("segment", 0);
+    const size_t size = 64 * MIB;
     struct fid_domain *domain = open_under_memlock_limit(4 * MIB);
+    char *segment = mmap(NULL, size, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int status;
 
-    EXPECT_OK(ftruncate(fd, size));
-    EXPECT(mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0) != MAP_FAILED);
-
-    volatile char *segment = mmap(NULL, size, READ_WRITE, MAP_SHARED, fd, 0);
-    register_and_close(domain, (char *)segment, MESSAGE, LOCAL_RIGHTS);
-
-    const long before = page_faults();
-    for (size_t offset = 0; offset < size; offset += PAGE)
-        EXPECT(!segment[offset]);
-    EXPECT_THAT(page_faults() - before, <, size / PAGE / 2);
+    register_and_close(domain, segment + size / 2, PAGE, LOCAL_RIGHTS);
+    if (fork() == 0)
+        _exit(mremap(segment, size, 2 * size, MREMAP_MAYMOVE) == MAP_FAILED);
+    EXPECT(wait(&status) > 0 && status == 0);
+    finish();
 }
 
 static void *hold_a_pool_in_the_background(void *pool)
@@ -451,22 +438,25 @@ CASE(sends_from_the_pool_of_a_background_thread)
     finish();
 }
 
-/* The flag keeps these mappings apart, with fimrc or without. */
+/* Each of its watches keeps a mapping from merging with the next, until fimrc begins few more. */
 CASE(keeps_thousands_of_mappings)
 {
-    struct fid_domain *domain = open_link("verbs").domain;
+    struct fid_domain *domain = open_under_memlock_limit(8 * MIB);
+    char *shared = mmap(NULL, MIB, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    for (int i = 0; i < 2700; i++) {
-        char *object = map_filled(2 * PAGE, 1), *message = map_filled(PAGE, 1);
+    for (int i = 0; i < 2700; i++)
+        register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 
-        EXPECT_OK(madvise(object, PAGE, MADV_DONTDUMP));
-        register_and_close(domain, object, PAGE, LOCAL_RIGHTS);
-        register_and_close(domain, message, PAGE, LOCAL_RIGHTS);
-        EXPECT_OK(munmap(message, PAGE));
+    char *buffer = map_filled(MIB, 1);
+    for (int turn = 0; turn < TURNS; turn++) {
+        must_register(domain, buffer, MIB, LOCAL_RIGHTS);
+        must_register(domain, shared, MIB, LOCAL_RIGHTS);
     }
-    registrations_before = real_registrations();
-    alternate(domain, MESSAGE, LOCAL_RIGHTS);
-    finish();
+
+    const long before = real_registrations();
+    EXPECT_OK(RAW(madvise, buffer, MIB, MADV_DONTNEED));
+    register_and_close(domain, buffer, MESSAGE, LOCAL_RIGHTS);
+    EXPECT_THAT(real_registrations(), >, before);
 }
 
 /* The first region leaves a hint, which leads the request for a key to its successor by the shortest path. */

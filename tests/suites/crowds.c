@@ -106,11 +106,13 @@ TEST(a_refused_watch_reads_no_list_of_mappings, HOST)
     passes(run_preloaded(PATIENT "TIMEOUT=30 " LISTING "misses_among_many_watched_mappings"));
 }
 
-static const char *const trims[] = {"trims_between_entries 3000", "trims_and_then_grows"};
+static const char *const habits_that_add_mappings[] = {"trims_between_entries 3000", "trims_and_then_grows",
+                                                       "keeps_many_mappings_apart",
+                                                       "goes_round_many_watched_mappings"};
 
-TEST_EACH(the_cache_stays_when_a_program, HOST, trims)
+TEST_EACH(the_cache_stays_when_a_program, HOST, habits_that_add_mappings)
 {
-    passes(run_preloaded(PATIENT "TIMEOUT=30 safety %s", trims[row]));
+    passes(run_preloaded(PATIENT "TIMEOUT=30 safety %s", habits_that_add_mappings[row]));
 }
 
 static const struct {

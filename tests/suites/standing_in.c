@@ -39,6 +39,7 @@ static const struct {
     {"gives an access bit that verbs ignores", "", "does_what_verbs_ignores access"},
     {"gives a flag that verbs ignores", "", "does_what_verbs_ignores flag"},
     {"has a pool from a background thread", "", "sends_from_the_pool_of_a_background_thread"},
+    {"grows shared memory in a child", "", "grows_shared_memory_in_a_child"},
     {"enables each region", "", "does_what_verbs_ignores enable"},
 };
 
@@ -73,14 +74,10 @@ TEST_EACH(held_shared_memory_is_not_served_after, RDMA, releases)
         releases[row]));
 }
 
-TEST(no_more_is_registered_when_thousands_of_mappings_abut, RDMA | SLOW)
+TEST(nothing_fails_or_is_stale_when_thousands_of_mappings_abut, RDMA | SLOW)
 {
-    EXPECT_THAT(extra_registrations("TIMEOUT=200", "keeps_thousands_of_mappings"), <=, 0);
-}
-
-TEST(a_send_from_shared_memory_adds_few_page_faults, RDMA)
-{
-    passes(run_preloaded("standing_in reads_shared_memory_after_sending_some"));
+    passes(run_preloaded("TIMEOUT=200 LD_PRELOAD=$LIBFIMRC:$PLUGINS/count_verbs.so standing_in "
+                         "keeps_thousands_of_mappings"));
 }
 
 TEST(a_cancel_revokes_a_key_that_the_program_got_by_a_hit, ANY_RDMA)

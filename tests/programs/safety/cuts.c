@@ -138,3 +138,44 @@ CASE(misses_among_many_watched_mappings)
         register_and_close(domain, map_filled(SIZE, 0), SIZE, LOCAL_RIGHTS);
     EXPECT_THAT(field_of("/proc/self/io", "rchar: %ld") - before, <, (long)MIB);
 }
+
+/* The flag keeps these mappings apart, with fimrc or without. */
+CASE(keeps_many_mappings_apart)
+{
+    need_userfaultfd();
+    open_pin();
+
+    char *hot = cached_mapping();
+    for (int i = 0; i < 3000; i++) {
+        char *object = map_filled(2 * PAGE, 1);
+
+        EXPECT_OK(madvise(object, PAGE, MADV_DONTDUMP));
+        for (int use = 0; use < 2; use++)
+            register_and_close(domain, object, PAGE, LOCAL_RIGHTS);
+        EXPECT(mremap(map_filled(PAGE, 1), PAGE, PAGE, 0) != MAP_FAILED);
+    }
+
+    const uint64_t before = pin->counters->registrations;
+    EXPECT(is_fresh(hot));
+    EXPECT_THAT(pin->counters->registrations, ==, before);
+}
+
+/* To watch these adds no mapping, however often fimrc forgets them and is asked again. */
+CASE(goes_round_many_watched_mappings)
+{
+    static char *buffers[500];
+
+    need_userfaultfd();
+    open_pin();
+    for (int i = 0; i < 500; i++)
+        buffers[i] = map_apart(64 * PAGE);
+    fill_with_watched_mappings();
+    for (size_t page = 0; page < 64; page++)
+        for (int i = 0; i < 500; i++)
+            register_and_close(domain, buffers[i] + page * PAGE, 1, LOCAL_RIGHTS);
+
+    char *hot = map_apart(SIZE);
+    for (int turn = 0; turn < 8; turn++)
+        EXPECT(is_fresh(hot));
+    EXPECT(is_cached(hot));
+}

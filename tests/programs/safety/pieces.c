@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-enum { PIECES = 6000 };
+enum { PIECES = 20000 };
 
 static void *grow(void *unused)
 {
