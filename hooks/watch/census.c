@@ -40,10 +40,10 @@ void census_note_cut(void)
 
 bool census_admit_gap(void)
 {
+    changes++; /* Many gaps add nothing, so the next count may find room again. */
     if (adjacent_with_gaps >= ROOM_FOR_GAPS)
         return false;
     adjacent_with_gaps += 2;
-    changes++;
     has_gaps = true;
     return true;
 }

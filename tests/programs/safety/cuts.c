@@ -60,7 +60,7 @@ CASE(trims_between_entries)
     for (size_t step = 0; step < (size_t)ROUNDS * SLOTS; step++)
         EXPECT_OK(RAW(madvise, heap + (step % SLOTS * 2 + 1) * PAGE, PAGE, MADV_DONTNEED));
     if (entries <= 500)
-        EXPECT_THAT(sleeps_of("fimrc-watcher") - sleeps, <, ROUNDS * SLOTS / 6);
+        EXPECT_THAT(sleeps_of("fimrc-watcher") - sleeps, <, ROUNDS * SLOTS / 4);
     EXPECT_THAT(count_mappings() - mappings, <, MOST_PIECES);
     EXPECT_THAT(pin->counters->live_regions, ==, entries);
     EXPECT(is_cached(heap + SIZE));
