@@ -51,13 +51,13 @@ void entry_invalidate(struct entry *entry, enum cause cause);
 uint64_t entry_invalidate_overlapping(struct range range, enum cause cause);
 /* Invalidates a valid entry, unless it is held. Then it becomes busy and this returns false. */
 bool entry_try_evict(struct entry *entry, enum cause cause);
-/* Queues an entry in ENTRY_INVALID_HELD again, so that its references are counted once more. */
 /* Invalidates a valid entry, or if it is held lets it go on serving until its last put does that. */
 void entry_end_when_unheld(struct entry *entry, enum cause cause);
 /* Ends a valid entry's key as soon as nobody holds it, unless it is spared. */
 void entry_revoke(struct entry *entry, enum cause cause);
 /* Whether a provider's own cache would keep the entry, and the program has no key to it that could matter. */
 bool entry_is_spared(const struct entry *entry);
+/* Queues an entry in ENTRY_INVALID_HELD again, so that its references are counted once more. */
 void entry_requeue(struct entry *entry);
 /* Moves an invalid entry to ENTRY_CLOSING, or if it is held to ENTRY_INVALID_HELD, and then returns false. */
 bool entry_try_set_closing(struct entry *entry);

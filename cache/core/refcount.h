@@ -16,8 +16,8 @@ void refcount_repair_after_fork(void);
 
 /* Returns a vacant context or a new one, or NULL if none can be had. */
 struct thread_context *contexts_claim(void);
-/* Whether this bias owner is a thread that has ended. */
 void contexts_vacate(const struct thread_context *context);
+/* Whether this bias owner is a context that no thread has now. */
 bool contexts_is_vacant(uint16_t bias_owner);
 /* Needs no lock. */
 uint64_t contexts_sum_hits(uint32_t counter);

@@ -4,7 +4,8 @@
 #include "base/fork.h"
 #include "base/integer.h"
 
-/* New watches stop at so many adjacent mappings, and the old ones end once cuts have added as many again. */
+/* Most new watches stop at so many adjacent mappings, and the old ones end once cuts have added as many
+ * again. */
 enum { MOST_ADJACENT = 2048 };
 /* Gaps stop at so many, which are then allowed on top, so that gaps never keep a watch from beginning. */
 enum { ROOM_FOR_GAPS = 1536 };

@@ -22,7 +22,7 @@
 
 /* A descriptor table starts with room for 64, and takes many milliseconds to grow once threads share it. */
 enum { HIGH_FD = 56, QUIET_ATTEMPTS = 100 };
-/* While no watch may begin, so many misses count as one change towards the next census. */
+/* While the process is crowded, so many misses count as one change towards the next census. */
 enum { MISSES_PER_CHANGE = 16 };
 
 /* Only UNUSED and SHORT_OF_RESOURCES lead to another attempt to start. */

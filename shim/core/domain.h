@@ -103,6 +103,12 @@ struct domain_partition *domain_partition_for(struct domain *domain, const struc
 void domains_visit(void (*visit)(const struct domain_partition *partition, void *context),
                    void (*finish)(void *context), void *context);
 
+/* Whether fimrc takes the place of the provider's own cache. The first registration may yet say otherwise. */
+static inline bool domain_stands_in(const struct domain *domain)
+{
+    return domain->own_cache && domain->rules.goes_around_cache;
+}
+
 /* Whether the program, and not only a layer such as rxm, is given the keys of this partition's regions. */
 static inline bool partition_shows_keys(const struct domain_partition *partition)
 {

@@ -16,20 +16,13 @@ static bool is_too_large_to_keep(const struct call *call, struct range range)
     return range_size(range) > limits_max_bytes() && call->request.partition->lazy;
 }
 
-/* That cache takes every range, and may go on to serve its parts. */
-static bool stands_in_for_own_cache(const struct domain *domain)
-{
-    return domain->own_cache && domain->rules.goes_around_cache;
-}
-
 /*
- * Another process could truncate shared memory unseen, so it is never kept idle. But that cache would pin it
- * only once for all its holders, and under a memlock limit a region for each could fail.
+ * Another process could truncate shared memory unseen, so it is never kept idle. But a provider's own cache
+ * would pin it only once for all its holders, and under a memlock limit a region for each could fail.
  */
 static bool may_serve_while_held(const struct call *call, enum bypass_reason reason)
 {
-    return reason == BYPASS_SHARED_MEMORY && stands_in_for_own_cache(call->domain) &&
-           limits_memlock_is_tight();
+    return reason == BYPASS_SHARED_MEMORY && domain_stands_in(call->domain) && limits_memlock_is_tight();
 }
 
 /* Decides all that can be decided against a miss without making its entry pending. */
@@ -39,7 +32,8 @@ static enum bypass_reason screen(const struct call *call, const struct miss *mis
 
     if (marks_overlap(MARK_EXCLUDED, range))
         return BYPASS_EXCLUDED;
-    if (!marks_is_pinned(range) && !stands_in_for_own_cache(call->domain)) {
+    /* A provider's own cache takes every range, and may go on to serve its parts. */
+    if (!marks_is_pinned(range) && !domain_stands_in(call->domain)) {
         if (is_too_large_to_keep(call, range))
             return BYPASS_TOO_LARGE;
         if (miss->new_key)

@@ -229,7 +229,7 @@ reg_function *hit_reg_for(const struct domain *domain)
 
     if (rules->layer_above)
         return reg_in_any_way;
-    if (rules->goes_around_cache && domain->own_cache && !rules->exact_rights && !rules->program_keys)
+    if (domain_stands_in(domain) && !rules->exact_rights && !rules->program_keys)
         return reg_standing_in;
     return has_tags_as_keys(domain) ? reg_by_key : reg_by_context;
 }
