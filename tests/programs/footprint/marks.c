@@ -35,7 +35,8 @@ static bool forbid(char *page)
     if (argument_is(0, "key")) {
         const int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
 
-        return key > 0 && pkey_mprotect(page, PAGE, READ_WRITE, key) == 0;
+        /* On a processor with no keys this is -1, with which the call still sets a protection. */
+        return pkey_mprotect(page, PAGE, key > 0 ? READ_WRITE : PROT_NONE, key) == 0;
     }
     if (argument_is(0, "guard"))
         return madvise(page, PAGE, GUARD_INSTALL) == 0;
