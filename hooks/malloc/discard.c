@@ -19,9 +19,6 @@
  */
 enum { LARGEST_IN_QUARANTINE = 256 << 10 };
 
-/* A call of sbrk would say the same, but other libraries patch that. */
-extern const char *volatile glibc_break __asm__("__curbrk");
-
 static INHERITED _Atomic uint64_t last_shrink_ns;
 
 static void free_heap_block(void *block)

@@ -4,12 +4,13 @@
 #include "base/fork.h"
 #include "base/integer.h"
 
-/* Most new watches stop at so many adjacent mappings, and the old ones end once cuts have added as many
- * again. */
-enum { MOST_ADJACENT = 2048 };
-/* Gaps stop at so many, which are then allowed on top, so that gaps never keep a watch from beginning. */
-enum { ROOM_FOR_GAPS = 1536 };
-enum { REFUSALS_PER_EXCEPTION = 4, ROOM_FOR_EXCEPTIONS = 4096 };
+/*
+ * What fimrc may add to the mappings. Gaps stop first, so that they never keep a watch from beginning. From
+ * CROWDED on, a watch takes twice as many requests for each further step, and from FULL on none begins.
+ */
+enum { ROOM_FOR_GAPS = 4096, CROWDED = 8192, CROWDING_STEP = 1024, FULL = 16384 };
+/* The old watches end whenever cuts in them have added so many. */
+enum { ROOM_FOR_CUTS = 4096 };
 /* A longer list is counted less often. */
 enum { CHANGES_PER_COUNT = 512, MAPPINGS_COUNTED_PER_CHANGE = 16 };
 
@@ -20,13 +21,12 @@ struct count {
 };
 
 static INHERITED struct maps_buffer buffer;
-static INHERITED _Atomic uint32_t changes, changes_per_count = CHANGES_PER_COUNT;
-static INHERITED uint32_t adjacent_at_stop;                  /* It is 0 while there is room. */
-static INHERITED _Atomic uint32_t adjacent_with_gaps;        /* The last count, and two for each gap since. */
-static INHERITED uint32_t last_adjacent, new_exceptions;     /* At and since the last count. */
-static INHERITED _Atomic uint32_t cuts, added_by_exceptions; /* Both since there was last room. */
-static INHERITED _Atomic uint32_t refusals;
-static PER_PROCESS atomic_bool has_gaps, has_exception;
+static INHERITED _Atomic uint32_t changes, cuts,
+    gaps; /* Since the last count. `changes` has the others too. */
+static INHERITED _Atomic uint32_t changes_per_count = CHANGES_PER_COUNT;
+static INHERITED uint32_t last_adjacent, added_by_cuts;
+static INHERITED _Atomic uint32_t added, refusals;
+static PER_PROCESS atomic_bool has_exception;
 
 void census_note_request(void)
 {
@@ -42,10 +42,9 @@ void census_note_cut(void)
 bool census_admit_gap(void)
 {
     changes++; /* Many gaps add nothing, so the next count may find room again. */
-    if (adjacent_with_gaps >= ROOM_FOR_GAPS)
+    if (added + 2 * gaps >= ROOM_FOR_GAPS)
         return false;
-    adjacent_with_gaps += 2;
-    has_gaps = true;
+    gaps++;
     return true;
 }
 
@@ -56,7 +55,11 @@ bool census_is_due(void)
 
 bool census_grant_exception(void)
 {
-    if (added_by_exceptions >= ROOM_FOR_EXCEPTIONS || ++refusals % REFUSALS_PER_EXCEPTION != 0)
+    const uint32_t so_far = added;
+
+    if (so_far >= FULL)
+        return false;
+    if (so_far >= CROWDED && ++refusals % (2U << (so_far - CROWDED) / CROWDING_STEP) != 0)
         return false;
     has_exception = true;
     return true;
@@ -64,10 +67,7 @@ bool census_grant_exception(void)
 
 bool census_take_exception(void)
 {
-    const bool granted = atomic_exchange(&has_exception, false);
-
-    new_exceptions += granted;
-    return granted;
+    return atomic_exchange(&has_exception, false);
 }
 
 void census_visit(mapping_visitor *visit, void *context)
@@ -86,37 +86,27 @@ static void count_mapping(const struct mapping *mapping, void *argument)
     count->previous_private_end = is_private ? mapping->range.end : 0;
 }
 
-/* A watch adds at most two, and often none, as when the mapping was watched already. */
-static void charge_exceptions(uint32_t adjacent)
+/* A change adds at most two mappings, so any more growth is the program's own. */
+static uint32_t charge(uint32_t so_far, uint32_t adjacent, uint64_t new_changes)
 {
-    if (adjacent > last_adjacent)
-        added_by_exceptions += (uint32_t)min_u64(adjacent - last_adjacent, 2 * (uint64_t)new_exceptions);
-    last_adjacent = adjacent;
-    new_exceptions = 0;
+    const uint64_t growth = adjacent - min_u64(adjacent, last_adjacent);
+
+    return (uint32_t)min_u64(so_far + min_u64(growth, 2 * new_changes), adjacent);
 }
 
-enum census_verdict census_take(void)
+struct census_verdict census_take(void)
 {
     struct count count = {0};
 
     census_visit(count_mapping, &count);
-    changes = 0;
+    added = charge(added, count.adjacent, atomic_exchange(&changes, 0));
+    added_by_cuts = charge(added_by_cuts, count.adjacent, atomic_exchange(&cuts, 0));
+    gaps = 0;
+    last_adjacent = count.adjacent;
     changes_per_count = (uint32_t)max_u64(CHANGES_PER_COUNT, count.mappings / MAPPINGS_COUNTED_PER_CHANGE);
-    adjacent_with_gaps = count.adjacent;
-    charge_exceptions(count.adjacent);
-    if (count.adjacent < MOST_ADJACENT + (has_gaps ? ROOM_FOR_GAPS : 0U)) {
-        adjacent_at_stop = 0;
-        cuts = 0;
-        added_by_exceptions = 0;
-        return CENSUS_ROOMY;
-    }
-    if (!adjacent_at_stop)
-        adjacent_at_stop = count.adjacent;
-    /* A cut adds at most two, so with fewer cuts the growth is the program's own. */
-    if (cuts < MOST_ADJACENT / 2 || count.adjacent < adjacent_at_stop + MOST_ADJACENT)
-        return CENSUS_CROWDED;
-    adjacent_at_stop = count.adjacent;
-    cuts = 0;
-    added_by_exceptions = ROOM_FOR_EXCEPTIONS;
-    return CENSUS_OVERRUN;
+
+    const struct census_verdict verdict = {added >= CROWDED, added_by_cuts >= ROOM_FOR_CUTS};
+    if (verdict.overrun)
+        added_by_cuts = 0;
+    return verdict;
 }

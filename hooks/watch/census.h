@@ -10,10 +10,9 @@
 
 #include "hooks/watch/maps.h"
 
-enum census_verdict {
-    CENSUS_ROOMY,
-    CENSUS_CROWDED, /* A watch begins only as an exception. */
-    CENSUS_OVERRUN, /* The old watches have to end too. */
+struct census_verdict {
+    bool crowded; /* A watch begins only as an exception. */
+    bool overrun; /* The old watches have to end. */
 };
 
 /* These five may be called anywhere. The first is for a request to watch, even a refused one. */
@@ -25,13 +24,13 @@ void census_note_cut(void);
 bool census_admit_gap(void);
 bool census_is_due(void);
 /*
- * For a request that is refused for want of room. Every few calls it returns true, and lets one more watch
+ * For a request that is refused for want of room. Now and then it returns true, and lets one more watch
  * begin. What has gone unwatched meanwhile has merged, so that one may serve many buffers.
  */
 bool census_grant_exception(void);
 
 bool census_take_exception(void);
-enum census_verdict census_take(void);
+struct census_verdict census_take(void);
 /* The same as maps_visit(), but it waits for no lock. */
 void census_visit(mapping_visitor *visit, void *context);
 

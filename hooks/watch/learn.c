@@ -1,9 +1,11 @@
 #include "hooks/watch/learn.h"
 
+#include "base/reserve.h"
 #include "base/syscall.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/new_mappings.h"
+#include "hooks/watch/next.h"
 #include "hooks/watch/stacks.h"
 #include "hooks/watch/watcher.h"
 
@@ -78,11 +80,24 @@ static bool narrow_to_new_mapping(struct mapping *mapping, uintptr_t address)
     return true;
 }
 
+/*
+ * The main heap grows from its last page. While that is unwatched, each new piece merges with it, and later
+ * with the watched part. A heap that ends on a huge page would lose that page.
+ */
+static void spare_top_of_heap(struct mapping *mapping, uintptr_t address)
+{
+    const struct range top = range_round((uintptr_t)glibc_break - 1, 1, sys_page_size());
+
+    if (mapping->range.end == top.end && address < top.start && top.end % HUGE_PAGE != 0)
+        mapping->range.end = top.start;
+}
+
 static bool learn_from_kernel(uintptr_t address, bool watch, enum mapping_kind file_kind,
                               struct mapping *mapping)
 {
     if (!maps_query(address, mapping) || mapping->range.start > address)
         return false;
+    spare_top_of_heap(mapping, address);
 
     const struct range whole = mapping->range;
     const bool is_new = narrow_to_new_mapping(mapping, address);

@@ -73,4 +73,7 @@ void next_identify_allocator(void);
 /* Whether both addresses lie in the same loaded object. NULL lies in none. */
 bool same_object(const void *one, const void *other);
 
+/* A call of sbrk would say the same, but other libraries patch that. */
+extern const char *volatile glibc_break __asm__("__curbrk");
+
 #endif

@@ -107,11 +107,11 @@ static void take_census_if_due(void)
     if (!census_is_due())
         return;
 
-    const enum census_verdict verdict = census_take();
-    if (crowded && verdict == CENSUS_ROOMY)
+    const struct census_verdict verdict = census_take();
+    if (crowded && !verdict.crowded)
         known_mappings_forget(EVERYTHING); /* Mappings that were refused get another chance. */
-    crowded = verdict != CENSUS_ROOMY;
-    if (verdict == CENSUS_OVERRUN && !met_other_userfaultfd)
+    crowded = verdict.crowded;
+    if (verdict.overrun && !met_other_userfaultfd)
         withdraw_except_from_large_entries(descriptor);
 }
 

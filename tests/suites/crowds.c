@@ -27,6 +27,19 @@ TEST(the_pieces_of_a_heap_are_all_remembered, HOST)
                          "FIMRC_STATS=off FIMRC_WIDEN=no safety misses_all_over_a_heap_that_grew_in_pieces"));
 }
 
+static const char *const growing_memory[] = {"heap", "mappings"};
+
+TEST_EACH(thousands_of_new_buffers_are_each_registered_once_in, HOST, growing_memory)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 FIMRC_STATS=off safety registers_each_new_buffer %s",
+                         growing_memory[row]));
+}
+
+TEST(the_last_page_of_the_heap_is_watched_once_it_is_used, HOST)
+{
+    passes(run_preloaded(PATIENT "safety sends_from_the_top_of_the_heap"));
+}
+
 TEST(a_miss_does_not_list_the_threads, HOST)
 {
     passes(run_preloaded(PATIENT "FIMRC_USERFAULTFD=no safety misses_without_listing_threads"));
@@ -88,7 +101,12 @@ TEST_EACH(few_mappings_are_added_when_slots_are_replaced, HOST, orders)
     passes(run_preloaded(PATIENT "TIMEOUT=30 safety replaces_slots %s", orders[row]));
 }
 
-static const char *const scattered_discards[] = {"trims_between_entries 500",
+TEST(the_mappings_that_cuts_add_are_bounded_and_the_cache_returns_once_they_go, HOST)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 safety keeps_cutting_watched_memory"));
+}
+
+static const char *const scattered_discards[] = {"trims_between_entries 1500",
                                                  "discards_in_a_pool_among_many_watched_mappings"};
 
 TEST_EACH(the_watcher_is_seldom_woken_when_a_program, HOST, scattered_discards)

@@ -35,9 +35,36 @@ CASE(replaces_slots)
     expect_noticed(replace_by_asm, pool);
 
     char *later = map_apart(SIZE);
+    EXPECT(is_cached(later));
+    expect_noticed(replace_by_asm, later);
+}
+
+/* Each round has the pool watched again, and then cuts it all over. */
+CASE(keeps_cutting_watched_memory)
+{
+    enum { ROUNDS = 8, SLOTS = 6000 };
+    const size_t size = SIZE + 2 * SLOTS * PAGE;
+    char *pools[ROUNDS];
+
+    need_userfaultfd();
+    open_pin();
+
+    const int before = count_mappings();
+    for (int round = 0; round < ROUNDS; round++) {
+        char *pool = pools[round] = map_apart(size);
+
+        for (int use = 0; use < 300; use++)
+            register_and_close(domain, pool, SIZE, LOCAL_RIGHTS);
+        for (char *slot = pool + size - PAGE; slot > pool + SIZE; slot -= 2 * PAGE)
+            *(char *)mmap(slot, PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) = 2;
+    }
+    EXPECT_THAT(count_mappings() - before, <, 22000);
+
+    char *later = map_apart(SIZE);
     EXPECT(!is_cached(later));
-    EXPECT_OK(munmap(pool, SLOTS * PAGE + SIZE));
-    for (int i = 0; i < 10000; i++)
+    for (int round = 0; round < ROUNDS; round++)
+        EXPECT_OK(munmap(pools[round], size));
+    for (int i = 0; i < 40000; i++)
         register_and_close(domain, later, SIZE, LOCAL_RIGHTS);
     EXPECT(is_cached(later));
     expect_noticed(replace_by_asm, later);
@@ -59,7 +86,7 @@ CASE(trims_between_entries)
     const long sleeps = sleeps_of("fimrc-watcher"), mappings = count_mappings();
     for (size_t step = 0; step < (size_t)ROUNDS * SLOTS; step++)
         EXPECT_OK(RAW(madvise, heap + (step % SLOTS * 2 + 1) * PAGE, PAGE, MADV_DONTNEED));
-    if (entries <= 500)
+    if (entries <= 1500)
         EXPECT_THAT(sleeps_of("fimrc-watcher") - sleeps, <, ROUNDS * SLOTS / 4);
     EXPECT_THAT(count_mappings() - mappings, <, MOST_PIECES);
     EXPECT_THAT(pin->counters->live_regions, ==, entries);
@@ -101,7 +128,7 @@ CASE(trims_and_then_grows)
         register_and_close(domain, map_apart(PAGE), PAGE, LOCAL_RIGHTS);
     for (int turn = 0; turn < 8; turn++)
         EXPECT_OK(RAW(madvise, heap + 2 * SIZE, SIZE, MADV_DONTNEED));
-    for (int i = 0; i < 6000; i++)
+    for (int i = 0; i < 12000; i++)
         register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
     EXPECT(is_cached(hot));
     expect_noticed(replace_by_asm, hot);
@@ -109,7 +136,7 @@ CASE(trims_and_then_grows)
 
 static void fill_with_watched_mappings(void)
 {
-    for (int i = 0; i < 3000; i++)
+    for (int i = 0; i < 10000; i++)
         register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 }
 

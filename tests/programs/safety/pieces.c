@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-enum { PIECES = 20000 };
+enum { PIECES = 70000 };
 
 static void *grow(void *unused)
 {
@@ -18,7 +18,7 @@ static void *grow(void *unused)
         for (int use = 0; use < 2; use++)
             register_and_close(domain, piece, 1, LOCAL_RIGHTS);
     }
-    EXPECT_THAT(count_mappings() - before, <, argument_is(0, "arena") ? 50 : PIECES / 2);
+    EXPECT_THAT(count_mappings() - before, <, argument_is(0, "arena") ? 50 : PIECES / 4);
     return NULL;
 }
 
@@ -27,6 +27,56 @@ CASE(grows_a_page_at_a_time)
     need_userfaultfd();
     open_pin();
     join_thread(spawn_thread(grow, NULL));
+}
+
+/* usage: registers_each_new_buffer heap|mappings. Each buffer is kept, and used a second time at once. */
+CASE(registers_each_new_buffer)
+{
+    enum { BUFFERS = 6000, BLOCK = 100 << 10 };
+    const bool in_heap = argument_is(0, "heap");
+
+    need_userfaultfd();
+    open_pin();
+
+    const int before = count_mappings();
+    for (int i = 0; i < BUFFERS; i++) {
+        char *buffer = in_heap ? (char *)malloc(BLOCK) + BLOCK - PAGE : map_filled(PAGE, 1);
+
+        for (int use = 0; use < 2; use++)
+            register_and_close(domain, buffer, PAGE, LOCAL_RIGHTS);
+    }
+    EXPECT_THAT(pin->counters->registrations, ==, BUFFERS);
+    if (in_heap)
+        EXPECT_THAT(count_mappings() - before, <, BUFFERS / 10);
+}
+
+/* The block ends in the heap's last page. */
+CASE(sends_from_the_top_of_the_heap)
+{
+    need_userfaultfd();
+    open_pin();
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    EXPECT(is_cached(malloc(MIB)));
+
+    char *block, *last;
+    do {
+        block = malloc(MIB);
+        malloc_trim(0);
+        last = (char *)sbrk(0) - PAGE;
+    } while (block + MIB <= last);
+    EXPECT(is_cached(last - 2 * SIZE));
+    for (int turn = 1; turn < 4; turn++) {
+        const uint64_t before = pin->counters->registrations;
+
+        for (int use = 0; use < 2; use++)
+            register_and_close(domain, last - PAGE, PAGE + 1, LOCAL_RIGHTS);
+        EXPECT_THAT(pin->counters->registrations - before, ==, 1);
+
+        char copy[PAGE];
+        memcpy(copy, last, PAGE);
+        EXPECT_OK(RAW(madvise, last, PAGE, MADV_DONTNEED));
+        memcpy(last, copy, PAGE);
+    }
 }
 
 /* With no descriptor to be had, a miss is cached only if the kernel need not be asked about its mapping. */
