@@ -210,12 +210,15 @@ static bool destination_parse(const char *word, struct span span, char *destinat
     return true;
 }
 
+bool option_value_is_empty(const char *value)
+{
+    return trimmed(value).length == 0;
+}
+
 bool option_parse(const struct option_row *row, const char *value, struct options *into)
 {
     void *field = (char *)into + row->offset;
-    struct span span = trimmed(value);
-    if (span.length == 0)
-        span = trimmed(row->standard);
+    const struct span span = trimmed(option_value_is_empty(value) ? row->standard : value);
     char word[OPTION_LIST_SIZE];
     to_lower_case(span, word);
 

@@ -10,6 +10,7 @@
 
 /* Returns false, and changes nothing, for a bad value. An empty value means the default. */
 bool option_parse(const struct option_row *row, const char *value, struct options *into);
+bool option_value_is_empty(const char *value);
 /* Sets every option to its default. */
 void options_reset(struct options *into);
 

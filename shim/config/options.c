@@ -6,6 +6,7 @@
 #include "shim/config/option_value.h"
 
 #include <errno.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -21,8 +22,12 @@ INHERITED struct options options = {.log = LOG_LEVEL_WARN};
 static bool load(const struct option_row *row)
 {
     const char *value = getenv(row->name);
-    if (!value || option_parse(row, value, &options))
+    if (!value || option_value_is_empty(value))
         return true;
+    if (option_parse(row, value, &options)) {
+        options.idle_timeout_is_chosen |= row->offset == offsetof(struct options, idle_timeout_ns);
+        return true;
+    }
     const char *instead = row->fallback ? row->fallback : row->standard;
     option_parse(row, instead, &options);
     log_line(LOG_LEVEL_ERROR, "%s=\"%.*s%s\" is not valid: expected %s; using %s", row->name, QUOTED, value,

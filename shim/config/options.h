@@ -31,6 +31,7 @@ struct options {
     uint64_t max_regions;
     uint64_t min_size;
     uint64_t idle_timeout_ns;
+    bool idle_timeout_is_chosen; /* The user gave a valid value, which may equal the default. */
     enum remote remote;
     uint64_t revoke_after_ns;
     enum free_policy free_policy;

@@ -146,7 +146,7 @@ static void start(void)
     const struct cache_config config = {
         .capacity = limits_capacity(),
         .idle_timeout_ns = options.idle_timeout_ns,
-        .expires_all = getenv("FIMRC_IDLE_TIMEOUT") != NULL,
+        .expires_all = options.idle_timeout_is_chosen,
         .long_hold_ns = options.revoke_after_ns,
         .free_block = block_free,
         .chores = chores,
