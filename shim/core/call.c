@@ -7,6 +7,7 @@
 #include <errno.h>
 
 __thread uint32_t provider_depth;
+__thread bool provider_only_reads;
 
 int call_perform(struct call *call, struct range range)
 {

@@ -43,6 +43,8 @@ struct call {
  * provider's.
  */
 extern HIDDEN __thread uint32_t provider_depth;
+/* While this is set, the provider's calls to libibverbs lose their write access. */
+extern HIDDEN __thread bool provider_only_reads;
 
 /* Serves a call by its domain's path. See struct path for the arguments. Returns 0 or -errno. */
 static inline int call_serve(struct call *call, const struct mr_attrs *mr_attrs, enum bypass_reason reason)

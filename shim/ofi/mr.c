@@ -82,6 +82,33 @@ static void confirm_own_cache(struct mr_call *mr_call, void *context)
     wrapper->cache_unconfirmed = false;
 }
 
+/* verbs' own cache serves a request from any region, whatever their other access bits and this flag are. */
+static bool has_indifferent_cache(const struct mr_call *mr_call)
+{
+    return wrapper_of(mr_call->fid)->skips_own_cache && mr_call->call.domain->own_cache;
+}
+
+/*
+ * While that cache is on, verbs always asks for write access. The cache would still have had a region from
+ * before the memory was made read-only, so a request that only reads is made again without that access.
+ */
+static int forward_or_only_read(const struct mr_call *mr_call, const struct fi_mr_attr *whole)
+{
+    const int saved_errno = errno;
+    const uint64_t flags = provider_flags(mr_call);
+    const bool writes = mr_call->attr.access & (FI_READ | FI_RECV | FI_REMOTE_WRITE);
+    int result = forward(mr_call, whole, flags);
+
+    if (result != -EFAULT || writes || mr_call->call.for_cache || !(flags & FLAG_NOCACHE) ||
+        !has_indifferent_cache(mr_call))
+        return result;
+    errno = saved_errno;
+    provider_only_reads = true;
+    result = forward(mr_call, whole, flags);
+    provider_only_reads = false;
+    return result;
+}
+
 static int perform(struct call *call, struct range range)
 {
     struct mr_call *mr_call = CONTAINER_OF(call, struct mr_call, call);
@@ -98,7 +125,7 @@ static int perform(struct call *call, struct range range)
     if (confirming && !callers_context)
         mr_call->attr.context = mr_call; /* Any context will do, to see whether the provider keeps it. */
 
-    const int result = forward(mr_call, attr, provider_flags(mr_call));
+    const int result = forward_or_only_read(mr_call, attr);
     mr_call->attr.mr_iov = callers_iov;
     mr_call->attr.context = callers_context;
     if (result != 0)
@@ -138,12 +165,6 @@ static const struct front_end front_end = {
     .discard = discard,
     .observe = observe,
 };
-
-/* verbs' own cache serves a request from any region, whatever their other access bits and this flag are. */
-static bool has_indifferent_cache(const struct mr_call *mr_call)
-{
-    return wrapper_of(mr_call->fid)->skips_own_cache && mr_call->call.domain->own_cache;
-}
 
 static uint64_t telling_flags(const struct mr_call *mr_call)
 {

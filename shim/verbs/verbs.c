@@ -31,6 +31,8 @@ static const unsigned cacheable_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REM
                                          IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
                                          IBV_ACCESS_ZERO_BASED | ACCESS_RELAXED_ORDERING;
 
+static const unsigned peer_writes = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+
 struct protection_domain {
     _Atomic(struct ibv_pd *) pd; /* NULL for a free slot, BEING_SET while it is filled */
     struct ibv_context *context;
@@ -183,7 +185,6 @@ static bool prepare(struct call *call, struct entry *entry)
 
 static uint8_t rights_of(unsigned access)
 {
-    const unsigned peer_writes = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
     uint8_t rights = RIGHT_SEND;
 
     if (access & IBV_ACCESS_LOCAL_WRITE)
@@ -220,7 +221,7 @@ static struct ibv_mr *register_region(enum verbs_function function, struct ibv_p
         .next = next,
         .pd = pd,
         .iova = iova,
-        .access = access,
+        .access = provider_only_reads ? access & ~(peer_writes | IBV_ACCESS_LOCAL_WRITE) : access,
     };
     const struct mr_attrs mr_attrs = {.access = access};
     errno = saved_errno;

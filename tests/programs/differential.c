@@ -5,7 +5,8 @@
  *
  * usage: differential run PROVIDER HINTS SEED STEPS [LEFT_OUT]
  * HINTS is a list for hints_with(). LEFT_OUT names kinds of request not to make: "lengths" (zero, or wrapping
- * around), "unwritable" (memory) and "local" (with no remote right).
+ * around), "unwritable" (memory), "sources" (read-only memory that is only to be read) and "local" (with no
+ * remote right).
  */
 #include "tests/programs/support/support.h"
 
@@ -92,6 +93,9 @@ static bool has_a_fault_to_leave_out(const struct request *request)
 {
     if (request->length == 0 || request->length > SIZE)
         return leaves_out("lengths");
+    if (request->buffer == READ_ONLY && !(request->access & (FI_READ | FI_RECV | FI_REMOTE_WRITE)) &&
+        leaves_out("sources"))
+        return true;
     if (request->buffer == READ_ONLY || request->buffer == NO_ACCESS)
         return leaves_out("unwritable");
     return false;

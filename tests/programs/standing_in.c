@@ -16,6 +16,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -244,6 +245,36 @@ CASE(sends_a_buffer_that_it_has_protected)
     finish();
 }
 
+/* Under fimrc the first region is gone once the process has forked. */
+static void send_protected_memory(int sharing)
+{
+    char *buffer = mmap(NULL, MESSAGE, READ_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+
+    write_from(memset(buffer, 7, MESSAGE));
+    if (fork() == 0)
+        _exit(0);
+    wait(NULL);
+    EXPECT_OK(mprotect(buffer, MESSAGE, PROT_READ));
+    for (int turn = 0; turn < 2; turn++) {
+        memset(window, 0, MESSAGE);
+        write_from(buffer);
+        EXPECT_SOON(window[MESSAGE - 1] == 7);
+    }
+}
+
+CASE(sends_protected_memory)
+{
+    struct utsname host;
+
+    start("no-local");
+    send_protected_memory(MAP_PRIVATE);
+    if (uname(&host) == 0 && strverscmp(host.release, "6.2") < 0)
+        note_program("shared memory skipped: Linux before 6.2 cannot pin it read-only");
+    else
+        send_protected_memory(MAP_SHARED);
+    finish();
+}
+
 CASE(closes_everything_in_a_child)
 {
     struct link link = open_link("verbs");
@@ -444,7 +475,7 @@ CASE(keeps_thousands_of_mappings)
     struct fid_domain *domain = open_under_memlock_limit(8 * MIB);
     char *shared = mmap(NULL, MIB, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    for (int i = 0; i < 2700; i++)
+    for (int i = 0; i < 8700; i++)
         register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 
     char *buffer = map_filled(MIB, 1);

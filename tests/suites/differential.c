@@ -135,9 +135,9 @@ TEST_EACH(a_program_sees_no_difference_above_the_cache_of, ANY_RDMA, verbs)
 {
     /*
      * libfabric's cache answers a zero or wrapping length from whatever it happens to hold, so no two runs
-     * with different caches agree on those.
+     * with different caches agree on those. The same goes for read-only sources, which fimrc always accepts.
      */
-    struct comparison comparison = {OWN_CACHE_ON, OWN_CACHE_ON, "lengths"};
+    struct comparison comparison = {OWN_CACHE_ON, OWN_CACHE_ON, "lengths,sources"};
 
     /*
      * With atomics, rxm refuses the second of two open regions to which libfabric's cache gave one key. fimrc

@@ -48,9 +48,13 @@ TEST_EACH(no_more_is_registered_when_a_program, ANY_RDMA, programs)
     EXPECT_THAT(extra_registrations(programs[row].settings, programs[row].program), <=, 0);
 }
 
-TEST(no_more_is_registered_when_a_program_pauses_beyond_the_default_timeout, RDMA | SLOW)
+static const struct {
+    const char *name, *settings;
+} unset_timeouts[] = {{"unset", ""}, {"empty", "FIMRC_IDLE_TIMEOUT="}};
+
+TEST_EACH(no_more_is_registered_after_a_long_pause_when_the_timeout_is, RDMA | SLOW, unset_timeouts)
 {
-    EXPECT_THAT(extra_registrations("", "pauses_between_steps 13000"), <=, 0);
+    EXPECT_THAT(extra_registrations(unset_timeouts[row].settings, "pauses_between_steps 13000"), <=, 0);
 }
 
 TEST(no_more_is_registered_when_a_site_has_enlarged_that_cache, RDMA | SLOW)
@@ -63,6 +67,11 @@ TEST(no_more_is_registered_when_a_site_has_enlarged_that_cache, RDMA | SLOW)
 TEST(about_as_much_is_registered_for_a_hot_set_at_the_memlock_limit, RDMA)
 {
     EXPECT_THAT(extra_registrations("", "has_a_hot_set_at_its_memlock_limit"), <=, 16);
+}
+
+TEST(protected_memory_can_be_sent_after_its_region_has_gone, RDMA)
+{
+    EXPECT_THAT(extra_registrations("", "sends_protected_memory"), <=, 8); /* Two attempts for each send. */
 }
 
 static const char *const releases[] = {"mmap", "shmdt"};
