@@ -2,6 +2,7 @@
 
 #include "cache/core/alarm.h"
 #include "cache/core/entry.h"
+#include "cache/core/fine_filter.h"
 #include "cache/core/lock.h"
 #include "cache/core/mutex.h"
 #include "cache/core/quarantine.h"
@@ -11,6 +12,8 @@
 #include "cache/invalidate.h"
 #include "cache/reaper.h"
 #include "cache/subscriptions.h"
+
+enum { SEARCHES_PER_LESSON = 17 }; /* A prime, so that a loop's blocks all get their turn. */
 
 __thread struct quiet_range last_quiet_range;
 
@@ -54,18 +57,38 @@ static bool ignores_free(const struct entry *entry, struct range block)
     }
 }
 
-bool cache_ignores_free(struct range block)
+/* To learn costs a few searches, and the words may be lost again before they are used. */
+static void note_needless_search(struct range block)
+{
+    static __thread uint32_t searches;
+
+    if (range_size(block) > SHORT_RANGE || ++searches % SEARCHES_PER_LESSON != 0 ||
+        !table_mutex_try_acquire())
+        return;
+    fine_filter_learn(block);
+    table_mutex_release();
+}
+
+static NOINLINE bool entries_ignore_free(struct range block)
 {
     struct walk walk;
+    const struct entry *entry = tree_overlapping(&walk, block);
 
-    if (!cache_is_running())
-        return true;
-    if (range_size(block) <= SHORT_RANGE ? cache_surely_clear(block) : tree_surely_clear(block))
-        return true;
-    FOR_OVERLAPPING (entry, &walk, block)
+    if (!entry)
+        note_needless_search(block);
+    for (; entry; entry = tree_next(&walk))
         if (!ignores_free(entry, block))
             return false;
     return tree_walk_valid(&walk);
+}
+
+bool cache_ignores_free(struct range block)
+{
+    if (!cache_is_running())
+        return true;
+    if (range_size(block) <= SHORT_RANGE && fine_filter_is_clear(block))
+        return true;
+    return entries_ignore_free(block);
 }
 
 static void survey_valid_entry(struct survey *survey, struct entry *entry, struct range block)

@@ -41,7 +41,7 @@ ALWAYS_INLINE bool cache_is_quiet(struct range block)
 
 /*
  * True only if freeing a block in the heap would change no entry. An entry can outlast its own block, and
- * then lies under many small ones. This one takes no lock.
+ * then lies under many small ones. This one waits for no lock.
  */
 bool cache_ignores_free(struct range block);
 struct survey cache_survey(struct range block);

@@ -14,6 +14,7 @@ struct tables {
     _Atomic uint64_t hint_count;        /* A power of two. */
     _Atomic uintptr_t first_handle;
     _Atomic uint32_t *filter;
+    _Atomic uint64_t *fine_filter;
 };
 
 enum cache_life { LIFE_NONE, LIFE_STARTING, LIFE_READY };
@@ -88,9 +89,10 @@ _Static_assert(sizeof(struct entry) * MAX_ENTRIES <= UINT32_MAX, "a hint reaches
  * between registered ones are the likeliest to be freed. The gap is given by its distance from each end of
  * the granule:
  *
- *     | count, 14 bits | distance from the end, 9 bits | distance from the start, 9 bits |
+ *     | count, 13 bits | HAS_FINE_WORDS | distance from the end, 9 bits | distance from the start, 9 bits |
  */
-enum { GRANULE = 1 << 12, FILTER_SIZE = 1 << 22, GAP_UNIT = 16, GAP_BITS = 9, COUNT_SHIFT = 2 * GAP_BITS };
+enum { GRANULE = 1 << 12, FILTER_SIZE = 1 << 22, GAP_UNIT = 16, GAP_BITS = 9 };
+enum { HAS_FINE_WORDS = 1 << 2 * GAP_BITS, COUNT_SHIFT = 2 * GAP_BITS + 1 };
 
 ALWAYS_INLINE _Atomic uint32_t *filter_cell(uintptr_t address)
 {

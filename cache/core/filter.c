@@ -2,23 +2,29 @@
 
 #include "base/reserve.h"
 #include "base/syscall.h"
+#include "cache/core/fine_filter.h"
 #include "cache/core/mutex.h"
 
 #include <sys/mman.h>
 
 /* A count that reaches this stays there. */
 enum { SATURATED = UINT32_MAX >> COUNT_SHIFT };
+/* The fine filter lies behind the other, so that both are cleared or neither is. */
+enum { BYTES = FILTER_SIZE * sizeof *tables.filter + FINE_FILTER_SIZE * sizeof *tables.fine_filter };
 
 bool filter_start(void)
 {
-    tables.filter = reserve_memory(FILTER_SIZE * sizeof *tables.filter);
-    return tables.filter != NULL;
+    tables.filter = reserve_memory(BYTES);
+    if (!tables.filter)
+        return false;
+    tables.fine_filter = (void *)(tables.filter + FILTER_SIZE);
+    return true;
 }
 
 void filter_clear(void)
 {
     /* Should this fail, the counts stay too high, which only costs time. */
-    SYS(madvise, tables.filter, FILTER_SIZE * sizeof *tables.filter, MADV_DONTNEED);
+    SYS(madvise, tables.filter, BYTES, MADV_DONTNEED);
 }
 
 static uint32_t make_cell(uint32_t count, struct range gap)
@@ -60,6 +66,9 @@ void filter_add(struct range range)
     ASSERT_TABLE_LOCKED();
     for (uint64_t i = 0; i < min_u64(granules, FILTER_SIZE); i++) {
         const uintptr_t base = (range.start / GRANULE + i) * GRANULE;
+
+        fine_filter_forget(base);
+
         const uint32_t cell = load_relaxed(*filter_cell(base));
         const uint32_t count = (uint32_t)min_u64((cell >> COUNT_SHIFT) + 1, SATURATED);
         struct range gap = no_gap;
@@ -82,7 +91,11 @@ void filter_remove(struct range range)
 
     ASSERT_TABLE_LOCKED();
     for (uint64_t i = 0; i < granules; i++) {
-        _Atomic uint32_t *place = filter_cell(range.start + i * GRANULE);
+        const uintptr_t base = (range.start / GRANULE + i) * GRANULE;
+
+        fine_filter_forget(base);
+
+        _Atomic uint32_t *place = filter_cell(base);
         const uint32_t cell = load_relaxed(*place);
         const uint32_t count = cell >> COUNT_SHIFT;
 

@@ -141,6 +141,22 @@ CASE(beside)
     fact("sharing_a_page", (double)sharing / BLOCKS);
 }
 
+/* between_small_regions SIZE: the blocks that are replaced alternate with registered ones of their size */
+CASE(between_small_regions)
+{
+    static char *regions[REGIONS];
+    struct fid_domain *domain = open_link("tcp").domain;
+
+    size = number_argument(0, 64);
+    for (size_t i = 0; i < REGIONS; i++) {
+        regions[i] = malloc(size);
+        blocks[i % BLOCKS] = malloc(size);
+    }
+    for (size_t i = 0; i < REGIONS; i++)
+        register_and_close(domain, regions[i], size, LOCAL_RIGHTS);
+    serve(replace_blocks);
+}
+
 static struct fid_domain *weighed_domain;
 static bool holding;
 

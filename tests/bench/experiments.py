@@ -112,6 +112,8 @@ def allocations():
     for name, command, title, claim in (
             ("held", "under_a_held_region", "Small blocks under a region that outlives its block", "invalidations == 1"),
             ("parked", "between_parked_sizes", "Small blocks beside parked ones of other sizes", "parked > 0"),
+            ("between-64", "between_small_regions 64", "Small blocks between 10,000 cached small ones",
+             "misses == 10000"),
             ("glibc-64K", "elsewhere 64K", "malloc and free of 64 KiB, with a region cached elsewhere", "misses == 1"),
             ("among-64K", "among_regions 64K", "The same, among 10,000 cached heap blocks", "misses == 10000"),
             ("dead-64K", "under_a_dead_region 64K", "The same, under a region that waits for the program's next close",

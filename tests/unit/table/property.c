@@ -2,6 +2,7 @@
 #include "tests/unit/table/ledger.h"
 
 #include "cache/blocks.h"
+#include "cache/core/fine_filter.h"
 #include "cache/core/mutex.h"
 #include "cache/core/table.h"
 #include "cache/core/tree.h"
@@ -183,6 +184,47 @@ START_TEST(the_table_agrees_with_a_plain_list)
     EXPECT(!cache_may_overlap(EVERYTHING) && cache_surely_clear(at(0, PAGE)));
 }
 
+/* The second window shares the first one's words in the fine filter. */
+static struct range small_range(uint64_t *seed, unsigned longest)
+{
+    const uintptr_t window = random_next(seed) % 8 ? 0 : FINE_FILTER_SIZE * FINE_SPAN;
+
+    return at(window + random_next(seed) % (3 * PAGE), 1 + random_next(seed) % longest);
+}
+
+START_TEST(a_free_is_ignored_only_between_small_entries)
+{
+    enum { SLOTS = 40 };
+    start_table((struct cache_config){0});
+    struct partition *partition = open_partition((struct partition){.lazy = true});
+    struct range taken[SLOTS] = {{0}};
+    uint64_t seed = _i;
+    int found_by_fine_filter = 0;
+
+    for (int step = 0; step < 300; step++) {
+        const struct range gone = taken[step % SLOTS], added = small_range(&seed, step % 30 ? 100 : 2 * PAGE);
+
+        cache_invalidate(gone, CAUSE_UNMAPPED);
+        cache_close_invalid();
+        for (int i = 0; i < SLOTS; i++)
+            if (range_overlaps(taken[i], gone))
+                taken[i] = (struct range){0, 0};
+        use(exactly(partition, added.start - BASE, range_size(added), 0));
+        taken[step % SLOTS] = added;
+        for (int turn = 0; turn < 1000; turn++) {
+            const struct range block = small_range(&seed, turn % 10 ? 60 : 1500);
+            bool clear = true;
+
+            for (int i = 0; i < SLOTS; i++)
+                clear &= !range_overlaps(taken[i], block);
+            found_by_fine_filter += fine_filter_is_clear(block) && !cache_surely_clear(block);
+            if (cache_ignores_free(block) != clear)
+                ck_abort_msg("step %d: the block is %s", step, clear ? "clear" : "under an entry");
+        }
+    }
+    EXPECT_THAT(found_by_fine_filter, >, 10000);
+}
+
 static unsigned checked_height(uint32_t node)
 {
     if (!node)
@@ -251,5 +293,6 @@ START_TEST(the_tree_stays_balanced_and_finds_every_overlap)
 void add_property_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, the_table_agrees_with_a_plain_list, 1, 9);
+    tcase_add_loop_test(tests, a_free_is_ignored_only_between_small_entries, 1, 4);
     tcase_add_loop_test(tests, the_tree_stays_balanced_and_finds_every_overlap, 1, 4);
 }
