@@ -122,6 +122,15 @@ uint64_t host_local_ranks(void)
     return 1;
 }
 
+uint64_t host_mapping_limit(void)
+{
+    enum { KERNELS_DEFAULT = 65530 };
+    char text[32];
+
+    read_start_of("/proc/sys/vm/max_map_count", text, sizeof text);
+    return *text ? strtoull(text, NULL, 10) : KERNELS_DEFAULT;
+}
+
 bool host_kernel_at_least(uint32_t major, uint32_t minor)
 {
     struct utsname system = {0};

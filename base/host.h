@@ -18,6 +18,8 @@ bool host_has_ipc_lock_capability(void);
 uint64_t host_usable_memory(void);
 /* The number of ranks that the launcher says share this host, or 1. */
 uint64_t host_local_ranks(void);
+/* How many mappings a process may have. */
+uint64_t host_mapping_limit(void);
 bool host_kernel_at_least(uint32_t major, uint32_t minor);
 
 #endif

@@ -10,6 +10,7 @@
 #include "hooks/malloc/policy_observe.h"
 #include "hooks/malloc/tracking.h"
 #include "hooks/watch/checkers.h"
+#include "hooks/watch/main_heap.h"
 #include "hooks/watch/maps.h"
 #include "hooks/watch/next.h"
 #include "hooks/watch/objects.h"
@@ -50,6 +51,7 @@ void hooks_arm(const struct hooks_config *config)
         hooks_config.parking = PARK_NEVER;
     block_policy = config->observe ? &observe_policy : &cache_policy;
     hooks_armed = true;
+    main_heap_start();
     tracking_update();
 }
 

@@ -10,6 +10,7 @@
 #include "hooks/mmap/reclaim.h"
 #include "hooks/mmap/segments.h"
 #include "hooks/watch/config.h"
+#include "hooks/watch/main_heap.h"
 #include "hooks/watch/new_mappings.h"
 #include "hooks/watch/replaced.h"
 #include "hooks/watch/selftest.h"
@@ -338,6 +339,12 @@ static bool maps_plain_memory(const struct effect *effect)
     return protection == (PROT_READ | PROT_WRITE) && (flags & telling_flags) == (MAP_PRIVATE | MAP_ANONYMOUS);
 }
 
+static void forget_kind(struct range pages)
+{
+    main_heap_note_change(pages);
+    known_mappings_forget(pages);
+}
+
 /* New pages prove that whatever lay at their addresses has gone, even if it went unseen. */
 static void note_success(const struct effect *effect, uintptr_t result)
 {
@@ -352,7 +359,7 @@ static void note_success(const struct effect *effect, uintptr_t result)
         break;
     case SYS_mprotect:
     case SYS_pkey_mprotect:
-        known_mappings_forget(argument_pages(effect));
+        forget_kind(argument_pages(effect));
         break;
     case SYS_brk:
         end_brk(effect, result);
@@ -435,7 +442,7 @@ void effect_end(const struct effect *effect, long result)
         watcher_resume(argument_pages(effect));
     for (uint32_t i = 0; i < effect->change_count; i++) {
         if (forgets_ranges)
-            known_mappings_forget(effect->ranges[i]);
+            forget_kind(effect->ranges[i]);
         cache_change_end(effect->changes[i]);
     }
     if (hooks_armed && succeeded && effect->number == SYS_mmap && maps_plain_memory(effect))

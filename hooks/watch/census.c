@@ -2,15 +2,18 @@
 
 #include "base/atomics.h"
 #include "base/fork.h"
+#include "base/host.h"
 #include "base/integer.h"
 
 /*
- * What fimrc may add to the mappings. Gaps stop first, so that they never keep a watch from beginning. From
- * CROWDED on, a watch takes twice as many requests for each further step, and from FULL on none begins.
+ * Crowding is the share that adjacent mappings take of the room which the others leave, out of WHOLE. Gaps
+ * stop first, so that they never keep a watch from beginning. From CROWDED on, a watch takes twice as many
+ * requests for each further step, and from FULL on none begins.
  */
-enum { ROOM_FOR_GAPS = 4096, CROWDED = 8192, CROWDING_STEP = 1024, FULL = 16384 };
-/* The old watches end whenever cuts in them have added so many. */
-enum { ROOM_FOR_CUTS = 4096 };
+enum { WHOLE = 65536, ROOM_FOR_GAPS = 4096, CROWDED = 16384, CROWDING_STEP = 1024, FULL = 24576 };
+/* The old watches end whenever cuts in them have added so many mappings. To fill the holes adds as many
+ * again. */
+enum { ROOM_FOR_CUTS = 2048 };
 /* A longer list is counted less often. */
 enum { CHANGES_PER_COUNT = 512, MAPPINGS_COUNTED_PER_CHANGE = 16 };
 
@@ -24,8 +27,8 @@ static INHERITED struct maps_buffer buffer;
 static INHERITED _Atomic uint32_t changes, cuts,
     gaps; /* Since the last count. `changes` has the others too. */
 static INHERITED _Atomic uint32_t changes_per_count = CHANGES_PER_COUNT;
-static INHERITED uint32_t last_adjacent, added_by_cuts;
-static INHERITED _Atomic uint32_t added, refusals;
+static INHERITED uint32_t last_mappings, added_by_cuts;
+static INHERITED _Atomic uint32_t crowding, refusals;
 static PER_PROCESS atomic_bool has_exception;
 
 void census_note_request(void)
@@ -42,7 +45,7 @@ void census_note_cut(void)
 bool census_admit_gap(void)
 {
     changes++; /* Many gaps add nothing, so the next count may find room again. */
-    if (added + 2 * gaps >= ROOM_FOR_GAPS)
+    if (crowding + 2 * gaps >= ROOM_FOR_GAPS)
         return false;
     gaps++;
     return true;
@@ -55,7 +58,7 @@ bool census_is_due(void)
 
 bool census_grant_exception(void)
 {
-    const uint32_t so_far = added;
+    const uint32_t so_far = crowding;
 
     if (so_far >= FULL)
         return false;
@@ -86,12 +89,24 @@ static void count_mapping(const struct mapping *mapping, void *argument)
     count->previous_private_end = is_private ? mapping->range.end : 0;
 }
 
-/* A change adds at most two mappings, so any more growth is the program's own. */
-static uint32_t charge(uint32_t so_far, uint32_t adjacent, uint64_t new_changes)
+static uint32_t crowding_of(const struct count *count)
 {
-    const uint64_t growth = adjacent - min_u64(adjacent, last_adjacent);
+    const uint64_t limit = max_u64(host_mapping_limit(), count->mappings + 1);
 
-    return (uint32_t)min_u64(so_far + min_u64(growth, 2 * new_changes), adjacent);
+    return (uint32_t)((uint64_t)count->adjacent * WHOLE / (limit - (count->mappings - count->adjacent)));
+}
+
+/* A cut adds at most two mappings, so any more growth has another cause. */
+static bool cuts_have_overrun(uint32_t mappings)
+{
+    const uint64_t growth = mappings - min_u64(mappings, last_mappings);
+
+    last_mappings = mappings;
+    added_by_cuts += (uint32_t)min_u64(growth, 2 * (uint64_t)atomic_exchange(&cuts, 0));
+    if (added_by_cuts < ROOM_FOR_CUTS)
+        return false;
+    added_by_cuts = 0;
+    return true;
 }
 
 struct census_verdict census_take(void)
@@ -99,14 +114,9 @@ struct census_verdict census_take(void)
     struct count count = {0};
 
     census_visit(count_mapping, &count);
-    added = charge(added, count.adjacent, atomic_exchange(&changes, 0));
-    added_by_cuts = charge(added_by_cuts, count.adjacent, atomic_exchange(&cuts, 0));
+    changes = 0;
     gaps = 0;
-    last_adjacent = count.adjacent;
     changes_per_count = (uint32_t)max_u64(CHANGES_PER_COUNT, count.mappings / MAPPINGS_COUNTED_PER_CHANGE);
-
-    const struct census_verdict verdict = {added >= CROWDED, added_by_cuts >= ROOM_FOR_CUTS};
-    if (verdict.overrun)
-        added_by_cuts = 0;
-    return verdict;
+    crowding = crowding_of(&count);
+    return (struct census_verdict){crowding >= CROWDED, cuts_have_overrun(count.mappings)};
 }

@@ -1,11 +1,10 @@
 #include "hooks/watch/learn.h"
 
-#include "base/reserve.h"
 #include "base/syscall.h"
 #include "hooks/watch/config.h"
 #include "hooks/watch/known_mappings.h"
+#include "hooks/watch/main_heap.h"
 #include "hooks/watch/new_mappings.h"
-#include "hooks/watch/next.h"
 #include "hooks/watch/stacks.h"
 #include "hooks/watch/watcher.h"
 
@@ -80,24 +79,12 @@ static bool narrow_to_new_mapping(struct mapping *mapping, uintptr_t address)
     return true;
 }
 
-/*
- * The main heap grows from its last page. While that is unwatched, each new piece merges with it, and later
- * with the watched part. A heap that ends on a huge page would lose that page.
- */
-static void spare_top_of_heap(struct mapping *mapping, uintptr_t address)
-{
-    const struct range top = range_round((uintptr_t)glibc_break - 1, 1, sys_page_size());
-
-    if (mapping->range.end == top.end && address < top.start && top.end % HUGE_PAGE != 0)
-        mapping->range.end = top.start;
-}
-
 static bool learn_from_kernel(uintptr_t address, bool watch, enum mapping_kind file_kind,
                               struct mapping *mapping)
 {
     if (!maps_query(address, mapping) || mapping->range.start > address)
         return false;
-    spare_top_of_heap(mapping, address);
+    main_heap_spare_last_page(&mapping->range, address);
 
     const struct range whole = mapping->range;
     const bool is_new = narrow_to_new_mapping(mapping, address);
@@ -136,7 +123,8 @@ static bool learn_from_hooks(uintptr_t address, bool watch, struct mapping *mapp
 {
     if (!maps_are_listed())
         return false;
-    if (!find_mapping_with_gap(address, mapping) && !new_mappings_find(address, &mapping->range))
+    if (!find_mapping_with_gap(address, mapping) && !new_mappings_find(address, &mapping->range) &&
+        !main_heap_find(address, &mapping->range))
         return false;
     *mapping = (struct mapping){mapping->range, KIND_PRIVATE, false};
     if (!watch || !watcher_is_running())

@@ -38,6 +38,19 @@ TEST_EACH(thousands_of_new_buffers_are_each_registered_once_in, HOST, growing_me
 TEST(the_last_page_of_the_heap_is_watched_once_it_is_used, HOST)
 {
     passes(run_preloaded(PATIENT "safety sends_from_the_top_of_the_heap"));
+    passes(run_preloaded(PATIENT LISTING "sends_from_the_top_of_the_heap"));
+}
+
+TEST(a_miss_in_a_growing_heap_reads_no_list_of_mappings, HOST)
+{
+    passes(run_preloaded(PATIENT "FIMRC_STATS=off " LISTING "fills_a_growing_heap 4"));
+}
+
+static const char *const heap_parts[] = {"block", "top", "around_libc"};
+
+TEST_EACH(shared_memory_in_the_heap_is_not_taken_for_private, HOST, heap_parts)
+{
+    passes(run_preloaded(PATIENT LISTING "shares_part_of_its_heap %s", heap_parts[row]));
 }
 
 TEST(a_miss_does_not_list_the_threads, HOST)
@@ -106,6 +119,13 @@ TEST(the_mappings_that_cuts_add_are_bounded_and_the_cache_returns_once_they_go, 
     passes(run_preloaded(PATIENT "TIMEOUT=30 safety keeps_cutting_watched_memory"));
 }
 
+static const char *const batches[] = {"25000 3 7000", "1000 60 31000"};
+
+TEST_EACH(few_mappings_are_added_when_slots_are_replaced_in_batches_of, HOST, batches)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=60 safety replaces_batches %s", batches[row]));
+}
+
 static const char *const scattered_discards[] = {"trims_between_entries 1500",
                                                  "discards_in_a_pool_among_many_watched_mappings"};
 
@@ -124,9 +144,9 @@ TEST(a_refused_watch_reads_no_list_of_mappings, HOST)
     passes(run_preloaded(PATIENT "TIMEOUT=30 " LISTING "misses_among_many_watched_mappings"));
 }
 
-static const char *const habits_that_add_mappings[] = {"trims_between_entries 3000", "trims_and_then_grows",
-                                                       "keeps_many_mappings_apart",
-                                                       "goes_round_many_watched_mappings"};
+static const char *const habits_that_add_mappings[] = {
+    "trims_between_entries 3000", "trims_and_then_grows", "keeps_many_mappings_apart",
+    "churns_beside_its_own_mappings", "goes_round_many_watched_mappings"};
 
 TEST_EACH(the_cache_stays_when_a_program, HOST, habits_that_add_mappings)
 {

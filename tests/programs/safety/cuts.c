@@ -39,14 +39,65 @@ CASE(replaces_slots)
     expect_noticed(replace_by_asm, later);
 }
 
+/* usage: replaces_batches SLOTS_PER_BATCH ROUNDS MOST_ADDED. The holes stay empty for a while. */
+CASE(replaces_batches)
+{
+    enum { SLOTS = 200000 };
+    static char *holes[SLOTS];
+    const size_t batch = number_argument(0, 0);
+    uint64_t seed = 1;
+
+    need_userfaultfd();
+    need_usual_mapping_limit();
+    open_pin();
+
+    char *pool = mmap(NULL, SLOTS * PAGE, READ_WRITE, ANONYMOUS, -1, 0);
+    const int before = count_mappings();
+    *pool = 1;
+    for (size_t round = 0; round < number_argument(1, 0); round++) {
+        for (int use = 0; use < 100; use++)
+            register_and_close(domain, pool + random_below(&seed, SLOTS) * PAGE, PAGE, LOCAL_RIGHTS);
+        for (size_t i = 0; i < batch; i++)
+            EXPECT_OK(munmap(holes[i] = pool + random_below(&seed, SLOTS) * PAGE, PAGE));
+        for (size_t i = 0; i < batch; i++) {
+            EXPECT(mmap(holes[i], PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) == holes[i]);
+            *holes[i] = 2;
+        }
+    }
+    EXPECT_THAT(count_mappings() - before, <, (int)number_argument(2, 0));
+}
+
+/* The flag keeps 10,000 mappings apart, with fimrc or without. */
+CASE(churns_beside_its_own_mappings)
+{
+    enum { BATCH = 1000, ROUNDS = 50 };
+    char *buffers[BATCH];
+
+    need_userfaultfd();
+    open_pin();
+    for (int i = 0; i < 5000; i++)
+        EXPECT_OK(madvise(map_filled(2 * PAGE, 1), PAGE, MADV_DONTDUMP));
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < BATCH; i++) {
+            buffers[i] = map_filled(PAGE, 1);
+            for (int use = 0; use < 2; use++)
+                register_and_close(domain, buffers[i], PAGE, LOCAL_RIGHTS);
+        }
+        for (int i = 0; i < BATCH; i++)
+            EXPECT_OK(munmap(buffers[i], PAGE));
+    }
+    EXPECT_THAT(pin->counters->registrations, <, ROUNDS * BATCH * 11 / 10);
+}
+
 /* Each round has the pool watched again, and then cuts it all over. */
 CASE(keeps_cutting_watched_memory)
 {
-    enum { ROUNDS = 8, SLOTS = 6000 };
+    enum { ROUNDS = 24, SLOTS = 3000 };
     const size_t size = SIZE + 2 * SLOTS * PAGE;
     char *pools[ROUNDS];
 
     need_userfaultfd();
+    need_usual_mapping_limit();
     open_pin();
 
     const int before = count_mappings();
@@ -58,13 +109,13 @@ CASE(keeps_cutting_watched_memory)
         for (char *slot = pool + size - PAGE; slot > pool + SIZE; slot -= 2 * PAGE)
             *(char *)mmap(slot, PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) = 2;
     }
-    EXPECT_THAT(count_mappings() - before, <, 22000);
+    EXPECT_THAT(count_mappings() - before, <, 31000);
 
     char *later = map_apart(SIZE);
     EXPECT(!is_cached(later));
     for (int round = 0; round < ROUNDS; round++)
         EXPECT_OK(munmap(pools[round], size));
-    for (int i = 0; i < 40000; i++)
+    for (int i = 0; i < 80000; i++)
         register_and_close(domain, later, SIZE, LOCAL_RIGHTS);
     EXPECT(is_cached(later));
     expect_noticed(replace_by_asm, later);
@@ -128,7 +179,7 @@ CASE(trims_and_then_grows)
         register_and_close(domain, map_apart(PAGE), PAGE, LOCAL_RIGHTS);
     for (int turn = 0; turn < 8; turn++)
         EXPECT_OK(RAW(madvise, heap + 2 * SIZE, SIZE, MADV_DONTNEED));
-    for (int i = 0; i < 12000; i++)
+    for (int i = 0; i < 20000; i++)
         register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
     EXPECT(is_cached(hot));
     expect_noticed(replace_by_asm, hot);
@@ -136,7 +187,8 @@ CASE(trims_and_then_grows)
 
 static void fill_with_watched_mappings(void)
 {
-    for (int i = 0; i < 10000; i++)
+    need_usual_mapping_limit();
+    for (int i = 0; i < 18000; i++)
         register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 }
 

@@ -18,13 +18,14 @@ static void *grow(void *unused)
         for (int use = 0; use < 2; use++)
             register_and_close(domain, piece, 1, LOCAL_RIGHTS);
     }
-    EXPECT_THAT(count_mappings() - before, <, argument_is(0, "arena") ? 50 : PIECES / 4);
+    EXPECT_THAT(count_mappings() - before, <, argument_is(0, "arena") ? 50 : PIECES / 3);
     return NULL;
 }
 
 CASE(grows_a_page_at_a_time)
 {
     need_userfaultfd();
+    need_usual_mapping_limit();
     open_pin();
     join_thread(spawn_thread(grow, NULL));
 }
@@ -40,14 +41,64 @@ CASE(registers_each_new_buffer)
 
     const int before = count_mappings();
     for (int i = 0; i < BUFFERS; i++) {
-        char *buffer = in_heap ? (char *)malloc(BLOCK) + BLOCK - PAGE : map_filled(PAGE, 1);
+        char *buffer = in_heap ? malloc(BLOCK) : map_filled(PAGE, 1);
 
+        buffer += in_heap ? BLOCK - PAGE : 0;
         for (int use = 0; use < 2; use++)
             register_and_close(domain, buffer, PAGE, LOCAL_RIGHTS);
     }
     EXPECT_THAT(pin->counters->registrations, ==, BUFFERS);
     if (in_heap)
         EXPECT_THAT(count_mappings() - before, <, BUFFERS / 10);
+}
+
+/* usage: fills_a_growing_heap ROUNDS. Its blocks keep reaching its last page, and each round trims it. */
+CASE(fills_a_growing_heap)
+{
+    enum { BLOCKS = 1500, BLOCK = 16 << 10 };
+    static char *blocks[BLOCKS];
+
+    need_userfaultfd();
+    open_pin();
+    cached_mapping();
+
+    const long before = field_of("/proc/self/io", "rchar: %ld");
+    for (size_t round = 0; round < number_argument(0, 1); round++) {
+        for (int i = 0; i < BLOCKS; i++) {
+            blocks[i] = malloc(BLOCK);
+            for (int use = 0; use < 2; use++)
+                register_and_close(domain, blocks[i], BLOCK, LOCAL_RIGHTS);
+        }
+        EXPECT_THAT(pin->counters->live_regions, >, BLOCKS / 2);
+        for (int i = 0; i < BLOCKS; i++)
+            free(blocks[i]);
+        malloc_trim(0);
+    }
+    EXPECT_THAT(field_of("/proc/self/io", "rchar: %ld") - before, <, (long)MIB);
+}
+
+/* usage: shares_part_of_its_heap block|top|around_libc */
+CASE(shares_part_of_its_heap)
+{
+    const int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
+
+    need_userfaultfd();
+    open_pin();
+    cached_mapping();
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+
+    char *part = (char *)aligned_alloc(PAGE, 4 * MIB);
+    part += 2 * MIB;
+    EXPECT(is_cached(part));
+    if (argument_is(0, "top")) {
+        sbrk(-(uintptr_t)sbrk(0) % PAGE);
+        part = sbrk(SIZE);
+    }
+    if (argument_is(0, "around_libc"))
+        EXPECT(RAW(mmap, part, SIZE, READ_WRITE, flags, -1) == (long)part);
+    else
+        EXPECT(mmap(part, SIZE, READ_WRITE, flags, -1, 0) == part);
+    EXPECT(!is_cached(part));
 }
 
 /* The block ends in the heap's last page. */

@@ -7,6 +7,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -73,6 +74,17 @@ void refuse_privileged_userfaultfd(void)
     };
 
     filter_system_calls(code, sizeof code / sizeof *code);
+}
+
+void need_usual_mapping_limit(void)
+{
+    FILE *file = fopen("/proc/sys/vm/max_map_count", "r");
+    long limit;
+
+    EXPECT(file && fscanf(file, "%ld", &limit) == 1);
+    fclose(file);
+    if (limit > 65536)
+        skip_program("vm.max_map_count has been raised");
 }
 
 void need_userfaultfd(void)

@@ -30,6 +30,8 @@ void refuse_procmap_query(void);
 void refuse_privileged_userfaultfd(void);
 /* Skips the program if the kernel would refuse fimrc a userfaultfd. */
 void need_userfaultfd(void);
+/* Skips the program if vm.max_map_count has been raised. */
+void need_usual_mapping_limit(void);
 
 /* Maps anonymous memory into a hole, giving only a hint. False if it did not land there. */
 bool map_into_hole(char *hole, size_t length);
