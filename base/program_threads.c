@@ -71,7 +71,6 @@ static void stop_if_no_thread_is_left(void)
 void program_threads_note_start(void)
 {
     started_count++;
-    service_arena_note_thread_start();
 }
 
 /* The thread that has forked is not among its child's `started_count`. */

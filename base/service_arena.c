@@ -1,17 +1,24 @@
 #include "base/service_arena.h"
 
-#include "base/atomics.h"
 #include "base/fork.h"
 #include "base/glibc_heap.h"
 #include "base/range.h"
 #include "base/syscall.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 /* In an empty arena, the first block lies within so many bytes of the start. */
 enum { FIRST_BLOCK_REACH = 16 << 10 };
 /* A block of this size is too large to stay in the cache of the thread that frees it. */
 enum { UNCACHED_SIZE = 1536 };
+
+enum { SMALL_TOP = 1 << 20 };
+
+/* These go around fimrc's hooks, which might wait for the very thread that is starting. */
+void *glibc_malloc(size_t size) __asm__("__libc_malloc");
+void glibc_free(void *block) __asm__("__libc_free");
 
 static INHERITED atomic_bool is_glibc;
 static INHERITED _Atomic(void *) room;
@@ -61,6 +68,19 @@ static bool is_alone_in_arena(const char *block)
     return (uintptr_t)block % GLIBC_HUGETLB_HEAP_SIZE < FIRST_BLOCK_REACH && next_end % sys_page_size() == 0;
 }
 
+/* An ended thread may have left these pages resident, and the program's next one can no longer use them. */
+static void discard_free_top(size_t size)
+{
+    char *block = size > SMALL_TOP ? glibc_malloc(size - sys_page_size()) : NULL;
+
+    if (!block)
+        return;
+
+    const uintptr_t start = range_round((uintptr_t)block, 0, sys_page_size()).end;
+    SYS(madvise, start, (size & -sys_page_size()) - 2 * sys_page_size(), MADV_DONTNEED);
+    glibc_free(block);
+}
+
 static void remember_heap(uintptr_t address)
 {
     const uintptr_t end = range_round(address, 1, GLIBC_HEAP_SIZE).end;
@@ -76,17 +96,14 @@ bool service_arena_take(void)
     const bool has_choice = is_glibc && block && (chunk_header(block) & CHUNK_IN_THREAD_ARENA);
     const bool is_empty = has_choice && is_alone_in_arena(block);
 
-    if (is_empty)
+    if (is_empty) {
         remember_heap((uintptr_t)block);
+        discard_free_top(chunk_size(block + chunk_size(block)));
+    }
     free(block);
     if (is_empty)
         fill_thread_cache();
     return is_empty || !has_choice;
-}
-
-void service_arena_note_thread_start(void)
-{
-    atomic_decrement_to_zero(&free_count);
 }
 
 void service_arena_note_thread_end(void)

@@ -26,10 +26,9 @@ void service_arena_give_up_room(void);
  */
 bool service_arena_take(void);
 
-/* For the program's threads, each of which as a rule takes a free arena and later leaves one. */
-void service_arena_note_thread_start(void);
+/* For the program's threads, each of which may leave an arena. */
 void service_arena_note_thread_end(void);
-/* About how many arenas the program's ended threads have left. */
+/* At most how many arenas the program's ended threads have left. */
 uint32_t service_arena_free_count(void);
 
 /* Whether the heap of an empty arena that was taken may grow up to here. This one may be called anywhere. */

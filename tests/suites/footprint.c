@@ -68,6 +68,8 @@ static const char *const cases[] = {
     "frees_large_blocks_of_which_it_sent_little",
     "opens_a_fabric_and_a_thread_for_each_job",
     "opens_a_fabric_and_a_thread_for_each_job registers_first",
+    "opens_a_fabric_and_a_thread_for_each_job with_a_watchdog",
+    "registers_between_two_workers",
     "callocs_its_messages_and_its_tables_in_one_place",
     "sends_from_two_places_and_allocates_in_a_third",
     "leaves_a_guard_page_in_an_arena",

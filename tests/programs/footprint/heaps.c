@@ -199,7 +199,27 @@ static void *run_job(void *unused)
     return result;
 }
 
-/* usage: opens_a_fabric_and_a_thread_for_each_job [registers_first] */
+static void *watch_without_allocating(void *barrier)
+{
+    pthread_barrier_wait(barrier);
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+static void close_beside_a_watchdog(struct link *link)
+{
+    pthread_barrier_t barrier;
+
+    pthread_barrier_init(&barrier, NULL, 2);
+
+    const pthread_t watchdog = spawn_thread(watch_without_allocating, &barrier);
+    pthread_barrier_wait(&barrier);
+    close_link(link);
+    pthread_barrier_wait(&barrier);
+    join_thread(watchdog);
+}
+
+/* usage: opens_a_fabric_and_a_thread_for_each_job [registers_first|with_a_watchdog] */
 CASE(opens_a_fabric_and_a_thread_for_each_job)
 {
     const size_t before = resident();
@@ -211,9 +231,35 @@ CASE(opens_a_fabric_and_a_thread_for_each_job)
         if (argument_is(0, "registers_first"))
             register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
         join_thread(spawn_thread(run_job, NULL));
-        close_link(&link);
+        if (argument_is(0, "with_a_watchdog"))
+            close_beside_a_watchdog(&link);
+        else
+            close_link(&link);
     }
     EXPECT_THAT(resident(), <, before + 28 * MIB);
+}
+
+/* The first turn raises glibc's thresholds, so the second leaves an arena that is empty but resident. */
+static void *work_in_temporary_buffers(void *unused)
+{
+    for (int turn = 0; turn < 2; turn++) {
+        char *first = filled_block(30 * MIB), *second = filled_block(25 * MIB);
+
+        free(second);
+        free(first);
+    }
+    return NULL;
+}
+
+CASE(registers_between_two_workers)
+{
+    start();
+    join_thread(spawn_thread(work_in_temporary_buffers, NULL));
+
+    const size_t before = resident();
+    register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+    join_thread(spawn_thread(work_in_temporary_buffers, NULL));
+    EXPECT_THAT(resident(), <, before + 16 * MIB);
 }
 
 /* Otherwise the new block would lie above the parked one, whose pages glibc could then not give back. */
