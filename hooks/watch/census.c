@@ -10,17 +10,17 @@
  * stop first, so that they never keep a watch from beginning. From CROWDED on, a watch takes twice as many
  * requests for each further step, and from FULL on none begins.
  */
-enum { WHOLE = 65536, ROOM_FOR_GAPS = 4096, CROWDED = 16384, CROWDING_STEP = 1024, FULL = 24576 };
+enum { WHOLE = 65536, ROOM_FOR_GAPS = 4096, CROWDED = 8192, CROWDING_STEP = 512, FULL = 12288 };
 /* The old watches end whenever cuts in them have added so many mappings. To fill the holes adds as many
  * again. */
 enum { ROOM_FOR_CUTS = 2048 };
-/* A longer list is counted less often. */
-enum { CHANGES_PER_COUNT = 512, MAPPINGS_COUNTED_PER_CHANGE = 16 };
+/* A longer list is counted less often, unless the changes between two counts could fill the room. */
+enum { CHANGES_PER_COUNT = 512, MAPPINGS_COUNTED_PER_CHANGE = 16, ROOM_PER_CHANGE = 8, FEWEST_CHANGES = 64 };
 
 struct count {
     uint32_t mappings;
-    uint32_t adjacent; /* How many private mappings begin exactly where another one ends. */
-    uintptr_t previous_private_end;
+    uint32_t adjacent; /* How many anonymous mappings begin exactly where one of their kind ends. */
+    struct mapping previous;
 };
 
 static INHERITED struct maps_buffer buffer;
@@ -81,19 +81,20 @@ void census_visit(mapping_visitor *visit, void *context)
 static void count_mapping(const struct mapping *mapping, void *argument)
 {
     struct count *count = argument;
-    const bool is_private = mapping->kind == KIND_PRIVATE;
+    const enum mapping_kind kind = mapping->kind;
+    const bool is_anonymous = kind == KIND_PRIVATE || kind == KIND_PROTECTED || kind == KIND_RESERVED;
 
     count->mappings++;
-    if (is_private && mapping->range.start == count->previous_private_end)
+    if (is_anonymous && kind == count->previous.kind && mapping->range.start == count->previous.range.end)
         count->adjacent++;
-    count->previous_private_end = is_private ? mapping->range.end : 0;
+    count->previous = *mapping;
 }
 
-static uint32_t crowding_of(const struct count *count)
+static uint32_t changes_until_next_count(uint32_t mappings, uint64_t room)
 {
-    const uint64_t limit = max_u64(host_mapping_limit(), count->mappings + 1);
+    const uint64_t affordable = max_u64(CHANGES_PER_COUNT, mappings / MAPPINGS_COUNTED_PER_CHANGE);
 
-    return (uint32_t)((uint64_t)count->adjacent * WHOLE / (limit - (count->mappings - count->adjacent)));
+    return (uint32_t)min_u64(affordable, max_u64(FEWEST_CHANGES, room / ROOM_PER_CHANGE));
 }
 
 /* A cut adds at most two mappings, so any more growth has another cause. */
@@ -114,9 +115,11 @@ struct census_verdict census_take(void)
     struct count count = {0};
 
     census_visit(count_mapping, &count);
+
+    const uint64_t room = max_u64(host_mapping_limit(), count.mappings + 1) - count.mappings;
     changes = 0;
     gaps = 0;
-    changes_per_count = (uint32_t)max_u64(CHANGES_PER_COUNT, count.mappings / MAPPINGS_COUNTED_PER_CHANGE);
-    crowding = crowding_of(&count);
+    changes_per_count = changes_until_next_count(count.mappings, room);
+    crowding = (uint32_t)((uint64_t)count.adjacent * WHOLE / (room + count.adjacent));
     return (struct census_verdict){crowding >= CROWDED, cuts_have_overrun(count.mappings)};
 }

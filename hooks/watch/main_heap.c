@@ -7,6 +7,9 @@
 
 #include <stdatomic.h>
 
+/* The kernel visits each mapping in a range that it is asked to watch, so only so much is found at a time. */
+enum { WINDOW = 32 << 20 };
+
 static INHERITED _Atomic uintptr_t unchanged_from; /* It is 0 until the hooks follow the calls. */
 
 static uintptr_t end_of_page(uintptr_t address)
@@ -38,21 +41,13 @@ void main_heap_note_change(struct range pages)
                                            end_of_page(min_u64(pages.end, heap.end))));
 }
 
-void main_heap_note_unmap(struct range pages)
-{
-    if (pages.end < unchanged_part().end)
-        main_heap_note_change(pages);
-}
-
-/* The kernel visits each mapping in a range that it is asked to watch, so little below the address is taken.
- */
 bool main_heap_find(uintptr_t address, struct range *pages)
 {
     const struct range heap = unchanged_part();
 
     if (!range_contains(heap, address))
         return false;
-    *pages = (struct range){max_u64(heap.start, address - address % HUGE_PAGE), heap.end};
+    *pages = range_intersection(heap, range_round(address, 1, WINDOW));
     main_heap_spare_last_page(pages, address);
     return true;
 }

@@ -14,8 +14,6 @@
 void main_heap_start(void);
 /* These pages may have been replaced or protected. */
 void main_heap_note_change(struct range pages);
-/* The same for an unmap that no hook saw, which changes nothing if it only trims the heap. */
-void main_heap_note_unmap(struct range pages);
 
 /* Finds unchanged pages around the address. */
 bool main_heap_find(uintptr_t address, struct range *pages);

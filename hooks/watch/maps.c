@@ -89,7 +89,7 @@ static enum mapping_kind classify(struct range range, uint64_t rights, uint64_t 
     if (!rights && !inode)
         return KIND_RESERVED;
     if (!(rights & MAY_READ) || !(rights & MAY_WRITE))
-        return KIND_READ_ONLY;
+        return inode ? KIND_READ_ONLY : KIND_PROTECTED;
     if (starts_with(name, "[stack"))
         return KIND_STACK;
 

@@ -18,7 +18,8 @@ enum mapping_kind {
     KIND_SHARED,       /* Shared memory or a file, which another process could change. */
     KIND_DEVICE,       /* A device's memory, or anything else that is not recognised. */
     KIND_STACK,        /* A stack whose end we will see. The kernel names only the main thread's. */
-    KIND_READ_ONLY,    /* It is not both readable and writable. */
+    KIND_READ_ONLY,    /* It is not both readable and writable, and is not anonymous. */
+    KIND_PROTECTED,    /* It is anonymous, and has some rights but not both of those. */
     KIND_RESERVED,     /* It is anonymous and inaccessible, as a guard or an arena's room to grow is. */
 
     /* The kernel's answers have none of these. */

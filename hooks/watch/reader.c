@@ -8,7 +8,6 @@
 #include "base/userfaultfd.h"
 #include "cache/changes.h"
 #include "hooks/watch/config.h"
-#include "hooks/watch/main_heap.h"
 #include "hooks/watch/replaced.h"
 #include "hooks/watch/watched_ranges.h"
 
@@ -50,7 +49,6 @@ static void apply_event(const struct uffd_msg *event)
 
         watched_ranges_note_unmap(pages);
         watched_ranges_remove(pages);
-        main_heap_note_unmap(pages);
         mapping_replaced(pages);
     } else if (event->event == UFFD_EVENT_REMAP) {
         const size_t size = event->arg.remap.len;

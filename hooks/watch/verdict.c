@@ -45,7 +45,7 @@ static bool identify_mapping(uintptr_t address, bool watch, struct mapping *mapp
 
 static enum verdict judge_kind(enum mapping_kind kind)
 {
-    if (kind == KIND_READ_ONLY || kind == KIND_RESERVED)
+    if (kind == KIND_READ_ONLY || kind == KIND_PROTECTED || kind == KIND_RESERVED)
         return MEMORY_READ_ONLY;
     return kind_is_cacheable(kind) ? MEMORY_WATCHED : MEMORY_SHARED;
 }

@@ -475,7 +475,7 @@ CASE(keeps_thousands_of_mappings)
     struct fid_domain *domain = open_under_memlock_limit(8 * MIB);
     char *shared = mmap(NULL, MIB, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    for (int i = 0; i < 17000; i++)
+    for (int i = 0; i < 8800; i++)
         register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
 
     char *buffer = map_filled(MIB, 1);

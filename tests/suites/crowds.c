@@ -46,7 +46,25 @@ TEST(a_miss_in_a_growing_heap_reads_no_list_of_mappings, HOST)
     passes(run_preloaded(PATIENT "FIMRC_STATS=off " LISTING "fills_a_growing_heap 4"));
 }
 
-static const char *const heap_parts[] = {"block", "top", "around_libc"};
+TEST(a_miss_reads_no_list_of_mappings_after_the_heap_was_trimmed, HOST)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 FIMRC_STATS=off FIMRC_FREE=drop " LISTING
+                                 "trims_and_regrows_its_heap"));
+}
+
+static const char *const many_mappings[] = {
+    "protects_each_new_buffer read",
+    "protects_each_new_buffer none",
+    "shares_the_limit_with_a_crowd 62000 20000 0",
+    "shares_the_limit_with_a_crowd 0 30000 52000",
+};
+
+TEST_EACH(the_mappings_do_not_run_out_when_a_program, HOST, many_mappings)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=60 FIMRC_MAX_REGIONS=64 safety %s", many_mappings[row]));
+}
+
+static const char *const heap_parts[] = {"block", "top"};
 
 TEST_EACH(shared_memory_in_the_heap_is_not_taken_for_private, HOST, heap_parts)
 {
@@ -119,7 +137,7 @@ TEST(the_mappings_that_cuts_add_are_bounded_and_the_cache_returns_once_they_go, 
     passes(run_preloaded(PATIENT "TIMEOUT=30 safety keeps_cutting_watched_memory"));
 }
 
-static const char *const batches[] = {"25000 3 7000", "1000 60 31000"};
+static const char *const batches[] = {"25000 3 7000", "1000 60 18000"};
 
 TEST_EACH(few_mappings_are_added_when_slots_are_replaced_in_batches_of, HOST, batches)
 {

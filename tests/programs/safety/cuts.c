@@ -67,7 +67,7 @@ CASE(replaces_batches)
     EXPECT_THAT(count_mappings() - before, <, (int)number_argument(2, 0));
 }
 
-/* The flag keeps 10,000 mappings apart, with fimrc or without. */
+/* The flag keeps 5,000 mappings apart, with fimrc or without. */
 CASE(churns_beside_its_own_mappings)
 {
     enum { BATCH = 1000, ROUNDS = 50 };
@@ -75,7 +75,7 @@ CASE(churns_beside_its_own_mappings)
 
     need_userfaultfd();
     open_pin();
-    for (int i = 0; i < 5000; i++)
+    for (int i = 0; i < 2500; i++)
         EXPECT_OK(madvise(map_filled(2 * PAGE, 1), PAGE, MADV_DONTDUMP));
     for (int round = 0; round < ROUNDS; round++) {
         for (int i = 0; i < BATCH; i++) {
@@ -109,7 +109,7 @@ CASE(keeps_cutting_watched_memory)
         for (char *slot = pool + size - PAGE; slot > pool + SIZE; slot -= 2 * PAGE)
             *(char *)mmap(slot, PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) = 2;
     }
-    EXPECT_THAT(count_mappings() - before, <, 31000);
+    EXPECT_THAT(count_mappings() - before, <, 18000);
 
     char *later = map_apart(SIZE);
     EXPECT(!is_cached(later));
@@ -179,17 +179,26 @@ CASE(trims_and_then_grows)
         register_and_close(domain, map_apart(PAGE), PAGE, LOCAL_RIGHTS);
     for (int turn = 0; turn < 8; turn++)
         EXPECT_OK(RAW(madvise, heap + 2 * SIZE, SIZE, MADV_DONTNEED));
-    for (int i = 0; i < 20000; i++)
+    for (int i = 0; i < 12000; i++)
         register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
     EXPECT(is_cached(hot));
     expect_noticed(replace_by_asm, hot);
 }
 
+/* It goes on until a watch is refused. */
 static void fill_with_watched_mappings(void)
 {
+    uint64_t before;
+
     need_usual_mapping_limit();
-    for (int i = 0; i < 18000; i++)
-        register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+    do {
+        char *page = map_filled(PAGE, 1);
+
+        before = pin->counters->registrations;
+        for (int use = 0; use < 2; use++)
+            register_and_close(domain, page, PAGE, LOCAL_RIGHTS);
+    } while (pin->counters->registrations == before + 1);
+    EXPECT_THAT(count_mappings(), >, 8000);
 }
 
 CASE(discards_around_libc_among_many_watched_mappings)

@@ -18,7 +18,7 @@ static void *grow(void *unused)
         for (int use = 0; use < 2; use++)
             register_and_close(domain, piece, 1, LOCAL_RIGHTS);
     }
-    EXPECT_THAT(count_mappings() - before, <, argument_is(0, "arena") ? 50 : PIECES / 3);
+    EXPECT_THAT(count_mappings() - before, <, argument_is(0, "arena") ? 50 : PIECES / 5);
     return NULL;
 }
 
@@ -28,6 +28,37 @@ CASE(grows_a_page_at_a_time)
     need_usual_mapping_limit();
     open_pin();
     join_thread(spawn_thread(grow, NULL));
+}
+
+static char *map_and_register_page(void)
+{
+    char *page = map_filled(PAGE, 1);
+
+    for (int use = 0; use < 2; use++)
+        register_and_close(domain, page, PAGE, LOCAL_RIGHTS);
+    return page;
+}
+
+/* usage: protects_each_new_buffer read|none */
+CASE(protects_each_new_buffer)
+{
+    need_userfaultfd();
+    open_pin();
+    for (int i = 0; i < PIECES; i++)
+        EXPECT_OK(mprotect(map_and_register_page(), PAGE, argument_is(0, "read") ? PROT_READ : PROT_NONE));
+}
+
+/* usage: shares_the_limit_with_a_crowd CROWD_BEFORE BUFFERS CROWD_AFTER */
+CASE(shares_the_limit_with_a_crowd)
+{
+    need_userfaultfd();
+    open_pin();
+    if (number_argument(0, 0))
+        map_a_crowd(number_argument(0, 0));
+    for (size_t i = 0; i < number_argument(1, 0); i++)
+        map_and_register_page();
+    if (number_argument(2, 0))
+        map_a_crowd(number_argument(2, 0));
 }
 
 /* usage: registers_each_new_buffer heap|mappings. Each buffer is kept, and used a second time at once. */
@@ -77,7 +108,35 @@ CASE(fills_a_growing_heap)
     EXPECT_THAT(field_of("/proc/self/io", "rchar: %ld") - before, <, (long)MIB);
 }
 
-/* usage: shares_part_of_its_heap block|top|around_libc */
+/* The heap may have grown again by the time that the watcher hears of a trim. */
+CASE(trims_and_regrows_its_heap)
+{
+    enum { BLOCKS = 3000, BLOCK = 16 << 10 };
+    static char *blocks[BLOCKS];
+
+    need_userfaultfd();
+    open_pin();
+    cached_mapping();
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    for (int i = 0; i < BLOCKS; i++)
+        register_and_close(domain, blocks[i] = malloc(BLOCK), BLOCK, LOCAL_RIGHTS);
+
+    const long before = field_of("/proc/self/io", "rchar: %ld");
+    for (int i = 0; i < BLOCKS; i++) {
+        char *top = malloc(MIB);
+
+        register_and_close(domain, top + MIB - PAGE, PAGE, LOCAL_RIGHTS);
+        free(top);
+        malloc_trim(0);
+        top = malloc(2 * MIB);
+        register_and_close(domain, map_filled(PAGE, 1), PAGE, LOCAL_RIGHTS);
+        register_and_close(domain, blocks[i * 997 % BLOCKS], PAGE, LOCAL_RIGHTS | FI_REMOTE_READ);
+        free(top);
+    }
+    EXPECT_THAT(field_of("/proc/self/io", "rchar: %ld") - before, <, 8 * (long)MIB);
+}
+
+/* usage: shares_part_of_its_heap block|top */
 CASE(shares_part_of_its_heap)
 {
     const int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
@@ -94,10 +153,7 @@ CASE(shares_part_of_its_heap)
         sbrk(-(uintptr_t)sbrk(0) % PAGE);
         part = sbrk(SIZE);
     }
-    if (argument_is(0, "around_libc"))
-        EXPECT(RAW(mmap, part, SIZE, READ_WRITE, flags, -1) == (long)part);
-    else
-        EXPECT(mmap(part, SIZE, READ_WRITE, flags, -1, 0) == part);
+    EXPECT(mmap(part, SIZE, READ_WRITE, flags, -1, 0) == part);
     EXPECT(!is_cached(part));
 }
 
