@@ -9,6 +9,7 @@
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/discard.h"
 #include "hooks/malloc/origins.h"
+#include "hooks/malloc/own_heaps.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/release.h"
@@ -57,7 +58,7 @@ static bool is_exposed(void *block)
 
     if (range_size(extent) < least_recorded_size() || cache_reentered())
         return false;
-    return !cache_is_quiet(extent) && block_must_wait(extent);
+    return !cache_is_quiet(extent) && block_must_wait(extent, block_lasts_until_freed(extent));
 }
 
 /* Puts a new block in quarantine if a peer could still write to it. If so, the caller allocates another. */
@@ -225,6 +226,17 @@ static void *remap_chunk(struct range old, size_t size)
     return resized;
 }
 
+/*
+ * Whether a peer could still write to the block as it is resized. A copy touches every page, so only a small
+ * block that grows is spared the wait for the reaper. A mapped chunk leaves no page to a later block.
+ */
+static bool must_be_copied(struct range old, size_t size)
+{
+    if (size > range_size(old) && range_size(old) < LARGE_BLOCK)
+        return block_must_wait(old, block_lasts_until_freed(old));
+    return !block_await_closes(old) && !is_mapped_chunk((void *)old.start) && block_lasts_until_freed(old);
+}
+
 /* realloc may move the pages or give some back, so the entries are invalidated even if it stays put. */
 ALWAYS_INLINE void *resize(struct range old, size_t size)
 {
@@ -248,7 +260,7 @@ ALWAYS_INLINE void *resize(struct range old, size_t size)
             pinned_bytes = cache_bytes_under(footprint);
         block_invalidate(old);
     }
-    if (registered && block_must_wait(old)) {
+    if (registered && must_be_copied(old, size)) {
         resized = resize_by_copying(old, size);
     } else {
         blocks_drop(old);

@@ -59,18 +59,22 @@ void block_invalidate(struct range block)
         cache_invalidate(footprint, CAUSE_UNMAPPED);
 }
 
-bool block_must_wait(struct range block)
+bool block_await_closes(struct range block)
+{
+    return !block_policy->needs_quarantine(block) ||
+           (reclaim_await_round() && !block_policy->needs_quarantine(block));
+}
+
+bool block_must_wait(struct range block, bool may_hold)
 {
     const size_t largest = is_mapped_chunk((void *)block.start) ? SPARE_BYTES : LARGEST_IN_QUARANTINE;
 
-    if (!block_policy->needs_quarantine(block))
-        return false;
-    if (range_size(block) <= largest || !reclaim_await_round())
-        return true;
-    return block_policy->needs_quarantine(block);
+    if (may_hold && range_size(block) <= largest)
+        return block_policy->needs_quarantine(block);
+    return !block_await_closes(block) && may_hold;
 }
 
-void block_discard(struct range block)
+void block_discard(struct range block, bool may_hold)
 {
     const struct range footprint = block_footprint(block);
     const uint32_t change = cache_change_begin(footprint);
@@ -78,7 +82,7 @@ void block_discard(struct range block)
     blocks_drop(block);
     block_invalidate(block);
 
-    const bool must_wait = block_must_wait(block);
+    const bool must_wait = block_must_wait(block, may_hold);
     const size_t kept_bytes = must_wait ? range_size(block) : cache_bytes_under(footprint);
     if (must_wait)
         cache_quarantine(block);

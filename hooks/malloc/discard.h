@@ -12,15 +12,20 @@
 /* Invalidates the entries on a block that is about to be freed or resized. */
 void block_invalidate(struct range block);
 /*
- * Whether the block must wait in quarantine, because a peer could still write to it. Invalidate its entries
- * first. Takes the table's lock, and may wait for the reaper.
+ * Waits for the reaper if a peer could still write to the block, and returns whether none can now. Invalidate
+ * its entries first. Takes the table's lock.
  */
-bool block_must_wait(struct range block);
+bool block_await_closes(struct range block);
+/*
+ * Whether the block must wait in quarantine instead, under the same conditions. `may_hold` is the answer of
+ * block_lasts_until_freed().
+ */
+bool block_must_wait(struct range block, bool may_hold);
 /*
  * Invalidates the block's entries, and then frees or quarantines it. Takes the table's lock, and may wait for
  * the reaper.
  */
-void block_discard(struct range block);
+void block_discard(struct range block, bool may_hold);
 /* For a block that has no entry left, such as one whose quarantine has ended. Takes no lock of fimrc's. */
 void block_free(void *block);
 /* When glibc last gave back a part of its main heap at such a free, or 0. */

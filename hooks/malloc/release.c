@@ -5,6 +5,7 @@
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/discard.h"
+#include "hooks/malloc/own_heaps.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/tracking.h"
@@ -32,9 +33,10 @@ static NOINLINE void release_extent(struct range block, const void *caller)
     }
 
     const void *outer = reclaim_enter_hook(caller);
-    if (!block_policy->park(block)) {
+    const bool may_hold = block_lasts_until_freed(block);
+    if (!may_hold || !block_policy->park(block)) {
         park_forget(block);
-        block_discard(block);
+        block_discard(block, may_hold);
     }
     reclaim_leave_hook(outer);
 }

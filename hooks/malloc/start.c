@@ -5,6 +5,7 @@
 #include "base/scheduling.h"
 #include "base/service_stack.h"
 #include "cache/start.h"
+#include "hooks/malloc/own_heaps.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy_cache.h"
 #include "hooks/malloc/policy_observe.h"
@@ -28,6 +29,7 @@ void hooks_init(void)
         return;
     next_find();
     next_identify_allocator();
+    own_heaps_init();
     service_stacks_init();
     stacks_init();
     objects_init();

@@ -3,7 +3,9 @@
 #include "base/lock.h"
 #include "hooks/watch/new_mappings.h"
 
-enum { MAX_RECORDS = 64 };
+#include <string.h>
+
+enum { MAX_RECORDS = 16384 };
 
 /* A mapping starts on a page, so the low bits of its start are free to hold these. */
 enum { TAG_KIND = 0xf, TAG_WATCHED = 0x10, TAG_SETTLED = 0x20, TAG_MASK = 0xff };
@@ -15,8 +17,16 @@ struct record {
 };
 
 DEFINE_LOCK(known_mappings_lock);
-static PER_PROCESS struct record records[MAX_RECORDS];
+static INHERITED struct record records[MAX_RECORDS];
 static PER_PROCESS _Atomic uint32_t records_used;
+
+/*
+ * The records' numbers. The first `listed` are in the order of their ends, and no record starts below the end
+ * of the one before. The rest are free. The version is odd while the order is being changed.
+ */
+static INHERITED uint16_t order[MAX_RECORDS];
+static PER_PROCESS _Atomic uint32_t listed;
+static PER_PROCESS _Atomic uint32_t order_version;
 static PER_PROCESS uint32_t next_victim;
 
 static PER_PROCESS atomic_bool querying;
@@ -29,17 +39,59 @@ static struct range record_range(const struct record *record, uintptr_t tagged_s
     return (struct range){tagged_start & ~(uintptr_t)TAG_MASK, record->end};
 }
 
+static struct record *record_at(uint32_t position)
+{
+    return &records[order[position]];
+}
+
+static uint32_t first_ending_above(uintptr_t address)
+{
+    uint32_t low = 0, high = listed;
+
+    while (low < high) {
+        const uint32_t middle = (low + high) / 2;
+
+        if (record_at(middle)->end > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static void clear_if_overlapping(struct record *record, struct range range, uintptr_t bits)
+{
+    const uintptr_t tagged_start = record->tagged_start;
+
+    if (tagged_start && range_overlaps(range, record_range(record, tagged_start)))
+        record->tagged_start &= ~bits;
+}
+
+/* Returns false if the order was being changed, so that a record may have been missed. */
+static bool clear_bits_by_order(struct range range, uintptr_t bits)
+{
+    const uint32_t version = order_version;
+
+    for (uint32_t position = first_ending_above(range.start); position < listed; position++) {
+        struct record *record = record_at(position);
+
+        clear_if_overlapping(record, range, bits);
+        if (record->end >= range.end)
+            break;
+    }
+    atomic_thread_fence(memory_order_acquire);
+    return version % 2 == 0 && order_version == version;
+}
+
 static void clear_bits(struct range range, uintptr_t bits)
 {
     /* This pairs with known_mappings_add(). Either that sees the count rise, or we see its record. */
     if (querying)
         changes_while_querying++;
-    for (uint32_t i = 0; i < records_used; i++) {
-        const uintptr_t tagged_start = records[i].tagged_start;
-
-        if (tagged_start && range_overlaps(range, record_range(&records[i], tagged_start)))
-            records[i].tagged_start &= ~bits;
-    }
+    if (clear_bits_by_order(range, bits))
+        return;
+    for (uint32_t i = 0; i < records_used; i++)
+        clear_if_overlapping(&records[i], range, bits);
 }
 
 void known_mappings_forget(struct range range)
@@ -77,17 +129,18 @@ bool known_mappings_locked(void)
 bool known_mappings_find(uintptr_t address, struct mapping *mapping, bool *settled)
 {
     ASSERT_LOCKED(&known_mappings_lock);
-    for (uint32_t i = 0; i < load_relaxed(records_used); i++) {
-        const uintptr_t tagged_start = records[i].tagged_start;
-        const struct range range = record_range(&records[i], tagged_start);
 
-        if (tagged_start && range_contains(range, address)) {
-            *mapping = (struct mapping){range, tagged_start & TAG_KIND, tagged_start & TAG_WATCHED};
-            *settled = tagged_start & TAG_SETTLED;
-            return true;
-        }
-    }
-    return false;
+    const uint32_t position = first_ending_above(address);
+    if (position == listed)
+        return false;
+
+    const uintptr_t tagged_start = record_at(position)->tagged_start;
+    const struct range range = record_range(record_at(position), tagged_start);
+    if (!tagged_start || !range_contains(range, address))
+        return false;
+    *mapping = (struct mapping){range, tagged_start & TAG_KIND, tagged_start & TAG_WATCHED};
+    *settled = tagged_start & TAG_SETTLED;
+    return true;
 }
 
 void known_mappings_begin_query(void)
@@ -98,48 +151,40 @@ void known_mappings_begin_query(void)
     changes_before_query = changes_while_querying;
 }
 
-/* Empties the records that overlap the range, and returns one that may be overwritten. */
-static struct record *make_room(struct range range)
+static void unlist(uint32_t position)
 {
-    struct record *empty = NULL;
+    const uint16_t number = order[position];
 
-    for (uint32_t i = 0; i < load_relaxed(records_used); i++) {
-        const uintptr_t tagged_start = load_relaxed(records[i].tagged_start);
-
-        if (!tagged_start || range_overlaps(range, record_range(&records[i], tagged_start))) {
-            records[i].tagged_start = 0;
-            empty = &records[i];
-        }
-    }
-    if (empty)
-        return empty;
-    if (load_relaxed(records_used) < MAX_RECORDS)
-        return &records[records_used++];
-    return &records[next_victim++ % MAX_RECORDS];
+    records[number].tagged_start = 0;
+    listed--;
+    memmove(&order[position], &order[position + 1], (listed - position) * sizeof *order);
+    order[listed] = number;
 }
 
-/*
- * A heap that grows while it is watched comes to be many mappings, each just above the last. Returns the
- * record that this one continues, or NULL. Joined records are forgotten together, so none are until room is
- * short.
- */
-static struct record *find_continued(uintptr_t tagged_start)
+/* Returns an empty record at that position. */
+static struct record *list_new(uint32_t position)
 {
-    const uintptr_t tags = KIND_PRIVATE | TAG_WATCHED | TAG_SETTLED;
+    if (listed == records_used)
+        order[listed] = (uint16_t)records_used++;
 
-    if (load_relaxed(records_used) < MAX_RECORDS)
-        return NULL;
-    for (struct record *record = records; record < records + MAX_RECORDS; record++)
-        if ((load_relaxed(record->end) | tags) == tagged_start && (record->tagged_start & TAG_MASK) == tags)
-            return record;
-    return NULL;
+    const uint16_t number = order[listed];
+    memmove(&order[position + 1], &order[position], (listed - position) * sizeof *order);
+    order[position] = number;
+    listed++;
+    records[number].tagged_start = 0; /* A child has its parent's records. */
+    return &records[number];
 }
 
-static void overwrite(struct record *record, uintptr_t tagged_start, uintptr_t end)
+/* Unlists the records that overlap the range or are empty, and returns the position for its own. */
+static uint32_t make_room(struct range range)
 {
-    record->tagged_start = 0;
-    store_relaxed(record->end, end);
-    record->tagged_start = tagged_start;
+    if (listed == MAX_RECORDS)
+        unlist(next_victim++ % MAX_RECORDS);
+
+    const uint32_t position = first_ending_above(range.start);
+    while (position < listed && (record_at(position)->tagged_start & ~(uintptr_t)TAG_MASK) < range.end)
+        unlist(position);
+    return position;
 }
 
 void known_mappings_add(const struct mapping *mapping, bool settled)
@@ -153,15 +198,13 @@ void known_mappings_add(const struct mapping *mapping, bool settled)
     if (settled)
         tagged_start |= TAG_SETTLED;
 
-    struct record *record = make_room(mapping->range);
-    struct record *continued = find_continued(tagged_start);
-    if (continued) {
-        /* Its start is left alone, since a hook may be clearing that. */
-        record = continued;
-        record->end = mapping->range.end;
-    } else {
-        overwrite(record, tagged_start, mapping->range.end);
-    }
+    order_version++;
+    atomic_thread_fence(memory_order_release);
+
+    struct record *record = list_new(make_room(mapping->range));
+    record->end = mapping->range.end;
+    record->tagged_start = tagged_start;
+    order_version++;
     if (changes_while_querying != changes_before_query)
         record->tagged_start = 0;
 }

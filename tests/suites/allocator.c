@@ -23,6 +23,38 @@ TEST(a_program_starts_with_jemalloc_linked_in, HOST)
     passes(run_preloaded("TIMEOUT=20 bystander-jemalloc allocates_on_two_threads"));
 }
 
+static const char *const resizes[] = {"doubles_sparse_buffers", "shrinks_aligned_buffers"};
+
+TEST_EACH(realloc_makes_no_copy_for_a_closed_key_when_a_program, HOST, resizes)
+{
+    passes(run_plain("safety %s", resizes[row]));
+    passes(run_preloaded(PATIENT "safety %s", resizes[row]));
+}
+
+static const struct allocator with_own_heaps[] = {{"jemalloc", "libjemalloc.so.2"},
+                                                  {"mimalloc", "libmimalloc.so"}};
+
+TEST_EACH(no_block_of_a_destroyed_heap_is_reused_under, HOST, with_own_heaps)
+{
+    passes(run_preloaded(PATIENT "%s safety destroys_its_own_heaps %s local",
+                         with_allocator(with_own_heaps[row]), with_own_heaps[row].name));
+}
+
+TEST_EACH(no_block_of_a_destroyed_heap_is_freed_late_under, HOST, with_own_heaps)
+{
+    passes(run_preloaded(PATIENT "%s safety destroys_its_own_heaps %s remote",
+                         with_allocator(with_own_heaps[row]), with_own_heaps[row].name));
+}
+
+/* jemalloc has an arena of its own for blocks from 8 MiB up. */
+TEST_EACH(ordinary_blocks_are_parked_under, HOST, with_own_heaps)
+{
+    const char *allocator = with_allocator(with_own_heaps[row]);
+
+    passes(run_preloaded(PATIENT "%s safety allocates_for_each_message 1M", allocator));
+    passes(run_preloaded(PATIENT "%s safety allocates_for_each_message 9M", allocator));
+}
+
 /* From glibc 2.34 the checks are in a library of their own, which defines malloc under no default version. */
 static const char *heap_checks(void)
 {

@@ -27,6 +27,18 @@ TEST(the_pieces_of_a_heap_are_all_remembered, HOST)
                          "FIMRC_STATS=off FIMRC_WIDEN=no safety misses_all_over_a_heap_that_grew_in_pieces"));
 }
 
+static const char *const sharing[] = {"shared", "private"};
+
+TEST_EACH(hundreds_of_mappings_are_all_remembered_if, HOST, sharing)
+{
+    passes(run_preloaded(PATIENT "FIMRC_STATS=off " LISTING "sends_from_many_segments %s", sharing[row]));
+}
+
+TEST(a_change_is_noticed_among_hundreds_of_remembered_mappings, HOST)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 safety changes_the_kinds_of_many_mappings"));
+}
+
 static const char *const growing_memory[] = {"heap", "mappings"};
 
 TEST_EACH(thousands_of_new_buffers_are_each_registered_once_in, HOST, growing_memory)

@@ -205,6 +205,52 @@ CASE(misses_all_over_a_heap_that_grew_in_pieces)
     EXPECT_THAT(pin->counters->live_regions, ==, 2 * BLOCKS);
 }
 
+/* usage: sends_from_many_segments shared|private */
+CASE(sends_from_many_segments)
+{
+    enum { SEGMENTS = 500, STEP = 211 };
+    static char *segments[SEGMENTS];
+    const int sharing = argument_is(0, "shared") ? MAP_SHARED : MAP_PRIVATE;
+
+    need_userfaultfd();
+    open_pin();
+    for (int i = 0; i < SEGMENTS; i++) {
+        segments[i] = map_apart(4 * PAGE);
+        EXPECT(mmap(segments[i], 4 * PAGE, READ_WRITE, sharing | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+               segments[i]);
+    }
+    for (int i = 0; i < SEGMENTS; i++)
+        register_and_close(domain, segments[i * STEP % SEGMENTS], PAGE, LOCAL_RIGHTS);
+
+    const long before = field_of("/proc/self/io", "rchar: %ld");
+    for (int i = 0; i < SEGMENTS; i++)
+        register_and_close(domain, segments[i] + 2 * PAGE, PAGE, LOCAL_RIGHTS);
+    EXPECT_THAT(field_of("/proc/self/io", "rchar: %ld") - before, <, (long)MIB);
+}
+
+/* Each buffer changes between shared and private at random, and only a private one may be cached. */
+CASE(changes_the_kinds_of_many_mappings)
+{
+    enum { BUFFERS = 300 };
+    static bool is_shared[BUFFERS];
+    char *pool = map_apart(BUFFERS * SIZE);
+    unsigned seed = 1;
+
+    need_userfaultfd();
+    open_pin();
+    for (int step = 0; step < 1500; step++) {
+        const int first = rand_r(&seed) % (BUFFERS - 3), count = 1 + rand_r(&seed) % 3;
+        const bool shared = rand_r(&seed) % 2;
+        const int flags = (shared ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS | MAP_FIXED;
+
+        EXPECT(mmap(pool + first * SIZE, count * SIZE, READ_WRITE, flags, -1, 0) != MAP_FAILED);
+        memset(is_shared + first, shared, count);
+
+        const int tried = rand_r(&seed) % BUFFERS;
+        EXPECT_THAT(is_cached(pool + tried * SIZE), ==, !is_shared[tried]);
+    }
+}
+
 /* Two pieces of SIZE bytes, holding 1 and 2, that would be one mapping without fimrc. */
 static char *two_pieces(void)
 {
