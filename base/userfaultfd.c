@@ -76,6 +76,14 @@ long userfaultfd_ask_if_quiet(long fd)
     return SYS(ioctl, fd, UFFDIO_WRITEPROTECT, &nothing);
 }
 
+bool userfaultfd_is_watching(long fd, uintptr_t page, uintptr_t unreadable)
+{
+    struct uffdio_copy request = {.dst = page, .src = unreadable, .len = sys_page_size()};
+    const long result = SYS(ioctl, fd, UFFDIO_COPY, &request);
+
+    return result == -EFAULT || result == -EEXIST;
+}
+
 long userfaultfd_isolate(long fd)
 {
     const long result = SYS(close_range, fd + 1, ~0U, UNSHARE_TABLE);

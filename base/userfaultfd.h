@@ -19,6 +19,11 @@ long userfaultfd_unwatch(long fd, struct range pages);
  * That is observed and not documented, so rely on it only where a new descriptor answers -EINVAL.
  */
 long userfaultfd_ask_if_quiet(long fd);
+/*
+ * Whether the page is surely watched. It asks to fill the page from `unreadable`, which fails in another way
+ * if it is not. To lift a protection would tell as much, but can make an older kernel copy a pinned page.
+ */
+bool userfaultfd_is_watching(long fd, uintptr_t page, uintptr_t unreadable);
 /* Gives the calling thread a descriptor table of its own, which holds `fd` alone. */
 long userfaultfd_isolate(long fd);
 

@@ -25,26 +25,40 @@ struct count {
 
 static INHERITED struct maps_buffer buffer;
 static INHERITED _Atomic uint32_t changes, cuts,
-    gaps; /* Since the last count. `changes` has the others too. */
-static INHERITED _Atomic uint32_t changes_per_count = CHANGES_PER_COUNT;
+    gaps;                                          /* Since the last count. `changes` has the others too. */
+static INHERITED _Atomic uint32_t lasting_changes; /* The same, less the watches that have gone whole. */
+static INHERITED _Atomic uint32_t changes_per_count = CHANGES_PER_COUNT,
+                                  changes_to_fill_room = CHANGES_PER_COUNT;
 static INHERITED uint32_t last_mappings, added_by_cuts;
+static INHERITED uint32_t fewest_mappings = UINT32_MAX; /* Since the old watches last ended. */
 static INHERITED _Atomic uint32_t crowding, refusals;
 static PER_PROCESS atomic_bool has_exception;
 
-void census_note_request(void)
+static void count_change(void)
 {
     changes++;
+    lasting_changes++;
+}
+
+void census_note_request(void)
+{
+    count_change();
 }
 
 void census_note_cut(void)
 {
-    changes++;
+    count_change();
     cuts++;
+}
+
+void census_note_whole_release(void)
+{
+    atomic_decrement_to_zero(&lasting_changes);
 }
 
 bool census_admit_gap(void)
 {
-    changes++; /* Many gaps add nothing, so the next count may find room again. */
+    count_change(); /* Many gaps add nothing, so the next count may find room again. */
     if (crowding + 2 * gaps >= ROOM_FOR_GAPS)
         return false;
     gaps++;
@@ -53,7 +67,8 @@ bool census_admit_gap(void)
 
 bool census_is_due(void)
 {
-    return load_relaxed(changes) >= load_relaxed(changes_per_count);
+    return load_relaxed(changes) >= load_relaxed(changes_per_count) ||
+           load_relaxed(lasting_changes) >= load_relaxed(changes_to_fill_room);
 }
 
 bool census_grant_exception(void)
@@ -90,22 +105,18 @@ static void count_mapping(const struct mapping *mapping, void *argument)
     count->previous = *mapping;
 }
 
-static uint32_t changes_until_next_count(uint32_t mappings, uint64_t room)
-{
-    const uint64_t affordable = max_u64(CHANGES_PER_COUNT, mappings / MAPPINGS_COUNTED_PER_CHANGE);
-
-    return (uint32_t)min_u64(affordable, max_u64(FEWEST_CHANGES, room / ROOM_PER_CHANGE));
-}
-
-/* A cut adds at most two mappings, so any more growth has another cause. */
+/* A cut adds at most two mappings, so any more growth has another cause. What has gone again is forgiven. */
 static bool cuts_have_overrun(uint32_t mappings)
 {
     const uint64_t growth = mappings - min_u64(mappings, last_mappings);
 
     last_mappings = mappings;
     added_by_cuts += (uint32_t)min_u64(growth, 2 * (uint64_t)atomic_exchange(&cuts, 0));
+    fewest_mappings = (uint32_t)min_u64(fewest_mappings, mappings);
+    added_by_cuts = (uint32_t)min_u64(added_by_cuts, mappings - fewest_mappings);
     if (added_by_cuts < ROOM_FOR_CUTS)
         return false;
+    fewest_mappings = mappings;
     added_by_cuts = 0;
     return true;
 }
@@ -118,8 +129,10 @@ struct census_verdict census_take(void)
 
     const uint64_t room = max_u64(host_mapping_limit(), count.mappings + 1) - count.mappings;
     changes = 0;
+    lasting_changes = 0;
     gaps = 0;
-    changes_per_count = changes_until_next_count(count.mappings, room);
+    changes_per_count = (uint32_t)max_u64(CHANGES_PER_COUNT, count.mappings / MAPPINGS_COUNTED_PER_CHANGE);
+    changes_to_fill_room = (uint32_t)max_u64(FEWEST_CHANGES, room / ROOM_PER_CHANGE);
     crowding = (uint32_t)((uint64_t)count.adjacent * WHOLE / (room + count.adjacent));
     return (struct census_verdict){crowding >= CROWDED, cuts_have_overrun(count.mappings)};
 }

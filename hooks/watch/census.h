@@ -15,10 +15,12 @@ struct census_verdict {
     bool overrun; /* The old watches have to end. */
 };
 
-/* These five may be called anywhere. The first is for a request to watch, even a refused one. */
+/* These six may be called anywhere. The first is for a request to watch, even a refused one. */
 void census_note_request(void);
 /* For a release in a range that may have been watched. */
 void census_note_cut(void);
+/* For a release that takes all of a watched range. */
+void census_note_whole_release(void);
 /* For a gap beyond those that hooks/watch/watched_ranges.h has room for. Returns false if none may be left.
  */
 bool census_admit_gap(void);

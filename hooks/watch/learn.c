@@ -5,6 +5,7 @@
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/main_heap.h"
 #include "hooks/watch/new_mappings.h"
+#include "hooks/watch/next.h"
 #include "hooks/watch/stacks.h"
 #include "hooks/watch/watcher.h"
 
@@ -109,6 +110,15 @@ static bool has_no_hole(struct range pages)
     return SYS(msync, pages.start, range_size(pages), MS_ASYNC) == 0;
 }
 
+/*
+ * No hook sees glibc trim the main heap and grow it again, which may have happened just as the range was
+ * added. The heap goes from the top, so all of the range is watched if its last page is.
+ */
+static bool has_not_regrown(struct range pages)
+{
+    return pages.start >= (uintptr_t)glibc_break || watcher_confirm(pages.end - sys_page_size());
+}
+
 /* Finds a mapping that was watched whole until a hook left a gap in it. */
 static bool find_mapping_with_gap(uintptr_t address, struct mapping *mapping)
 {
@@ -131,7 +141,7 @@ static bool learn_from_hooks(uintptr_t address, bool watch, struct mapping *mapp
         return true;
     if (!watcher_add(mapping->range))
         return watcher_is_crowded();
-    mapping->watched = has_no_hole(mapping->range);
+    mapping->watched = has_no_hole(mapping->range) && has_not_regrown(mapping->range);
     return mapping->watched;
 }
 

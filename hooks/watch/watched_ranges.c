@@ -66,8 +66,12 @@ void watched_ranges_note_unmap(struct range pages)
 {
     struct range watched;
 
-    if (any_lost && !watched_ranges_find(pages, &watched))
-        census_note_cut();
+    if (!watched_ranges_find(pages, &watched)) {
+        if (any_lost)
+            census_note_cut();
+    } else if (range_covers(pages, watched)) {
+        census_note_whole_release();
+    }
 }
 
 bool watched_ranges_may_split(void)

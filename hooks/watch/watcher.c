@@ -313,6 +313,15 @@ bool watcher_add_shared(struct range mapping)
     return add(mapping, false);
 }
 
+bool watcher_confirm(uintptr_t page)
+{
+    lock_acquire(&watcher_lock);
+    /* The page above the doorbell is a guard. */
+    const bool watched = state == RUNNING && userfaultfd_is_watching(descriptor, page, reader_doorbell().end);
+    lock_release(&watcher_lock);
+    return watched;
+}
+
 bool watcher_await_quiet(void)
 {
     cache_reinit_after_fork();

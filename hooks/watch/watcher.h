@@ -30,6 +30,8 @@ uint64_t watcher_chores(uint64_t now_ns);
 bool watcher_add(struct range mapping);
 /* The same for a whole shared mapping, which seldom merges with another anyway, and so needs no room. */
 bool watcher_add_shared(struct range mapping);
+/* Asks the kernel whether the page is watched. In doubt it returns false. */
+bool watcher_confirm(uintptr_t page);
 /* Waits until the kernel has no unmap in flight that the watcher has yet to hear of. False if it gives up. */
 bool watcher_await_quiet(void);
 

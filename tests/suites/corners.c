@@ -6,6 +6,12 @@ TEST(a_hole_made_while_a_mapping_is_being_watched_is_not_taken_for_watched, HOST
     passes(run_preloaded(PATIENT "FIMRC_USERFAULTFD=yes safety holes_a_mapping_as_it_is_watched"));
 }
 
+TEST(a_heap_that_regrows_while_it_is_being_watched_is_not_taken_for_watched, HOST | RDMA)
+{
+    passes(run_preloaded(PATIENT "safety trims_and_regrows_the_heap_as_it_is_watched"));
+    passes(run_preloaded(PATIENT "safety without query safety trims_and_regrows_the_heap_as_it_is_watched"));
+}
+
 TEST(the_reaper_does_not_need_the_loaders_lock, RDMA)
 {
     passes(run_preloaded("safety closes_its_domain_inside_dlclose $PLUGINS/calls_back.so"));

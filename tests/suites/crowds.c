@@ -149,6 +149,16 @@ TEST(the_mappings_that_cuts_add_are_bounded_and_the_cache_returns_once_they_go, 
     passes(run_preloaded(PATIENT "TIMEOUT=30 safety keeps_cutting_watched_memory"));
 }
 
+TEST(short_lived_buffers_seldom_cause_a_census_near_the_mapping_limit, HOST)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=60 FIMRC_STATS=off safety churns_near_the_mapping_limit"));
+}
+
+TEST(a_pool_that_grows_and_shrinks_costs_no_other_buffer_its_region, HOST)
+{
+    passes(run_preloaded(PATIENT "TIMEOUT=30 safety grows_and_shrinks_a_pool_beside_a_hot_buffer"));
+}
+
 static const char *const batches[] = {"25000 3 7000", "1000 60 18000"};
 
 TEST_EACH(few_mappings_are_added_when_slots_are_replaced_in_batches_of, HOST, batches)

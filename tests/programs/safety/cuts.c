@@ -67,6 +67,17 @@ CASE(replaces_batches)
     EXPECT_THAT(count_mappings() - before, <, (int)number_argument(2, 0));
 }
 
+static void churn_batch(char **buffers, int count)
+{
+    for (int i = 0; i < count; i++) {
+        buffers[i] = map_filled(PAGE, 1);
+        for (int use = 0; use < 2; use++)
+            register_and_close(domain, buffers[i], PAGE, LOCAL_RIGHTS);
+    }
+    for (int i = 0; i < count; i++)
+        EXPECT_OK(munmap(buffers[i], PAGE));
+}
+
 /* The flag keeps 5,000 mappings apart, with fimrc or without. */
 CASE(churns_beside_its_own_mappings)
 {
@@ -77,16 +88,51 @@ CASE(churns_beside_its_own_mappings)
     open_pin();
     for (int i = 0; i < 2500; i++)
         EXPECT_OK(madvise(map_filled(2 * PAGE, 1), PAGE, MADV_DONTDUMP));
-    for (int round = 0; round < ROUNDS; round++) {
-        for (int i = 0; i < BATCH; i++) {
-            buffers[i] = map_filled(PAGE, 1);
-            for (int use = 0; use < 2; use++)
-                register_and_close(domain, buffers[i], PAGE, LOCAL_RIGHTS);
-        }
-        for (int i = 0; i < BATCH; i++)
-            EXPECT_OK(munmap(buffers[i], PAGE));
-    }
+    for (int round = 0; round < ROUNDS; round++)
+        churn_batch(buffers, BATCH);
     EXPECT_THAT(pin->counters->registrations, <, ROUNDS * BATCH * 11 / 10);
+}
+
+CASE(churns_near_the_mapping_limit)
+{
+    char *buffer;
+
+    need_userfaultfd();
+    need_usual_mapping_limit();
+    open_pin();
+    map_a_crowd(64000);
+
+    const long before = field_of("/proc/self/io", "rchar: %ld");
+    for (int round = 0; round < 8000; round++)
+        churn_batch(&buffer, 1);
+    EXPECT_THAT(field_of("/proc/self/io", "rchar: %ld") - before, <, 32 * (long)MIB);
+}
+
+CASE(grows_and_shrinks_a_pool_beside_a_hot_buffer)
+{
+    enum { SLOTS = 2000 };
+    static char *slots[SLOTS];
+    uint64_t seed = 1;
+
+    need_userfaultfd();
+    open_pin();
+
+    char *hot = cached_mapping();
+    for (int round = 0; round < 40; round++) {
+        for (int step = 0; step < SLOTS; step++) {
+            char **slot = &slots[random_below(&seed, SLOTS)];
+
+            if (*slot)
+                EXPECT_OK(munmap(*slot, 2 * PAGE));
+            *slot = random_below(&seed, 8) < (round / 2 % 2 ? 1 : 7) ? map_filled(2 * PAGE, 1) : NULL;
+            for (int use = 0; *slot && use < 2; use++)
+                register_and_close(domain, *slot, PAGE, LOCAL_RIGHTS);
+        }
+
+        const uint64_t before = pin->counters->registrations;
+        register_and_close(domain, hot, SIZE, LOCAL_RIGHTS);
+        EXPECT_THAT(pin->counters->registrations, ==, before);
+    }
 }
 
 /* Each round has the pool watched again, and then cuts it all over. */

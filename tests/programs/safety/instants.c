@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 
 enum { REISSUED = 0x5eed };
-static char *volatile doomed;
+static char *volatile doomed, *volatile trimmed_to;
 
 static void unmap_then_reissue(int signal, siginfo_t *info, void *context)
 {
@@ -19,7 +19,14 @@ static void unmap_then_reissue(int signal, siginfo_t *info, void *context)
     if (doomed)
         EXPECT_OK(RAW(munmap, doomed, SIZE));
     doomed = NULL;
+
+    const long old_break = RAW(brk, 0);
+    if (trimmed_to)
+        EXPECT(RAW(brk, trimmed_to) == (long)trimmed_to);
     registers[REG_RAX] = RAW(ioctl, registers[REG_RDI], registers[REG_RSI], registers[REG_RDX], REISSUED);
+    if (trimmed_to)
+        EXPECT(RAW(brk, old_break) == old_break);
+    trimmed_to = NULL;
 }
 
 static void trap_the_start_of_watching(void)
@@ -60,6 +67,25 @@ CASE(holes_a_mapping_as_it_is_watched)
     EXPECT_OK(RAW(munmap, holed, SIZE));
     map_by_asm(holed);
     EXPECT(is_fresh(holed));
+}
+
+/* As when another thread frees a block and allocates it again. */
+CASE(trims_and_regrows_the_heap_as_it_is_watched)
+{
+    enum { WINDOW = 32 << 20 };
+
+    need_userfaultfd();
+    open_pin();
+    cached_mapping();
+    trap_the_start_of_watching();
+    sbrk(WINDOW - (uintptr_t)sbrk(0) % WINDOW);
+
+    char *kept = sbrk(4 * SIZE), *regrown = kept + 2 * SIZE;
+    trimmed_to = kept + SIZE;
+    EXPECT(is_fresh(kept) && !trimmed_to);
+    EXPECT(is_fresh(regrown) && is_cached(regrown));
+    EXPECT_OK(RAW(madvise, regrown, SIZE, MADV_DONTNEED));
+    EXPECT(is_fresh(regrown));
 }
 
 static volatile int steps_left;
@@ -106,6 +132,11 @@ CASE(exits_from_a_handler_during_hits)
 #else
 
 CASE(holes_a_mapping_as_it_is_watched)
+{
+    skip_program("needs x86-64");
+}
+
+CASE(trims_and_regrows_the_heap_as_it_is_watched)
 {
     skip_program("needs x86-64");
 }
