@@ -43,8 +43,18 @@ bool cache_find_quiet_range(struct range block)
     return true;
 }
 
+static bool is_kept_like_a_providers(const struct entry *entry)
+{
+    const struct partition *partition = entry_partition(entry);
+
+    return entry_is_valid(entry) && partition && partition->pinned_anyway && !entry->policy.subscription &&
+           !(entry_rights(entry) & load_relaxed(partition->private_rights));
+}
+
 static bool ignores_free(const struct entry *entry, struct range block)
 {
+    if (table.config.outlives_free && is_kept_like_a_providers(entry))
+        return true;
     switch (entry_state(entry)) {
     case ENTRY_IDLE:
         return entry->policy.subscription && subscription_ignores_free(entry, block);
@@ -89,6 +99,11 @@ bool cache_ignores_free(struct range block)
     if (range_size(block) <= SHORT_RANGE && fine_filter_is_clear(block))
         return true;
     return entries_ignore_free(block);
+}
+
+bool cache_outlives_free(struct range block)
+{
+    return table.config.outlives_free && cache_ignores_free(block);
 }
 
 static void survey_valid_entry(struct survey *survey, struct entry *entry, struct range block)

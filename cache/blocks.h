@@ -44,6 +44,8 @@ ALWAYS_INLINE bool cache_is_quiet(struct range block)
  * then lies under many small ones. This one waits for no lock.
  */
 bool cache_ignores_free(struct range block);
+/* The same, but true only under `outlives_free`, and then for a block of any size or a new one. */
+bool cache_outlives_free(struct range block);
 struct survey cache_survey(struct range block);
 /*
  * Invalidates the idle entries on the block that have had no hit since cache_survey() saw them. Returns

@@ -270,6 +270,8 @@ struct cache_config {
     uint32_t capacity; /* Entries, held ones included. It is at most MAX_ENTRIES. */
     uint64_t idle_timeout_ns;
     bool expires_all; /* Otherwise the timeout spares what a provider's cache would keep, but for its keys. */
+    /* What a provider's cache would keep outlives a free. The allocator's mapping calls must all be seen. */
+    bool outlives_free;
     /* An entry that lets a peer in is revoked once it has been held this long, or NEVER. */
     uint64_t long_hold_ns;
     bool no_membarrier;                  /* Act as if the kernel had refused membarrier. */

@@ -9,7 +9,6 @@
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/discard.h"
 #include "hooks/malloc/origins.h"
-#include "hooks/malloc/own_heaps.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/release.h"
@@ -37,7 +36,8 @@ static void *track_allocation(void *block, size_t size, uint64_t origin)
          * glibc maps memory where no interposer sees it, so these may be new pages under old entries. In a
          * heap they are as a rule the pages of a block that was freed.
          */
-        cache_invalidate(extent, is_mapped_chunk(block) ? CAUSE_UNMAPPED : CAUSE_ALLOCATED);
+        if (!cache_outlives_free(extent))
+            cache_invalidate(extent, is_mapped_chunk(block) ? CAUSE_UNMAPPED : CAUSE_ALLOCATED);
         if (is_mapped_chunk(block)) {
             known_mappings_forget(block_footprint(extent));
             new_mappings_add(block_footprint(extent));
@@ -58,7 +58,7 @@ static bool is_exposed(void *block)
 
     if (range_size(extent) < least_recorded_size() || cache_reentered())
         return false;
-    return !cache_is_quiet(extent) && block_must_wait(extent, block_lasts_until_freed(extent));
+    return !cache_is_quiet(extent) && block_must_wait(extent);
 }
 
 /* Puts a new block in quarantine if a peer could still write to it. If so, the caller allocates another. */
@@ -233,8 +233,8 @@ static void *remap_chunk(struct range old, size_t size)
 static bool must_be_copied(struct range old, size_t size)
 {
     if (size > range_size(old) && range_size(old) < LARGE_BLOCK)
-        return block_must_wait(old, block_lasts_until_freed(old));
-    return !block_await_closes(old) && !is_mapped_chunk((void *)old.start) && block_lasts_until_freed(old);
+        return block_must_wait(old);
+    return !block_await_closes(old) && !is_mapped_chunk((void *)old.start) && blocks_may_be_held();
 }
 
 /* realloc may move the pages or give some back, so the entries are invalidated even if it stays put. */
@@ -248,7 +248,7 @@ ALWAYS_INLINE void *resize(struct range old, size_t size)
         return resize_by_copying(old, size);
 
     const struct range footprint = block_footprint(old);
-    const bool registered = !cache_is_quiet(footprint);
+    const bool registered = !cache_is_quiet(footprint) && !cache_outlives_free(footprint);
     const bool was_mapped_chunk = is_mapped_chunk((void *)old.start);
     size_t pinned_bytes = 0;
     uint32_t change = 0;

@@ -10,6 +10,7 @@
 #include "hooks/malloc/policy.h"
 #include "hooks/mmap/migration.h"
 #include "hooks/mmap/reclaim.h"
+#include "hooks/watch/config.h"
 #include "hooks/watch/known_mappings.h"
 #include "hooks/watch/unwatch.h"
 
@@ -59,14 +60,20 @@ void block_invalidate(struct range block)
         cache_invalidate(footprint, CAUSE_UNMAPPED);
 }
 
+bool blocks_may_be_held(void)
+{
+    return !next_allocator.destroys_heaps || hooks_config.parking == PARK_ALWAYS;
+}
+
 bool block_await_closes(struct range block)
 {
     return !block_policy->needs_quarantine(block) ||
            (reclaim_await_round() && !block_policy->needs_quarantine(block));
 }
 
-bool block_must_wait(struct range block, bool may_hold)
+bool block_must_wait(struct range block)
 {
+    const bool may_hold = blocks_may_be_held();
     const size_t largest = is_mapped_chunk((void *)block.start) ? SPARE_BYTES : LARGEST_IN_QUARANTINE;
 
     if (may_hold && range_size(block) <= largest)
@@ -74,7 +81,7 @@ bool block_must_wait(struct range block, bool may_hold)
     return !block_await_closes(block) && may_hold;
 }
 
-void block_discard(struct range block, bool may_hold)
+void block_discard(struct range block)
 {
     const struct range footprint = block_footprint(block);
     const uint32_t change = cache_change_begin(footprint);
@@ -82,7 +89,7 @@ void block_discard(struct range block, bool may_hold)
     blocks_drop(block);
     block_invalidate(block);
 
-    const bool must_wait = block_must_wait(block, may_hold);
+    const bool must_wait = block_must_wait(block);
     const size_t kept_bytes = must_wait ? range_size(block) : cache_bytes_under(footprint);
     if (must_wait)
         cache_quarantine(block);

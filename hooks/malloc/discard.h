@@ -9,6 +9,8 @@
 
 #include "base/range.h"
 
+/* Whether a freed block may be kept from the allocator. Its heap must not be destroyed meanwhile. */
+bool blocks_may_be_held(void);
 /* Invalidates the entries on a block that is about to be freed or resized. */
 void block_invalidate(struct range block);
 /*
@@ -16,16 +18,13 @@ void block_invalidate(struct range block);
  * its entries first. Takes the table's lock.
  */
 bool block_await_closes(struct range block);
-/*
- * Whether the block must wait in quarantine instead, under the same conditions. `may_hold` is the answer of
- * block_lasts_until_freed().
- */
-bool block_must_wait(struct range block, bool may_hold);
+/* Whether the block must wait in quarantine instead. The same conditions apply. */
+bool block_must_wait(struct range block);
 /*
  * Invalidates the block's entries, and then frees or quarantines it. Takes the table's lock, and may wait for
  * the reaper.
  */
-void block_discard(struct range block, bool may_hold);
+void block_discard(struct range block);
 /* For a block that has no entry left, such as one whose quarantine has ended. Takes no lock of fimrc's. */
 void block_free(void *block);
 /* When glibc last gave back a part of its main heap at such a free, or 0. */

@@ -13,11 +13,6 @@ static void *unpark(const struct allocation *allocation)
     return (void *)park_take(allocation, review).start;
 }
 
-static void end_parking(struct range block)
-{
-    block_discard(block, true);
-}
-
 static bool needs_quarantine(struct range block)
 {
     return cache_survey(block).revoking;
@@ -25,7 +20,7 @@ static bool needs_quarantine(struct range block)
 
 const struct block_policy cache_policy = {
     .park = park_offer,
-    .end_parking = end_parking,
+    .end_parking = block_discard,
     .unpark = unpark,
     .note_allocation = policy_ignore_allocation,
     .needs_quarantine = needs_quarantine,

@@ -5,7 +5,6 @@
 #include "hooks/malloc/blocks.h"
 #include "hooks/malloc/chunk.h"
 #include "hooks/malloc/discard.h"
-#include "hooks/malloc/own_heaps.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy.h"
 #include "hooks/malloc/tracking.h"
@@ -24,7 +23,7 @@ static NOINLINE void release_extent(struct range block, const void *caller)
     if (unlikely((void *)block.start == selftest_target))
         selftest_arrived = true;
 
-    const bool registered = !cache_is_quiet(block_footprint(block));
+    const bool registered = !cache_is_quiet(block_footprint(block)) && !cache_outlives_free(block);
     if (!registered) {
         park_forget(block);
         blocks_drop(block);
@@ -33,10 +32,9 @@ static NOINLINE void release_extent(struct range block, const void *caller)
     }
 
     const void *outer = reclaim_enter_hook(caller);
-    const bool may_hold = block_lasts_until_freed(block);
-    if (!may_hold || !block_policy->park(block)) {
+    if (!block_policy->park(block)) {
         park_forget(block);
-        block_discard(block, may_hold);
+        block_discard(block);
     }
     reclaim_leave_hook(outer);
 }

@@ -5,7 +5,7 @@
 #include "base/scheduling.h"
 #include "base/service_stack.h"
 #include "cache/start.h"
-#include "hooks/malloc/own_heaps.h"
+#include "hooks/malloc/discard.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy_cache.h"
 #include "hooks/malloc/policy_observe.h"
@@ -29,7 +29,6 @@ void hooks_init(void)
         return;
     next_find();
     next_identify_allocator();
-    own_heaps_init();
     service_stacks_init();
     stacks_init();
     objects_init();
@@ -49,7 +48,7 @@ void hooks_arm(const struct hooks_config *config)
     scheduling_init();
     hooks_config = *config;
     hooks_config.leave_gap = unwatch_after_discard;
-    if (checker_sees_every_block())
+    if (checker_sees_every_block() || !blocks_may_be_held())
         hooks_config.parking = PARK_NEVER;
     block_policy = config->observe ? &observe_policy : &cache_policy;
     hooks_armed = true;

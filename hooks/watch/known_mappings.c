@@ -5,12 +5,12 @@
 
 #include <string.h>
 
-enum { MAX_RECORDS = 16384 };
+enum { MAX_RECORDS = 16384, MOST_EMPTY_TO_PASS = 64 };
 
 /* A mapping starts on a page, so the low bits of its start are free to hold these. */
 enum { TAG_KIND = 0xf, TAG_WATCHED = 0x10, TAG_SETTLED = 0x20, TAG_MASK = 0xff };
 
-/* The hooks cannot wait for the lock, so all that they ever do to a record is to clear bits of its start. */
+/* The hooks cannot wait for the lock, so all that they do to a record is to clear bits of its start. */
 struct record {
     _Atomic uintptr_t tagged_start; /* It is 0 in an empty record. */
     _Atomic uintptr_t end;
@@ -67,20 +67,58 @@ static void clear_if_overlapping(struct record *record, struct range range, uint
         record->tagged_start &= ~bits;
 }
 
+static void begin_reordering(void)
+{
+    ASSERT_LOCKED(&known_mappings_lock);
+    order_version++;
+    atomic_thread_fence(memory_order_release);
+}
+
+static void end_reordering(void)
+{
+    order_version++;
+}
+
+static void try_to_unlist_empty_records(void)
+{
+    uint32_t kept = 0;
+
+    if (!lock_try_acquire(&known_mappings_lock))
+        return;
+    begin_reordering();
+    for (uint32_t position = 0, count = listed; position < count; position++) {
+        const uint16_t number = order[position];
+
+        if (records[number].tagged_start) {
+            order[position] = order[kept];
+            order[kept++] = number;
+        }
+    }
+    listed = kept;
+    end_reordering();
+    lock_release(&known_mappings_lock);
+}
+
 /* Returns false if the order was being changed, so that a record may have been missed. */
 static bool clear_bits_by_order(struct range range, uintptr_t bits)
 {
     const uint32_t version = order_version;
+    uint32_t empty = 0;
 
     for (uint32_t position = first_ending_above(range.start); position < listed; position++) {
         struct record *record = record_at(position);
 
+        empty += !record->tagged_start;
         clear_if_overlapping(record, range, bits);
         if (record->end >= range.end)
             break;
     }
     atomic_thread_fence(memory_order_acquire);
-    return version % 2 == 0 && order_version == version;
+    if (version % 2 != 0 || order_version != version)
+        return false;
+    if (empty > MOST_EMPTY_TO_PASS)
+        try_to_unlist_empty_records();
+    return true;
 }
 
 static void clear_bits(struct range range, uintptr_t bits)
@@ -198,13 +236,12 @@ void known_mappings_add(const struct mapping *mapping, bool settled)
     if (settled)
         tagged_start |= TAG_SETTLED;
 
-    order_version++;
-    atomic_thread_fence(memory_order_release);
+    begin_reordering();
 
     struct record *record = list_new(make_room(mapping->range));
     record->end = mapping->range.end;
     record->tagged_start = tagged_start;
-    order_version++;
+    end_reordering();
     if (changes_while_querying != changes_before_query)
         record->tagged_start = 0;
 }

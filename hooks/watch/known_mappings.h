@@ -3,9 +3,9 @@
  * event says that the mapping has changed. A forked child remembers nothing.
  *
  * `known_mappings_lock` is held to read the store or add to it, and all the while that the kernel is asked.
- * Its holder may take `watcher_lock` and any lock after that. The first two functions take no lock, and may
- * run in any hook and in a signal handler. The other functions are for program context and the allocator's
- * hooks.
+ * Its holder may take `watcher_lock` and any lock after that. The first two functions wait for no lock, and
+ * may run in any hook and in a signal handler. The other functions are for program context and the
+ * allocator's hooks.
  */
 #ifndef HOOKS_WATCH_KNOWN_MAPPINGS_H
 #define HOOKS_WATCH_KNOWN_MAPPINGS_H

@@ -131,17 +131,23 @@ static bool find_mapping_with_gap(uintptr_t address, struct mapping *mapping)
 /* Returns false if the kernel has to be asked after all. It always is where that is cheap. */
 static bool learn_from_hooks(uintptr_t address, bool watch, struct mapping *mapping)
 {
+    struct range new_pages = {0};
+
     if (!maps_are_listed())
         return false;
-    if (!find_mapping_with_gap(address, mapping) && !new_mappings_find(address, &mapping->range) &&
-        !main_heap_find(address, &mapping->range))
-        return false;
+
+    const bool is_new = new_mappings_find(address, &new_pages);
+    if (!find_mapping_with_gap(address, mapping)) {
+        mapping->range = new_pages;
+        if (!is_new && !main_heap_find(address, &mapping->range))
+            return false;
+    }
     *mapping = (struct mapping){mapping->range, KIND_PRIVATE, false};
     if (!watch || !watcher_is_running())
         return true;
     if (!watcher_add(mapping->range))
         return watcher_is_crowded();
-    mapping->watched = has_no_hole(mapping->range) && has_not_regrown(mapping->range);
+    mapping->watched = has_no_hole(mapping->range) && (is_new || has_not_regrown(mapping->range));
     return mapping->watched;
 }
 

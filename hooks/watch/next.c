@@ -152,5 +152,7 @@ void next_identify_allocator(void)
     next_allocator.is_glibc = reaches_glibc;
     next_allocator.keeps_half_used = same_object(next_allocator.free, next_definition("tc_realloc")) ||
                                      same_object(next_allocator.free, next_definition("mi_realloc"));
+    next_allocator.destroys_heaps = same_object(next_allocator.free, next_definition("mallctl")) ||
+                                    same_object(next_allocator.free, next_definition("mi_heap_destroy"));
     next_allocator.usable_size = same_object(next_allocator.free, usable_size) ? usable_size : NULL;
 }

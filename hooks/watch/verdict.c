@@ -132,15 +132,21 @@ enum verdict watch_judge_for_peers(struct range range)
     return judge_range(range, false, true);
 }
 
-enum verdict watch_recall(struct range range)
+bool watch_recall_mapping(uintptr_t address, struct mapping *mapping)
 {
-    struct mapping mapping;
     bool settled;
 
     known_mappings_acquire();
-    const bool known = known_mappings_find(range.start, &mapping, &settled);
+    const bool known = known_mappings_find(address, mapping, &settled);
     known_mappings_release();
-    if (!known || mapping.kind == KIND_PRIVATE_FILE)
+    return known;
+}
+
+enum verdict watch_recall(struct range range)
+{
+    struct mapping mapping;
+
+    if (!watch_recall_mapping(range.start, &mapping) || mapping.kind == KIND_PRIVATE_FILE)
         return MEMORY_WATCHED;
     return judge_kind(mapping.kind);
 }

@@ -9,7 +9,7 @@
 #ifndef HOOKS_WATCH_VERDICT_H
 #define HOOKS_WATCH_VERDICT_H
 
-#include "base/range.h"
+#include "hooks/watch/maps.h"
 
 enum verdict {
     MEMORY_WATCHED, /* It may be cached. */
@@ -42,6 +42,8 @@ enum verdict watch_judge_for_peers(struct range range);
  * means only that the range is not known to be refused.
  */
 enum verdict watch_recall(struct range range);
+/* Finds the mapping at the address, if it is remembered. */
+bool watch_recall_mapping(uintptr_t address, struct mapping *mapping);
 /* Whether the range is surely all private anonymous memory. The allocator's hooks may call it. */
 bool range_is_private(struct range range);
 

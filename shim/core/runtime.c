@@ -10,6 +10,7 @@
 #include "hooks/malloc/start.h"
 #include "hooks/mmap/page_marks.h"
 #include "hooks/watch/checkers.h"
+#include "hooks/watch/next.h"
 #include "hooks/watch/selftest.h"
 #include "shim/config/options.h"
 #include "shim/core/libraries.h"
@@ -147,6 +148,7 @@ static void start(void)
         .capacity = limits_capacity(),
         .idle_timeout_ns = options.idle_timeout_ns,
         .expires_all = options.idle_timeout_is_chosen,
+        .outlives_free = next_allocator.destroys_heaps && options.free_policy == FREE_AUTO,
         .long_hold_ns = options.revoke_after_ns,
         .free_block = block_free,
         .chores = chores,

@@ -1,5 +1,6 @@
 #include "shim/ofi/mr.h"
 
+#include "hooks/watch/verdict.h"
 #include "shim/config/options.h"
 #include "shim/core/call.h"
 #include "shim/core/limits.h"
@@ -88,6 +89,14 @@ static bool has_indifferent_cache(const struct mr_call *mr_call)
     return wrapper_of(mr_call->fid)->skips_own_cache && mr_call->call.domain->own_cache;
 }
 
+/* Before Linux 6.2 even such memory can be pinned for reading. */
+static bool is_inaccessible(uintptr_t address)
+{
+    struct mapping mapping;
+
+    return watch_recall_mapping(address, &mapping) && mapping.kind == KIND_RESERVED;
+}
+
 /*
  * While that cache is on, verbs always asks for write access. The cache would still have had a region from
  * before the memory was made read-only, so a request that only reads is made again without that access.
@@ -100,7 +109,7 @@ static int forward_or_only_read(const struct mr_call *mr_call, const struct fi_m
     int result = forward(mr_call, whole, flags);
 
     if (result != -EFAULT || writes || mr_call->call.for_cache || !(flags & FLAG_NOCACHE) ||
-        !has_indifferent_cache(mr_call))
+        !has_indifferent_cache(mr_call) || is_inaccessible(mr_call->call.request.range.start))
         return result;
     errno = saved_errno;
     provider_only_reads = true;

@@ -4,7 +4,7 @@
 #include "base/program_threads.h"
 #include "cache/cache.h"
 #include "cache/subscriptions.h"
-#include "hooks/watch/known_mappings.h"
+#include "hooks/watch/verdict.h"
 #include "hooks/watch/watcher.h"
 #include "shim/config/options.h"
 #include "shim/core/host_memory.h"
@@ -21,23 +21,13 @@
 static INHERITED pthread_once_t start_once = PTHREAD_ONCE_INIT;
 static INHERITED bool has_room;
 
-static bool recall_mapping(uintptr_t address, struct mapping *mapping)
-{
-    bool settled;
-
-    known_mappings_acquire();
-    const bool known = known_mappings_find(address, mapping, &settled);
-    known_mappings_release();
-    return known;
-}
-
 /* For a range that may be cached. */
 static enum watch watch_on(struct range range)
 {
     struct mapping mapping;
 
     for (; range.start < range.end; range.start = mapping.range.end)
-        if (!recall_mapping(range.start, &mapping) || !mapping.watched)
+        if (!watch_recall_mapping(range.start, &mapping) || !mapping.watched)
             return WATCH_HOOKS;
     return WATCH_KERNEL;
 }
@@ -66,7 +56,7 @@ static void start_watching(struct range range)
 
     if (host_memory.recall(range) != CACHEABLE || !add_sentinel(range, true))
         return;
-    if (recall_mapping(range.end - 1, &last) && last.range.end > range.end)
+    if (watch_recall_mapping(range.end - 1, &last) && last.range.end > range.end)
         add_sentinel((struct range){range.start, min_u64(range.end + range_size(range), last.range.end)},
                      false);
 }

@@ -60,6 +60,23 @@ static void finish(void)
     printf("%ld\n", real_registrations() - registrations_before);
 }
 
+/* Each message has a block of its own, and the rounds differ in size. */
+CASE(allocates_each_message)
+{
+    start("no-local");
+    for (size_t size = MESSAGE; size <= MIB; size *= 8) {
+        for (int turn = 0; turn < TURNS; turn++) {
+            char *block = memset(malloc(size), turn, size);
+
+            EXPECT_OK(fi_close(&must_register(pair.link.domain, block, size, EVERY_RIGHT)->fid));
+            write_from(block);
+            EXPECT(all_bytes_are(window, MESSAGE, turn));
+            free(block);
+        }
+    }
+    finish();
+}
+
 static char *hold_a_pool(void)
 {
     char *pool = map_filled(POOL, 1);

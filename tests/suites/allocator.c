@@ -46,13 +46,17 @@ TEST_EACH(no_block_of_a_destroyed_heap_is_freed_late_under, HOST, with_own_heaps
                          with_allocator(with_own_heaps[row]), with_own_heaps[row].name));
 }
 
-/* jemalloc has an arena of its own for blocks from 8 MiB up. */
-TEST_EACH(ordinary_blocks_are_parked_under, HOST, with_own_heaps)
+TEST(no_block_is_destroyed_with_a_heap_that_adopts_its_page_under_mimalloc, HOST)
 {
-    const char *allocator = with_allocator(with_own_heaps[row]);
+    with_allocator(with_own_heaps[1]);
+    passes(run_preloaded(
+        PATIENT "LD_PRELOAD=$LIBFIMRC:libmimalloc.so safety destroys_a_heap_after_a_worker_has_ended"));
+}
 
-    passes(run_preloaded(PATIENT "%s safety allocates_for_each_message 1M", allocator));
-    passes(run_preloaded(PATIENT "%s safety allocates_for_each_message 9M", allocator));
+TEST_EACH(blocks_are_parked_on_request_under, HOST, with_own_heaps)
+{
+    passes(run_preloaded(PATIENT "FIMRC_FREE=keep %s safety allocates_for_each_message 1M",
+                         with_allocator(with_own_heaps[row])));
 }
 
 /* From glibc 2.34 the checks are in a library of their own, which defines malloc under no default version. */

@@ -15,6 +15,20 @@ static long extra_registrations(const char *settings, const char *program)
     return atol(cached.out) - atol(plain.out);
 }
 
+static const char *const allocators[] = {"libjemalloc.so.2", "libmimalloc.so"};
+
+/* No block is parked under these. */
+TEST_EACH(no_more_is_registered_for_short_lived_blocks_of, ANY_RDMA, allocators)
+{
+    const char *rest =
+        text_of("$PLUGINS/count_verbs.so:%s standing_in allocates_each_message", allocators[row]);
+    const struct run plain = passes(run_plain("LD_PRELOAD=%s", rest));
+    const struct run cached = passes(run_preloaded("FIMRC_STATS=off LD_PRELOAD=$LIBFIMRC:%s", rest));
+
+    EXPECT_TEXT(plain.err, "");
+    EXPECT_THAT(atol(cached.out), <=, atol(plain.out));
+}
+
 static const struct {
     const char *name, *settings, *program;
 } programs[] = {

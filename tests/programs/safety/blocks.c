@@ -110,6 +110,40 @@ CASE(destroys_its_own_heaps)
     }
 }
 
+static void *send_and_end(void *unused)
+{
+    for (int i = 0; i < 8; i++)
+        send_and_free(malloc(SIZE));
+    return NULL;
+}
+
+/* mimalloc gives the pages of a thread that has ended to whichever heap needs some. */
+CASE(destroys_a_heap_after_a_worker_has_ended)
+{
+    enum { OBJECTS = 700 };
+    static int *objects[OBJECTS];
+    void *(*create)(void) = function("mi_heap_new");
+    void *(*allocate)(void *, size_t) = function("mi_heap_malloc");
+    void (*destroy)(void *) = function("mi_heap_destroy");
+
+    open_pin();
+    for (int round = 0; round < 3; round++) {
+        join_thread(spawn_thread(send_and_end, NULL));
+
+        void *heap = create();
+        for (int i = 0; i < OBJECTS; i++)
+            EXPECT(allocate(heap, SIZE));
+        destroy(heap);
+        for (int i = 0; i < OBJECTS; i++)
+            *(objects[i] = malloc(SIZE)) = i;
+        sleep_ms(300);
+        for (int i = 0; i < OBJECTS; i++) {
+            EXPECT_THAT(*objects[i], ==, i);
+            free(objects[i]);
+        }
+    }
+}
+
 /* usage: allocates_for_each_message BYTES */
 CASE(allocates_for_each_message)
 {
