@@ -43,17 +43,9 @@ bool cache_find_quiet_range(struct range block)
     return true;
 }
 
-static bool is_kept_like_a_providers(const struct entry *entry)
-{
-    const struct partition *partition = entry_partition(entry);
-
-    return entry_is_valid(entry) && partition && partition->pinned_anyway && !entry->policy.subscription &&
-           !(entry_rights(entry) & load_relaxed(partition->private_rights));
-}
-
 static bool ignores_free(const struct entry *entry, struct range block)
 {
-    if (table.config.outlives_free && is_kept_like_a_providers(entry))
+    if (entry_outlives_free(entry))
         return true;
     switch (entry_state(entry)) {
     case ENTRY_IDLE:

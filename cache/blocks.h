@@ -44,7 +44,7 @@ ALWAYS_INLINE bool cache_is_quiet(struct range block)
  * then lies under many small ones. This one waits for no lock.
  */
 bool cache_ignores_free(struct range block);
-/* The same, but true only under `outlives_free`, and then for a block of any size or a new one. */
+/* The same, but true only under `outlives_free`. */
 bool cache_outlives_free(struct range block);
 struct survey cache_survey(struct range block);
 /*

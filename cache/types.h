@@ -50,6 +50,7 @@ enum cause {
     CAUSE_ALLOCATED,       /* A new heap block lies on it, so it counts as freed. */
     CAUSE_WRITE_PROTECTED, /* Its pages stay, but a new registration might be refused. */
     CAUSE_UNPINNING,       /* Its pages stay, but no region may be open on them on our account. */
+    CAUSE_DECLARED,        /* The program or a driver says that it has gone, so it counts as freed. */
     CAUSE_COUNT,
 };
 

@@ -81,7 +81,7 @@ static int invalidate(const void *address, size_t length)
     if (!to_range(address, length, &range))
         return length ? -EINVAL : 0;
     if (cache_is_started())
-        cache_invalidate(range, CAUSE_FREED);
+        cache_invalidate(range, CAUSE_DECLARED);
     return 0;
 }
 

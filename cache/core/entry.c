@@ -229,11 +229,21 @@ void entry_invalidate(struct entry *entry, enum cause cause)
 
 static enum cause reported_cause(enum cause cause)
 {
-    if (cause == CAUSE_ALLOCATED)
+    if (cause == CAUSE_ALLOCATED || cause == CAUSE_DECLARED)
         return CAUSE_FREED;
     if (cause == CAUSE_UNPINNING)
         return CAUSE_FLUSHED;
     return cause == CAUSE_WRITE_PROTECTED ? CAUSE_UNMAPPED : cause;
+}
+
+bool entry_outlives_free(const struct entry *entry)
+{
+    if (!table.config.outlives_free || !entry_is_valid(entry) || entry->policy.subscription)
+        return false;
+
+    const struct partition *partition = entry_partition(entry);
+    return partition && partition->pinned_anyway &&
+           !(entry_rights(entry) & load_relaxed(partition->private_rights));
 }
 
 uint64_t entry_invalidate_overlapping(struct range range, enum cause cause)
@@ -245,6 +255,8 @@ uint64_t entry_invalidate_overlapping(struct range range, enum cause cause)
         const struct partition *partition = entry_partition(entry);
 
         if (cause == CAUSE_UNPINNING && partition->pinned_anyway)
+            continue;
+        if ((cause == CAUSE_FREED || cause == CAUSE_ALLOCATED) && entry_outlives_free(entry))
             continue;
         if (partition->outlives && partition->outlives(entry, range, cause))
             continue;

@@ -47,6 +47,8 @@ void entry_set_busy(struct entry *entry);
 
 /* A valid entry is queued for closing, a pending one is marked, and any other is left as it is. */
 void entry_invalidate(struct entry *entry, enum cause cause);
+/* See `outlives_free` in struct cache_config. Without the lock, the answer needs a valid walk. */
+bool entry_outlives_free(const struct entry *entry);
 /* Returns the bytes of the entries that were valid until now. */
 uint64_t entry_invalidate_overlapping(struct range range, enum cause cause);
 /* Invalidates a valid entry, unless it is held. Then it becomes busy and this returns false. */

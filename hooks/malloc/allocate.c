@@ -36,8 +36,7 @@ static void *track_allocation(void *block, size_t size, uint64_t origin)
          * glibc maps memory where no interposer sees it, so these may be new pages under old entries. In a
          * heap they are as a rule the pages of a block that was freed.
          */
-        if (!cache_outlives_free(extent))
-            cache_invalidate(extent, is_mapped_chunk(block) ? CAUSE_UNMAPPED : CAUSE_ALLOCATED);
+        cache_invalidate(extent, is_mapped_chunk(block) ? CAUSE_UNMAPPED : CAUSE_ALLOCATED);
         if (is_mapped_chunk(block)) {
             known_mappings_forget(block_footprint(extent));
             new_mappings_add(block_footprint(extent));

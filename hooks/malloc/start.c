@@ -5,7 +5,6 @@
 #include "base/scheduling.h"
 #include "base/service_stack.h"
 #include "cache/start.h"
-#include "hooks/malloc/discard.h"
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/policy_cache.h"
 #include "hooks/malloc/policy_observe.h"
@@ -48,7 +47,10 @@ void hooks_arm(const struct hooks_config *config)
     scheduling_init();
     hooks_config = *config;
     hooks_config.leave_gap = unwatch_after_discard;
-    if (checker_sees_every_block() || !blocks_may_be_held())
+    if (checker_sees_every_block())
+        hooks_config.parking = PARK_NEVER;
+    /* Their own operator new could not get a parked block, and its heap might be destroyed. */
+    if (next_allocator.is_known_replacement && config->parking == PARK_RECURRING)
         hooks_config.parking = PARK_NEVER;
     block_policy = config->observe ? &observe_policy : &cache_policy;
     hooks_armed = true;

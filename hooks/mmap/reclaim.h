@@ -2,7 +2,7 @@
  * Keeps memory that the program has freed available to it. Such memory is out of its reach while an invalid
  * entry still pins it, while it is in quarantine and while it is parked. Only the reaper can end all three,
  * so once more than a little is at stake, a hook waits for the reaper. It does not wait when a provider has
- * called it, since the provider may hold a lock that a close needs.
+ * called it, since the provider may hold a lock that a close needs. tcmalloc counts as one.
  *
  * This module owns two counts of bytes and the addresses of the providers' code, and takes no lock. It may
  * run in any hook and in a signal handler, and it leaves errno alone.

@@ -154,5 +154,7 @@ void next_identify_allocator(void)
                                      same_object(next_allocator.free, next_definition("mi_realloc"));
     next_allocator.destroys_heaps = same_object(next_allocator.free, next_definition("mallctl")) ||
                                     same_object(next_allocator.free, next_definition("mi_heap_destroy"));
+    next_allocator.is_known_replacement =
+        next_allocator.destroys_heaps || same_object(next_allocator.free, next_definition("tc_malloc"));
     next_allocator.usable_size = same_object(next_allocator.free, usable_size) ? usable_size : NULL;
 }

@@ -33,8 +33,9 @@ struct next_allocator {
     size_t (*usable_size)(void *);
     size_t (*class_size)(size_t, int); /* This is nallocx. The allocators that have it trust a sized free. */
     bool is_glibc;
-    bool destroys_heaps;  /* It lets a program destroy a heap with all its blocks, which no hook sees. */
-    bool keeps_half_used; /* Its realloc leaves a block as it is while more than half of it is wanted. */
+    bool is_known_replacement; /* It is jemalloc, tcmalloc or mimalloc. */
+    bool destroys_heaps;       /* It lets a program destroy a heap with all its blocks, which no hook sees. */
+    bool keeps_half_used;      /* Its realloc leaves a block as it is while more than half of it is wanted. */
 };
 
 struct next_calls {

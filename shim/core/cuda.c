@@ -122,7 +122,7 @@ static void sweep(void)
         const struct range range = allocations[i].registered;
         if (cache_may_overlap(range) && buffer_id(range) == allocations[i].id)
             continue;
-        cache_invalidate(range, CAUSE_FREED);
+        cache_invalidate(range, CAUSE_DECLARED);
         allocations[i] = allocations[--allocation_count];
     }
 }

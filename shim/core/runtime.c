@@ -9,6 +9,7 @@
 #include "hooks/malloc/park.h"
 #include "hooks/malloc/start.h"
 #include "hooks/mmap/page_marks.h"
+#include "hooks/mmap/reclaim.h"
 #include "hooks/watch/checkers.h"
 #include "hooks/watch/next.h"
 #include "hooks/watch/selftest.h"
@@ -142,13 +143,25 @@ static uint64_t chores(uint64_t now_ns)
     return added_chore ? min_u64(due_ns, added_chore(now_ns)) : due_ns;
 }
 
+extern void *tc_malloc(size_t size) __attribute__((weak));
+
+/* It maps and discards under a lock that a close may need. Inside the executable its calls cannot be told
+ * apart. */
+static void never_hold_up_tcmalloc(void)
+{
+    const struct range code = library_extent(tc_malloc);
+
+    if (tc_malloc && !range_contains(code, getauxval(AT_PHDR)))
+        reclaim_add_provider(code);
+}
+
 static void start(void)
 {
     const struct cache_config config = {
         .capacity = limits_capacity(),
         .idle_timeout_ns = options.idle_timeout_ns,
         .expires_all = options.idle_timeout_is_chosen,
-        .outlives_free = next_allocator.destroys_heaps && options.free_policy == FREE_AUTO,
+        .outlives_free = next_allocator.is_known_replacement && options.free_policy == FREE_AUTO,
         .long_hold_ns = options.revoke_after_ns,
         .free_block = block_free,
         .chores = chores,
@@ -160,6 +173,7 @@ static void start(void)
         return;
     }
     limits_start();
+    never_hold_up_tcmalloc();
 
     const struct hooks_config hooks = hooks_config_from_options();
     hooks_arm(&hooks);

@@ -53,6 +53,16 @@ TEST(no_block_is_destroyed_with_a_heap_that_adopts_its_page_under_mimalloc, HOST
         PATIENT "LD_PRELOAD=$LIBFIMRC:libmimalloc.so safety destroys_a_heap_after_a_worker_has_ended"));
 }
 
+static const char *const tcmalloc_habits[] = {"follows_its_messages_with_a_vector",
+                                              "has_tcmalloc_return_registered_pages"};
+
+TEST_EACH(freed_memory_is_available_under_tcmalloc_when_a_program, HOST, tcmalloc_habits)
+{
+    with_allocator(allocators[2]);
+    passes(run_preloaded(PATIENT "LD_PRELOAD=$LIBFIMRC:%s safety %s", allocators[2].library,
+                         tcmalloc_habits[row]));
+}
+
 TEST_EACH(blocks_are_parked_on_request_under, HOST, with_own_heaps)
 {
     passes(run_preloaded(PATIENT "FIMRC_FREE=keep %s safety allocates_for_each_message 1M",

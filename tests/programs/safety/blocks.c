@@ -158,3 +158,51 @@ CASE(allocates_for_each_message)
     }
     EXPECT_THAT(pin->counters->registrations, <, 20);
 }
+
+CASE(follows_its_messages_with_a_vector)
+{
+    const size_t size = 48 * MIB;
+    void *(*operator_new)(size_t) = function("_Znwm");
+
+    open_pin();
+
+    const long before_kib = field_of("/proc/self/status", "VmRSS: %ld");
+    for (int i = 0; i < 6; i++) {
+        char *block = memset(malloc(size), i, size);
+
+        register_and_close(domain, block, size, LOCAL_RIGHTS);
+        free(block);
+    }
+    memset(operator_new(size), 1, size);
+    EXPECT_THAT(field_of("/proc/self/status", "VmHWM: %ld") - before_kib, <, 72 * 1024);
+}
+
+static void allocate_while_closing(enum pin_event event, void *start, size_t length)
+{
+    static void *volatile block;
+
+    if (event == PIN_BEFORE_CLOSE) {
+        free(block = malloc(MIB));
+        sleep_ms(20);
+    }
+}
+
+/* tcmalloc holds its lock as it returns pages. After a wait in vain, no release would wait for a while. */
+CASE(has_tcmalloc_return_registered_pages)
+{
+    const size_t size = 16 * MIB;
+    void (*operator_delete)(void *) = function("_ZdlPv");
+    void (*release)(void) = function("MallocExtension_ReleaseFreeMemory");
+    char *block = memset(malloc(size), 1, size);
+
+    open_pin();
+    pin->settings->callback = allocate_while_closing;
+    register_and_close(domain, block, size, LOCAL_RIGHTS);
+    operator_delete(block);
+    release();
+
+    char *mapping = map_filled(size, 1);
+    register_and_close(domain, mapping, size, LOCAL_RIGHTS);
+    EXPECT_OK(munmap(mapping, size));
+    EXPECT_THAT(pin->counters->live_regions, ==, 0);
+}
