@@ -27,7 +27,8 @@ ALWAYS_INLINE uint32_t fine_tag(uintptr_t address)
 /* The units that a range within one span touches. */
 ALWAYS_INLINE uint32_t fine_units(struct range range)
 {
-    const uint32_t first = range.start % FINE_SPAN / GAP_UNIT, last = (range.end - 1) % FINE_SPAN / GAP_UNIT;
+    const uint32_t first = (uint32_t)(range.start % FINE_SPAN / GAP_UNIT);
+    const uint32_t last = (uint32_t)((range.end - 1) % FINE_SPAN / GAP_UNIT);
 
     return UINT32_MAX << first & UINT32_MAX >> (SPAN_UNITS - 1 - last);
 }
