@@ -46,7 +46,8 @@ CASE(overruns_a_block)
     volatile size_t size = 100;
     volatile char *block = calloc(1, size);
 
-    block[size] ^= 0x55;
+    /* glibc reads any other byte than its mark as a distance to it, and the mark may be 0 like the data. */
+    block[size] = block[size] ? 0 : (char)0xff;
     free((void *)block);
 }
 
