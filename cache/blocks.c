@@ -93,9 +93,9 @@ bool cache_ignores_free(struct range block)
     return entries_ignore_free(block);
 }
 
-bool cache_outlives_free(struct range block)
+bool cache_minds_release(struct range block)
 {
-    return table.config.outlives_free && cache_ignores_free(block);
+    return !cache_is_quiet(block) && !(table.config.outlives_free && cache_ignores_free(block));
 }
 
 static void survey_valid_entry(struct survey *survey, struct entry *entry, struct range block)

@@ -44,8 +44,9 @@ ALWAYS_INLINE bool cache_is_quiet(struct range block)
  * then lies under many small ones. This one waits for no lock.
  */
 bool cache_ignores_free(struct range block);
-/* The same, but true only under `outlives_free`. */
-bool cache_outlives_free(struct range block);
+/* Whether a free or a realloc has to attend to the entries on the block. This one waits for no lock either.
+ */
+bool cache_minds_release(struct range block);
 struct survey cache_survey(struct range block);
 /*
  * Invalidates the idle entries on the block that have had no hit since cache_survey() saw them. Returns

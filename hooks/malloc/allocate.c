@@ -247,7 +247,7 @@ ALWAYS_INLINE void *resize(struct range old, size_t size)
         return resize_by_copying(old, size);
 
     const struct range footprint = block_footprint(old);
-    const bool registered = !cache_is_quiet(footprint) && !cache_outlives_free(footprint);
+    const bool registered = cache_minds_release(footprint);
     const bool was_mapped_chunk = is_mapped_chunk((void *)old.start);
     size_t pinned_bytes = 0;
     uint32_t change = 0;

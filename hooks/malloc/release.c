@@ -23,8 +23,7 @@ static NOINLINE void release_extent(struct range block, const void *caller)
     if (unlikely((void *)block.start == selftest_target))
         selftest_arrived = true;
 
-    const bool registered = !cache_is_quiet(block_footprint(block)) && !cache_outlives_free(block);
-    if (!registered) {
+    if (!cache_minds_release(block_footprint(block))) {
         park_forget(block);
         blocks_drop(block);
         block_free((void *)block.start);

@@ -49,9 +49,6 @@ void hooks_arm(const struct hooks_config *config)
     hooks_config.leave_gap = unwatch_after_discard;
     if (checker_sees_every_block())
         hooks_config.parking = PARK_NEVER;
-    /* Their own operator new could not get a parked block, and its heap might be destroyed. */
-    if (next_allocator.is_known_replacement && config->parking == PARK_RECURRING)
-        hooks_config.parking = PARK_NEVER;
     block_policy = config->observe ? &observe_policy : &cache_policy;
     hooks_armed = true;
     main_heap_start();

@@ -150,11 +150,12 @@ void next_identify_allocator(void)
         return;
     next_allocator.class_size = same_object(next_allocator.free, class_size) ? class_size : NULL;
     next_allocator.is_glibc = reaches_glibc;
-    next_allocator.keeps_half_used = same_object(next_allocator.free, next_definition("tc_realloc")) ||
-                                     same_object(next_allocator.free, next_definition("mi_realloc"));
-    next_allocator.destroys_heaps = same_object(next_allocator.free, next_definition("mallctl")) ||
-                                    same_object(next_allocator.free, next_definition("mi_heap_destroy"));
-    next_allocator.is_known_replacement =
-        next_allocator.destroys_heaps || same_object(next_allocator.free, next_definition("tc_malloc"));
+
+    const bool is_jemalloc = same_object(next_allocator.free, next_definition("mallctl"));
+    const bool is_tcmalloc = same_object(next_allocator.free, next_definition("tc_realloc"));
+    const bool is_mimalloc = same_object(next_allocator.free, next_definition("mi_realloc"));
+    next_allocator.is_known_replacement = is_jemalloc || is_tcmalloc || is_mimalloc;
+    next_allocator.destroys_heaps = is_jemalloc || is_mimalloc;
+    next_allocator.keeps_half_used = is_tcmalloc || is_mimalloc;
     next_allocator.usable_size = same_object(next_allocator.free, usable_size) ? usable_size : NULL;
 }

@@ -102,6 +102,15 @@ static void after_fork_in_parent(void)
     cache_allow_pins();
 }
 
+/*
+ * Such an allocator's own operator new could not get a parked block, and the block's heap might be destroyed.
+ * What a provider's cache would keep then outlives the free instead.
+ */
+static bool allocator_rules_out_parking(void)
+{
+    return next_allocator.is_known_replacement && options.free_policy == FREE_AUTO;
+}
+
 static struct hooks_config hooks_config_from_options(void)
 {
     static const enum watcher_use watcher[] = {
@@ -116,7 +125,7 @@ static struct hooks_config hooks_config_from_options(void)
     };
     struct hooks_config config = {
         .watcher = watcher[options.userfaultfd],
-        .parking = parking[options.free_policy],
+        .parking = allocator_rules_out_parking() ? PARK_NEVER : parking[options.free_policy],
         .park_always_ns = options.idle_timeout_ns,
         .largest_parked = limits_parked_bytes(),
         .trouble_seen = trouble_ever_seen,
@@ -149,9 +158,11 @@ extern void *tc_malloc(size_t size) __attribute__((weak));
  * apart. */
 static void never_hold_up_tcmalloc(void)
 {
-    const struct range code = library_extent(tc_malloc);
+    if (!tc_malloc)
+        return;
 
-    if (tc_malloc && !range_contains(code, getauxval(AT_PHDR)))
+    const struct range code = library_extent(tc_malloc);
+    if (!range_contains(code, getauxval(AT_PHDR)))
         reclaim_add_provider(code);
 }
 
@@ -161,7 +172,7 @@ static void start(void)
         .capacity = limits_capacity(),
         .idle_timeout_ns = options.idle_timeout_ns,
         .expires_all = options.idle_timeout_is_chosen,
-        .outlives_free = next_allocator.is_known_replacement && options.free_policy == FREE_AUTO,
+        .outlives_free = allocator_rules_out_parking(),
         .long_hold_ns = options.revoke_after_ns,
         .free_block = block_free,
         .chores = chores,
