@@ -148,6 +148,15 @@ int count_mappings(void)
     return count;
 }
 
+char *map_and_register_page(void)
+{
+    char *page = map_filled(PAGE, 1);
+
+    for (int use = 0; use < 2; use++)
+        register_and_close(domain, page, PAGE, LOCAL_RIGHTS);
+    return page;
+}
+
 char *map_apart(size_t length)
 {
     char *start = (char *)mmap(NULL, length + 2 * PAGE, PROT_READ, ANONYMOUS, -1, 0) + PAGE;

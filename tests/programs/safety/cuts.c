@@ -69,11 +69,8 @@ CASE(replaces_batches)
 
 static void churn_batch(char **buffers, int count)
 {
-    for (int i = 0; i < count; i++) {
-        buffers[i] = map_filled(PAGE, 1);
-        for (int use = 0; use < 2; use++)
-            register_and_close(domain, buffers[i], PAGE, LOCAL_RIGHTS);
-    }
+    for (int i = 0; i < count; i++)
+        buffers[i] = map_and_register_page();
     for (int i = 0; i < count; i++)
         EXPECT_OK(munmap(buffers[i], PAGE));
 }
@@ -238,11 +235,8 @@ static void fill_with_watched_mappings(void)
 
     need_usual_mapping_limit();
     do {
-        char *page = map_filled(PAGE, 1);
-
         before = pin->counters->registrations;
-        for (int use = 0; use < 2; use++)
-            register_and_close(domain, page, PAGE, LOCAL_RIGHTS);
+        map_and_register_page();
     } while (pin->counters->registrations == before + 1);
     EXPECT_THAT(count_mappings(), >, 8000);
 }

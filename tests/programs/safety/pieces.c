@@ -30,15 +30,6 @@ CASE(grows_a_page_at_a_time)
     join_thread(spawn_thread(grow, NULL));
 }
 
-static char *map_and_register_page(void)
-{
-    char *page = map_filled(PAGE, 1);
-
-    for (int use = 0; use < 2; use++)
-        register_and_close(domain, page, PAGE, LOCAL_RIGHTS);
-    return page;
-}
-
 /* usage: protects_each_new_buffer read|none */
 CASE(protects_each_new_buffer)
 {

@@ -25,6 +25,9 @@ bool is_cached(char *buffer);
 /* A new mapping of SIZE bytes with an idle entry on it. */
 char *cached_mapping(void);
 
+/* A new page that has been asked for twice. */
+char *map_and_register_page(void);
+
 /* Each gives the buffer new pages. */
 void replace_by_madvise(char *buffer);
 void replace_by_munmap(char *buffer);
